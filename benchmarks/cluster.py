@@ -13,10 +13,11 @@ from distributed import Client, LocalCluster
 
 from benchmarks.common import markdown, price_files
 from drnflow import Settings, Sweep
-from drnflow.flows import jobs, sweeping
-from drnflow.flows.cluster import ClusterExecutor
-from drnflow.flows.execution import Executor
-from drnflow.flows.request import Request
+from drnflow.flows import jobs
+from drnflow.flows import sweep as sweeping
+from drnflow.flows.executors.dask_cluster import ClusterExecutor
+from drnflow.flows.executors.local import Executor
+from drnflow.flows.steps.resolve_settings import Request
 
 
 def _timed(shared, call):

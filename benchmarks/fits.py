@@ -10,10 +10,10 @@ from benchmarks.common import markdown, price_files
 from benchmarks.plain_drn import fit_plain, reference_optimum
 from drnflow import Settings
 from drnflow.data.markets import current_time
-from drnflow.flows.execution import single_threaded_libraries
-from drnflow.flows.preparing import Prepared, prepare
-from drnflow.flows.request import Request, resolve
-from drnflow.flows.sources import receive_prices
+from drnflow.flows.executors.local import single_threaded_libraries
+from drnflow.flows.steps.build_history import Prepared, prepare
+from drnflow.flows.steps.load_prices import receive_prices
+from drnflow.flows.steps.resolve_settings import Request, resolve
 from drnflow.models.drn import PaperDRN
 
 

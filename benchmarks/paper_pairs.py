@@ -9,9 +9,9 @@ import pandas as pd
 
 from benchmarks.mixtures import ARCHITECTURES, l2_loss, mixture_pairs
 from drnflow.drn import DRNRegressor
-from drnflow.models.mlp import fit_mlp, predict_mlp
-from drnflow.models.rivals import Pairs, Task
-from drnflow.models.triple_basis import fit_triple_basis, predict_triple_basis
+from drnflow.models.rivals.mlp import fit_mlp, predict_mlp
+from drnflow.models.rivals.triple_basis import fit_triple_basis, predict_triple_basis
+from drnflow.models.rivals.tuning import Pairs, Task
 
 TABLE_1 = {"DRN": "0.1441 ± 0.0010", "MLP": "0.1475 ± 0.0005", "3BE": "0.1255 ± 0.0083"}
 OU_PAIRS, OU_REPEATS = 100, 5

@@ -10,8 +10,8 @@ import pandas as pd
 import drnflow
 from benchmarks.common import MARKETS, price_files
 from drnflow.drn import DRNRegressor
-from drnflow.models.mlp import predict_mlp
-from drnflow.models.triple_basis import predict_triple_basis
+from drnflow.models.rivals.mlp import predict_mlp
+from drnflow.models.rivals.triple_basis import predict_triple_basis
 
 NAMES = {"drn": "DRN", "mlp": "MLP", "3be": "3BE", "persistence": "`persistence`"}
 TABLE_2 = {

@@ -12,8 +12,8 @@ import pandas as pd
 
 import drnflow
 from benchmarks.common import Cost, markdown, price_files, price_options, process_cost
-from drnflow.flows.local_server import local_server
 from drnflow.flows.prefect_setup import set_prefect_defaults
+from drnflow.flows.scheduling.local_server import local_server
 
 Rows = Iterator[tuple[str, Cost]]
 PAPER = ("--models=drn", "--horizons=1-10", "--no-report")

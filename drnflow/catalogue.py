@@ -1,17 +1,17 @@
 """The built-in models. Each is named by import path, and imported only by a run that uses it."""
 
 MODELS = {
-    "persistence": "drnflow.models.persistence:Persistence",
-    "trailing": "drnflow.models.trailing:Trailing",
+    "persistence": "drnflow.models.baselines.persistence:Persistence",
+    "trailing": "drnflow.models.baselines.trailing:Trailing",
     "drn": "drnflow.models.drn:PaperDRN",
-    "carry": "drnflow.models.carry:Carry",
-    "drn_carry": "drnflow.models.drn_carry:CarryDRN",
+    "carry": "drnflow.models.stocks.carry:Carry",
+    "drn_carry": "drnflow.models.stocks.drn_carry:CarryDRN",
     "ensemble": "drnflow.models.ensemble:Ensemble",
-    "mlp": "drnflow.models.mlp:MLP",
-    "3be": "drnflow.models.triple_basis:TripleBasis",
-    "lse": "drnflow.models.linear_smoother:LinearSmoother",
-    "edd": "drnflow.models.edd:EDD",
-    "wasserstein_ar": "drnflow.models.wasserstein_ar:WassersteinAR",
+    "mlp": "drnflow.models.rivals.mlp:MLP",
+    "3be": "drnflow.models.rivals.triple_basis:TripleBasis",
+    "lse": "drnflow.models.rivals.linear_smoother:LinearSmoother",
+    "edd": "drnflow.models.rivals.edd:EDD",
+    "wasserstein_ar": "drnflow.models.rivals.wasserstein_ar:WassersteinAR",
 }
 
 BASELINES = ("persistence", "trailing")

@@ -9,13 +9,13 @@ from drnflow.data.markets import current_time
 from drnflow.errors import InputError
 from drnflow.files import locked
 from drnflow.flows import launch
-from drnflow.flows.sources import index_members
+from drnflow.flows.steps.load_prices import index_members
 from drnflow.reports import terminal
-from drnflow.reports.folder import RunFolder
-from drnflow.reports.inputs import stored_input
 from drnflow.reports.results import choose
 from drnflow.reports.run import load_run
 from drnflow.settings import Settings, parse_day
+from drnflow.store.folder import RunFolder
+from drnflow.store.inputs import stored_input
 from drnflow.sweep_settings import Sweep
 
 console = terminal.plain_console()
@@ -57,7 +57,7 @@ def forecast(settings: Settings, as_of: str | None = None) -> None:
 
 
 def schedule(settings: Settings, cron: str | None = None) -> None:
-    from drnflow.flows.schedule import serve_schedule
+    from drnflow.flows.scheduling.serve import serve_schedule
 
     serve_schedule(settings, cron, announce=console.print)
 
@@ -71,7 +71,7 @@ def sweep(settings: Settings, grid: Path) -> None:
 
 
 def report(settings: Settings, folder: Path) -> None:
-    from drnflow.reports.page import write_page
+    from drnflow.reports.html.page import write_page
 
     run = load_run(folder)
     with locked(run.path):

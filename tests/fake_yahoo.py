@@ -30,7 +30,7 @@ import yfinance
 from curl_cffi.requests import Session
 from yfinance.data import YfData
 
-from drnflow.data import yahoo as source
+from drnflow.data.yahoo import client as source
 
 
 def chart_error(status, code, description):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 import drnflow
-from drnflow.reports.schemas import KEY
+from drnflow.store.schemas import KEY
 
 SMALL = {
     "calendar": drnflow.SIMULATED_CALENDARS,

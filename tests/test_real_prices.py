@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import drnflow
-from drnflow.data.cleaning import clean_prices
+from drnflow.data.cleaning.steps import clean_prices
+from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import Market
 from drnflow.data.readers import read_closes
-from drnflow.data.received import ReceivedPrices
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +43,6 @@ def test_the_fall_of_rbs_is_a_return_and_the_spike_of_standard_chartered_is_not(
 def test_a_real_flip_from_pence_to_pounds_leaves_no_false_return(shared):
     closes = read_closes(shared / "user_files" / "yfinance_history_100x_AET.L.csv").closes
     assert closes.pct_change().min(axis=None) < -0.98
-    received = ReceivedPrices(Market("aet", "XLON"), closes, "test")
+    received = MarketPrices(Market("aet", "XLON"), closes, "test")
     prices = pd.DataFrame(clean_prices(received, closes.index[0], closes.index[-1]).prices)
     assert prices.dropna().pct_change().min(axis=None) > -0.3

@@ -16,6 +16,7 @@ BUILT_IN_CALENDARS = {"ftse100": "XLON", "dow30": "XNYS", "nikkei225": "XTKS"}
 
 # The closing auction, and the vendor's delay in publishing its price.
 SETTLING_TIME = pd.Timedelta(minutes=30)
+LONGEST_GAP = 10  # after more trading days without a price, a stock starts afresh
 
 _BUILDING = threading.Lock()
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from drnflow.drn.sums import InnerSums, Sources, bin_centres
+from drnflow.drn.kernel_sums import InnerSums, Sources, bin_centres
 from drnflow.errors import InputError
 
 

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from drnflow.drn.checks import as_device, as_number, as_pmfs, check_count, per_input
-from drnflow.drn.minibatch import Schedule, fit_network
 from drnflow.drn.network import DRN
-from drnflow.drn.newton import fit_layer
-from drnflow.drn.objective import ROWS_AT_ONCE, Loss, Objective, mean_loss
+from drnflow.drn.training.minibatch import Schedule, fit_network
+from drnflow.drn.training.newton import fit_layer
+from drnflow.drn.training.objective import ROWS_AT_ONCE, Loss, Objective, mean_loss
 from drnflow.errors import DrnflowError, InputError
 
 _LOSSES: tuple[Loss, ...] = get_args(Loss)

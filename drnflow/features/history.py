@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import pandas as pd
 
-from drnflow.data.jumps import LONGEST_GAP
+from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions import Floats, Grid
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.samples import sample_counts, sample_means

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from drnflow.data.cleaning import CleanPrices
-from drnflow.data.jumps import LONGEST_GAP
-from drnflow.data.received import Finding
+from drnflow.data.cleaning.steps import CleanPrices
+from drnflow.data.market_prices import Finding
+from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions import Floats, Grid, kde_pmfs
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.samples import sample_counts

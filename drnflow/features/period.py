@@ -4,9 +4,8 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from drnflow.data.jumps import LONGEST_GAP
-from drnflow.data.markets import SETTLING_TIME, Market
-from drnflow.data.received import ReceivedPrices
+from drnflow.data.market_prices import MarketPrices
+from drnflow.data.markets import LONGEST_GAP, SETTLING_TIME, Market
 from drnflow.errors import InputError
 from drnflow.settings import Settings
 
@@ -30,7 +29,7 @@ def last_finished_date(markets: Iterable[Market], now: pd.Timestamp) -> pd.Times
 
 
 def last_covered_date(
-    markets: Sequence[ReceivedPrices], settings: Settings, limit: pd.Timestamp
+    markets: Sequence[MarketPrices], settings: Settings, limit: pd.Timestamp
 ) -> pd.Timestamp:
     """The newest date, up to `limit`, for which no market still owes its prices."""
     start, first = pd.Timestamp(settings.start), warm_up_start(settings)
@@ -61,7 +60,7 @@ def last_covered_date(
 
 
 def _priced_span(
-    received: ReceivedPrices, start: pd.Timestamp, limit: pd.Timestamp
+    received: MarketPrices, start: pd.Timestamp, limit: pd.Timestamp
 ) -> tuple[pd.Timestamp, pd.Timestamp]:
     priced = received.priced_dates()
     usable = priced[(priced >= start) & (priced <= limit)]

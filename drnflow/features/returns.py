@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drnflow.data.jumps import LONGEST_GAP
+from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions import Floats
 
 

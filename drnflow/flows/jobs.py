@@ -8,32 +8,32 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import current_time
-from drnflow.data.received import ReceivedPrices
 from drnflow.errors import InputError
 from drnflow.features.period import last_finished_date
 from drnflow.files import locked
-from drnflow.flows.due import HELD_COLUMNS, due_forecasts, find_wait, missing_forecasts
-from drnflow.flows.execution import Executor
-from drnflow.flows.guards import (
+from drnflow.flows.executors.local import Executor
+from drnflow.flows.steps.build_history import Prepared, prepare
+from drnflow.flows.steps.load_prices import receive_prices
+from drnflow.flows.steps.make_forecasts import Wanted, issue_forecasts
+from drnflow.flows.steps.plan import HELD_COLUMNS, due_forecasts, find_wait, missing_forecasts
+from drnflow.flows.steps.refusals import (
     refuse_changed_inputs,
     refuse_other_prices,
     refuse_shorter,
     refuse_to_lose_issued,
 )
-from drnflow.flows.issuing import Wanted, issue_forecasts
-from drnflow.flows.preparing import Prepared, prepare
-from drnflow.flows.recording import record_forecasts, record_outcomes
-from drnflow.flows.request import Request, resolve
-from drnflow.flows.sources import new_manifest, receive_prices, store_inputs
+from drnflow.flows.steps.resolve_settings import Request, resolve
+from drnflow.flows.steps.save import new_manifest, record_forecasts, record_outcomes, store_inputs
 from drnflow.models.interface import Model
 from drnflow.models.registry import build_models
-from drnflow.reports.folder import WHOLE, RunFolder
-from drnflow.reports.inputs import quality_table
-from drnflow.reports.manifest import Manifest
-from drnflow.reports.model_store import ModelStore
 from drnflow.reports.run import Run, load_run
 from drnflow.settings import Settings
+from drnflow.store.fits import FitStore
+from drnflow.store.folder import WHOLE, RunFolder
+from drnflow.store.inputs import quality_table
+from drnflow.store.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class _Job:
     folder: RunFolder
     stored: Manifest | None  # None where the folder's results, if any, are to be replaced
     held: pd.DataFrame  # the forecasts that it keeps
-    markets: list[ReceivedPrices]
+    markets: list[MarketPrices]
     manifest: Manifest
     now: pd.Timestamp
 
@@ -155,7 +155,7 @@ def _issue(
     stage("score", lambda: record_outcomes(folder, prepared, max(settings.horizons)))
     run = load_run(folder.path)
     if settings.report:
-        from drnflow.reports.page import write_page
+        from drnflow.reports.html.page import write_page
 
         stage("report", lambda: write_page(run))
     return run
@@ -165,7 +165,7 @@ def _make_and_record(
     job: _Job, prepared: Prepared, models: Sequence[Model], wanted: Wanted, kinds: Sequence[str]
 ) -> None:
     """Nothing in the folder changes until every new forecast has been made."""
-    store, seed = ModelStore(job.folder, afresh=job.stored is None), job.settings.seed
+    store, seed = FitStore(job.folder, afresh=job.stored is None), job.settings.seed
     forecasts = issue_forecasts(prepared, models, wanted, kinds, seed, store, job.executor)
     dates = prepared.history.dates
     job.manifest.last_date = dates[-1].date()

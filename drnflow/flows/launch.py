@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 
 from drnflow.errors import InputError
-from drnflow.flows import jobs, sweeping
-from drnflow.flows.execution import Executor
+from drnflow.flows import jobs
+from drnflow.flows import sweep as sweeping
+from drnflow.flows.executors.local import Executor
 from drnflow.flows.prefect_setup import wants_prefect
-from drnflow.flows.request import Request
+from drnflow.flows.steps.resolve_settings import Request
 from drnflow.models.interface import Model
 from drnflow.reports.run import Run
 from drnflow.settings import Settings, parse_day

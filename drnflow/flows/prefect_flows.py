@@ -25,9 +25,9 @@ from prefect.settings import get_current_settings
 
 from drnflow.errors import DrnflowError
 from drnflow.flows import jobs
-from drnflow.flows.execution import Executor, Output
-from drnflow.flows.request import Request
-from drnflow.flows.sweeping import sweep
+from drnflow.flows.executors.local import Executor, Output
+from drnflow.flows.steps.resolve_settings import Request
+from drnflow.flows.sweep import sweep
 from drnflow.reports.run import Run
 from drnflow.settings import Settings
 from drnflow.sweep_settings import Sweep
@@ -113,7 +113,7 @@ def flow_executor(settings: Settings) -> Iterator[Executor]:
     if settings.dask is None:
         yield PrefectExecutor()
     else:
-        from drnflow.flows.cluster import cluster_executor
+        from drnflow.flows.executors.dask_cluster import cluster_executor
 
         with cluster_executor(settings.dask, PrefectExecutor()) as executor:
             yield executor

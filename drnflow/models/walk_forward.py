@@ -32,7 +32,7 @@ class Unit:
 
 
 @dataclass(frozen=True)
-class Result:
+class ModelOutput:
     """One model's part of a unit."""
 
     model: str
@@ -42,10 +42,10 @@ class Result:
     forecasts: Forecasts
 
 
-def run_unit(history: History, unit: Unit) -> list[Result]:
+def run_unit(history: History, unit: Unit) -> list[ModelOutput]:
     past = history.before(unit.window.test_start)
     history = history.before(int(unit.origins[-1]) + 1)
-    results: dict[str, Result] = {}
+    results: dict[str, ModelOutput] = {}
     for model in unit.models:
         try:
             stored, seconds = unit.stored.get(model.name), None
@@ -64,7 +64,7 @@ def run_unit(history: History, unit: Unit) -> list[Result]:
             first = history.dates[unit.window.test_start]
             where = f"{model.name}, horizon {unit.horizon}, window from {first:%Y-%m-%d}"
             raise type(error)(f"{error} ({where})") from error
-        results[model.name] = Result(model.name, stored, state.info, seconds, forecasts)
+        results[model.name] = ModelOutput(model.name, stored, state.info, seconds, forecasts)
     return list(results.values())
 
 

@@ -1,1 +1,1 @@
-"""The run folder: its tables, how they are derived and written, and how they are read and shown."""
+"""What people read: a run in Python, the terminal, charts and the page."""

@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 from drnflow.catalogue import HEADLINE_ORDER, MODELS
 from drnflow.distributions import Grid
 from drnflow.errors import InputError
-from drnflow.reports.folder import RunFolder
 from drnflow.reports.forecast import Forecast
-from drnflow.reports.manifest import Manifest
-from drnflow.reports.schemas import SCHEMAS
 from drnflow.settings import parse_day
+from drnflow.store.folder import RunFolder
+from drnflow.store.manifest import Manifest
+from drnflow.store.schemas import SCHEMAS
 
 Day = datetime.date | np.datetime64 | str
 _Choice = TypeVar("_Choice")

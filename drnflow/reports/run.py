@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from drnflow.errors import InputError
-from drnflow.reports.manifest import MANIFEST, read_manifest
+from drnflow.reports.html.sections import render
 from drnflow.reports.plots import accuracy, distributions, weights
 from drnflow.reports.results import Results
-from drnflow.reports.sections import render
+from drnflow.store.manifest import MANIFEST, read_manifest
 
 
 class Run(Results):

@@ -8,12 +8,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from drnflow.reports.comparison import COMPARISON, QUANTITY
-from drnflow.reports.folder import REPORT, RunFolder
-from drnflow.reports.manifest import describe_returns
+from drnflow.evaluation.comparison import COMPARISON, QUANTITY
 from drnflow.reports.run import Run
-from drnflow.reports.schemas import REFERENCES
 from drnflow.reports.verdict import Standing, caveats, standing
+from drnflow.store.folder import REPORT, RunFolder
+from drnflow.store.manifest import describe_returns
+from drnflow.store.schemas import REFERENCES
 from drnflow.sweep_settings import Sweep
 
 _KINDS = {"backtest": "Backtest", "live": "Live forecasts", "caught_up": "Caught-up forecasts"}

@@ -8,8 +8,8 @@ import pandas as pd
 
 from drnflow.catalogue import BASELINES
 from drnflow.reports.results import Results
-from drnflow.reports.schemas import REFERENCES
 from drnflow.reports.wording import KIND_NAMES, ahead, counted, joined, percent, spans
+from drnflow.store.schemas import REFERENCES
 
 
 class Standing(StrEnum):

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from drnflow.drn import DRN, DRNLayer, propagate, sums
+from drnflow.drn import DRN, DRNLayer, kernel_sums, propagate
 from drnflow.errors import InputError
 from tests.drn.oracles import by_enumeration, centres, in_logarithms, random_arguments
 
@@ -106,7 +106,7 @@ def test_working_in_small_blocks_changes_nothing(monkeypatch):
     arguments = random_arguments(2, [[1e5, -1e3, 5], [50, 2e4, 0]], bins=20, empty=0.8)
     whole = propagate(*arguments)
     expected = gradients(whole, arguments)
-    monkeypatch.setattr(sums, "_BLOCK", 100)
+    monkeypatch.setattr(kernel_sums, "_BLOCK", 100)
     in_blocks = propagate(*arguments)
     assert_close(in_blocks, whole)
     assert_close(gradients(in_blocks, arguments), expected)

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from drnflow import InputError, Settings
 from drnflow.features.returns import log_returns, smooth_prices
 from drnflow.features.windows import sliding_windows
-from drnflow.flows.preparing import prepare
-from drnflow.flows.request import Request, resolve
-from drnflow.flows.sources import receive_prices
+from drnflow.flows.steps.build_history import prepare
+from drnflow.flows.steps.load_prices import receive_prices
+from drnflow.flows.steps.resolve_settings import Request, resolve
 from tests.small import small_prices, small_settings
 
 DATES = pd.bdate_range("2007-01-01", periods=1000)

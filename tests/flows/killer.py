@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 import drnflow
-from drnflow.reports.schemas import KEY, SCHEMAS
+from drnflow.store.schemas import KEY, SCHEMAS
 from tests.small import assert_same_forecasts, small_prices, small_settings
 
 

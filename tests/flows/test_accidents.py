@@ -13,7 +13,7 @@ import pytest
 import drnflow
 from drnflow import DrnflowError, files
 from drnflow.cli import main
-from drnflow.reports.schemas import KEY, SCHEMAS
+from drnflow.store.schemas import KEY, SCHEMAS
 from tests.small import assert_same_tables, options, small_settings, write_prices
 
 

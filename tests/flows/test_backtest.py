@@ -8,8 +8,8 @@ import pytest
 
 import drnflow
 from drnflow import InputError, Settings
-from drnflow.reports.schemas import KEY, SCHEMAS
 from drnflow.reports.verdict import caveats
+from drnflow.store.schemas import KEY, SCHEMAS
 from tests.small import (
     FIRST_ORIGIN,
     assert_same_forecasts,

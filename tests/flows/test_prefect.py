@@ -16,7 +16,7 @@ import pytest
 import drnflow
 from drnflow.cli import main
 from drnflow.flows.prefect_setup import wants_prefect
-from drnflow.models.trailing import Trailing
+from drnflow.models.baselines.trailing import Trailing
 from tests.small import assert_same_tables, options, small_prices, small_settings, write_prices
 
 

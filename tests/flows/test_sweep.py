@@ -5,7 +5,7 @@ import pytest
 import drnflow
 from drnflow import InputError, Sweep
 from drnflow.cli import main
-from drnflow.flows import sweeping
+from drnflow.flows import sweep as sweeping
 from tests.small import options, small_prices, small_settings, write_prices
 
 GRID = {"smoothing": [1, 50], "train_size": [40, 60], "seed": [0, 1]}

@@ -3,7 +3,7 @@
 import pytest
 
 import drnflow
-from drnflow.reports.page import write_page
+from drnflow.reports.html.page import write_page
 from tests.reports.sample_runs import Own, sample_prices, sample_settings
 
 

@@ -19,7 +19,7 @@ from drnflow.errors import InputError
 
 @dataclass(frozen=True)
 class Reading:
-    """Closes shaped as `ReceivedPrices.closes`, and what was set aside or decided on the way."""
+    """Closes shaped as `MarketPrices.closes`, and what was set aside or decided on the way."""
 
     closes: pd.DataFrame
     notes: list[str]

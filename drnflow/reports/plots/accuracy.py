@@ -12,9 +12,9 @@ from drnflow.catalogue import BASELINES
 from drnflow.errors import InputError
 from drnflow.reports.plots import canvas
 from drnflow.reports.results import Results, choose
-from drnflow.reports.schemas import QUANTILES
 from drnflow.reports.verdict import stronger_baseline
 from drnflow.reports.wording import KIND_NAMES, ahead, counted, percent
+from drnflow.store.schemas import QUANTILES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

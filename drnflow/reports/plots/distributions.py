@@ -9,8 +9,8 @@ import pandas as pd
 
 from drnflow.reports.plots import canvas
 from drnflow.reports.results import Day, Results, as_day
-from drnflow.reports.schemas import BANDS
 from drnflow.reports.wording import ahead, counted
+from drnflow.store.schemas import BANDS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

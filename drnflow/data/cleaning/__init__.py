@@ -1,0 +1,1 @@
+"""Closes as received -> clean closes, with all that was done listed."""

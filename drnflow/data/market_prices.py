@@ -1,0 +1,59 @@
+"""One market's prices as a source gives them, and findings about their quality."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import pandas as pd
+
+from drnflow.data.markets import Market
+
+
+class Finding(NamedTuple):
+    """A row of the `quality` table. `ticker` is None where it concerns the whole market."""
+
+    market: str
+    ticker: str | None
+    date: pd.Timestamp | None
+    kind: str  # a short label to filter by, such as "spike"
+    seen: str
+    done: str
+
+
+@dataclass(frozen=True)
+class MemberList:
+    """Who was in a market, and when.
+
+    `spells` has the columns ticker, joined and left. A stock counts from `joined` up to the day
+    before `left`, NaT leaves that side open, and a ticker may have several rows.
+    """
+
+    spells: pd.DataFrame
+    version: str  # the file, or the package and its release
+    survivors_only: bool  # today's members stand in for the past
+
+
+@dataclass(frozen=True)
+class MarketPrices:
+    """Closes before cleaning.
+
+    `closes` has a sorted, unique datetime64[ns] index of naive midnights named "date", a float64
+    column a ticker, and NaN where there is no price. `splits` has the columns ticker, date and
+    ratio (new shares for each old one), and is None where the source does not report splits.
+    """
+
+    market: Market
+    closes: pd.DataFrame
+    source: str
+    simulated: bool = False
+    splits: pd.DataFrame | None = None
+    members: MemberList | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def survivors_only(self) -> bool:
+        """Whether today's members may stand in for the past ones."""
+        return self.members.survivors_only if self.members else not self.simulated
+
+    def priced_dates(self) -> pd.DatetimeIndex:
+        """The dates with at least one positive close."""
+        return pd.DatetimeIndex(self.closes.index[(self.closes > 0).any(axis=1)])

@@ -1,0 +1,1 @@
+"""Who is in a built-in index, and when."""

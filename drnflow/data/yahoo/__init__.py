@@ -1,0 +1,1 @@
+"""Downloading closes from Yahoo into the price store."""

@@ -1,0 +1,214 @@
+"""Bring the price store up to date for one market, and hand over its closes."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from drnflow.data.market_prices import Finding, MarketPrices, MemberList
+from drnflow.data.markets import Market
+from drnflow.data.yahoo.price_store import (
+    StoredCloses,
+    closes_table,
+    read_history,
+    splits_table,
+    write_history,
+)
+from drnflow.data.yahoo.splicing import Reply, with_stored_days
+from drnflow.errors import DrnflowError, InputError
+from drnflow.files import locked
+from drnflow.progress import with_progress
+
+# Runs with different starts share one download, unless they reach back further than this.
+USUAL_START = pd.Timestamp("2000-01-01")
+WARM_UP = pd.DateOffset(years=2)
+# Cleaning judges a member's last closes by those that follow them.
+AFTER_LEAVING = pd.Timedelta(days=7)
+
+# A ticker is dormant once it has had no close for this long, in this many answers running.
+DORMANT_AFTER = pd.Timedelta(days=14)
+DORMANT_MISSES = 2
+DORMANT_PAUSE = pd.Timedelta(days=7)
+MOST_DORMANT = 0.1  # of current members: more looks like an outage, so there is no pause
+
+MOST_UNANSWERED = 0.1  # share of the tickers
+FEWEST_SERVED = 0.5  # share of current members
+
+_WAYS_OUT = (
+    "To work without Yahoo, give your own files with --prices NAME=PATH, or try `drnflow demo`."
+)
+
+
+@dataclass
+class _Ticker:
+    """What a run needs of one ticker, and what the store has."""
+
+    name: str
+    needed_day: pd.Timestamp  # the last finished day, or a little after it left the market
+    is_member: bool  # on the last finished day
+    history: StoredCloses | None
+    failure: str | None = None  # why this run got no answer
+    came_empty: bool = False  # this run's answer had no recent close
+
+    def reaches(self, day: pd.Timestamp) -> bool:
+        return self.history is not None and self.history.reaches(day)
+
+    def is_dormant(self) -> bool:
+        return (
+            self.history is not None
+            and self.history.misses >= DORMANT_MISSES
+            and not self.reaches(self.history.asked_through - DORMANT_AFTER)
+        )
+
+    def is_due(self, start: pd.Timestamp, last_day: pd.Timestamp, wake_members: bool) -> bool:
+        if self.history is None:
+            return True
+        if self.is_dormant() and not (wake_members and self.is_member):
+            return last_day - self.history.asked_through >= DORMANT_PAUSE
+        return not self.reaches(self.needed_day) or start < self.history.covers_from
+
+
+def download_market(
+    market: Market, members: MemberList, store: Path, first: pd.Timestamp, now: pd.Timestamp
+) -> MarketPrices:
+    """The closes of every ticker that was a member since `first`, up to the last day finished at
+    `now` (zone-aware). Yahoo is asked only for the tickers whose stored prices are not current.
+    """
+    last_day = market.last_finished_day(now)
+    start = min(USUAL_START, first - WARM_UP)
+    tickers = _tickers_since(market, members, store, first, last_day)
+    current = [ticker for ticker in tickers if ticker.is_member]
+    wake_members = sum(ticker.is_dormant() for ticker in current) > MOST_DORMANT * len(current)
+    due = [ticker for ticker in tickers if ticker.is_due(start, last_day, wake_members)]
+    if due:
+        _download(market, due, store, start, last_day, now)
+    _require_answers(market, tickers, store)
+    _require_enough(market, current or tickers)
+
+    histories = {ticker.name: ticker.history for ticker in tickers if ticker.history}
+    return MarketPrices(
+        market,
+        closes_table(histories, last_day),
+        source="Yahoo",
+        splits=splits_table(histories, last_day),
+        members=members,
+        findings=[finding for ticker in tickers if (finding := _finding(market, ticker))],
+    )
+
+
+def _tickers_since(
+    market: Market, members: MemberList, store: Path, first: pd.Timestamp, last_day: pd.Timestamp
+) -> list[_Ticker]:
+    spells = members.spells[~(members.spells["left"] <= first)]
+    if spells.empty:
+        raise InputError(
+            f"The member list of {market.name} ({members.version}) has nobody on or after "
+            f"{first:%Y-%m-%d}. Check its dates, or choose an earlier --start."
+        )
+    current = set(spells["ticker"][~(spells["joined"] > last_day) & ~(spells["left"] <= last_day)])
+    needed_days = (spells["left"] + AFTER_LEAVING).where(lambda days: days < last_day, last_day)
+    return [
+        _Ticker(str(name), needed_day, name in current, read_history(store, str(name)))
+        for name, needed_day in needed_days.groupby(spells["ticker"]).max().items()
+    ]
+
+
+def _download(
+    market: Market,
+    due: list[_Ticker],
+    store: Path,
+    start: pd.Timestamp,
+    last_day: pd.Timestamp,
+    now: pd.Timestamp,
+) -> None:
+    from drnflow.data.yahoo import client  # slow to import, and a current store needs none
+
+    by_name = {ticker.name: ticker for ticker in due}
+    starts = {
+        ticker.name: min(start, ticker.history.covers_from) if ticker.history else start
+        for ticker in due
+    }
+    with closing(client.fetch_histories(starts, last_day, now)) as results:
+        for name, result in with_progress(results, f"Downloading {market.name}", len(due)):
+            if isinstance(result, Reply):
+                _store_reply(market, by_name[name], result, store, starts[name], last_day)
+            else:
+                by_name[name].failure = result.reason
+
+
+def _store_reply(
+    market: Market,
+    ticker: _Ticker,
+    reply: Reply,
+    store: Path,
+    start: pd.Timestamp,
+    last_day: pd.Timestamp,
+) -> None:
+    ticker.came_empty = not (reply.closes.index >= ticker.needed_day - DORMANT_AFTER).any()
+    missed = not (reply.closes.index >= ticker.needed_day).any()
+    # Locked for one ticker at a time, so a long download does not shut other runs out.
+    with locked(store):
+        stored = read_history(store, ticker.name)
+        whole = with_stored_days(reply, stored, market) if stored else reply
+        if stored:
+            start = stored.covers_from if reply.closes.empty else min(start, stored.covers_from)
+        ticker.history = StoredCloses(
+            days=whole.closes.index.to_numpy(),
+            closes=np.asarray(whole.closes, dtype=np.float64),
+            splits=whole.splits,
+            covers_from=start,
+            asked_through=last_day,
+            misses=1 + (stored.misses if stored else 0) if missed else 0,
+            remark=whole.remark,
+        )
+        write_history(store, ticker.name, ticker.history)
+
+
+def _require_answers(market: Market, tickers: list[_Ticker], store: Path) -> None:
+    unanswered = [ticker for ticker in tickers if ticker.failure and not ticker.is_dormant()]
+    if len(unanswered) > MOST_UNANSWERED * len(tickers):
+        raise DrnflowError(
+            f"Yahoo did not answer for {len(unanswered)} of the {len(tickers)} tickers of "
+            f"{market.name} ({unanswered[0].failure}). Check the network, or wait out a rate "
+            f"limit, and run again: it resumes from what is stored in {store}. {_WAYS_OUT}"
+        )
+
+
+def _require_enough(market: Market, tickers: list[_Ticker]) -> None:
+    unserved = [
+        ticker.name
+        for ticker in tickers
+        if ticker.came_empty or not ticker.reaches(ticker.needed_day - DORMANT_AFTER)
+    ]
+    served = len(tickers) - len(unserved)
+    if served < FEWEST_SERVED * len(tickers):
+        raise DrnflowError(
+            f"Yahoo has recent prices for only {served} of the {len(tickers)} members of "
+            f"{market.name}, and at least half are needed. It has none for "
+            f"{', '.join(unserved[:5])}{' and more' if unserved[5:] else ''}. Check that they are "
+            f"Yahoo's symbols, with the exchange's suffix (BP.L), or try later. {_WAYS_OUT}"
+        )
+
+
+def _finding(market: Market, ticker: _Ticker) -> Finding | None:
+    history, day = ticker.history, ticker.needed_day
+    if history is None or ticker.failure:
+        kind, seen = "download_failed", f"Yahoo did not answer ({ticker.failure})"
+        done = "kept what was stored; the next run asks again"
+    elif len(history.days) == 0:
+        kind, seen = "no_prices", history.remark
+        done = "left out, so the days when it was a member lack it"
+    elif not history.reaches(day - DORMANT_AFTER):
+        day = pd.Timestamp(history.days[-1])
+        kind, seen = "prices_ended", f"no close after {day:%Y-%m-%d}: delisted, renamed or halted"
+        done = "kept its past"
+    elif history.remark:
+        kind, seen, done = "short_reply", history.remark, "kept the stored closes"
+    elif ticker.is_member and not history.reaches(day):
+        kind, seen = "no_last_close", "Yahoo has no close for the last finished day"
+        done = "left missing; the next run asks again"
+    else:
+        return None
+    return Finding(market.name, ticker.name, day, kind, seen, done)

@@ -1,0 +1,68 @@
+"""A vendor's reply for one ticker, and how it joins the stored history.
+
+Every dividend and split rescales all earlier adjusted closes, so closes from two replies cannot
+simply be put side by side: the seam would be a false return.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from drnflow.data.markets import Market
+from drnflow.data.yahoo.price_store import StoredCloses
+
+
+def _no_closes() -> "pd.Series[float]":
+    return pd.Series(index=pd.DatetimeIndex([], dtype="datetime64[ns]"), dtype=float)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Finished closes on one scale. `remark` says how they fall short of a whole history."""
+
+    closes: "pd.Series[float]" = field(default_factory=_no_closes)
+    splits: dict[pd.Timestamp, float] = field(default_factory=dict)
+    remark: str = ""
+
+
+def with_stored_days(reply: Reply, stored: StoredCloses, market: Market) -> Reply:
+    """The reply, and on its scale every stored close that it lacks."""
+    old, new = pd.Series(stored.closes, stored.days), reply.closes
+    if new.empty:
+        return Reply(old, stored.splits, reply.remark)
+    lacking = old[~old.index.isin(new.index)]
+    if lacking.empty:
+        return reply
+
+    remark = f"Yahoo's reply lacked {len(lacking)} of the {len(old)} stored closes"
+    scales = (new / old).loc[lambda ratios: ratios > 0]
+    if scales.empty:
+        unseen_splits = (ratio for day, ratio in reply.splits.items() if day not in stored.splits)
+        lacking = lacking / math.prod(unseen_splits)
+        remark += ", and shared no day with them, so no return spans the two"
+    else:
+        # The next shared day sets the scale, so the stored return into that day stays as it was.
+        lacking = lacking * scales.reindex(lacking.index, method="bfill").fillna(scales.iloc[-1])
+
+    splits = {day: ratio for day, ratio in stored.splits.items() if day not in new.index}
+    new = new.drop(_unlinked_ends(new.index, old.index, market))
+    return Reply(pd.concat([lacking, new]).sort_index(), splits | reply.splits, remark)
+
+
+def _unlinked_ends(new: pd.Index, old: pd.Index, market: Market) -> list[pd.Timestamp]:
+    """The reply's first and last day, where it is new and only touches a stored day beyond it.
+
+    Neither side holds the return between the two. Leaving the new close out makes it a missing one.
+    """
+
+    def touch(earlier: pd.Timestamp, later: pd.Timestamp) -> bool:
+        return market.trading_days(earlier, later).difference([earlier, later]).empty
+
+    before, after = old[old < new[0]], old[old > new[-1]]
+    ends = []
+    if new[0] not in old and not before.empty and touch(before[-1], new[0]):
+        ends.append(new[0])
+    if new[-1] not in old and not after.empty and touch(new[-1], after[0]):
+        ends.append(new[-1])
+    return ends

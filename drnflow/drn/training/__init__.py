@@ -1,0 +1,1 @@
+"""Fitting a network: the objective and its optimisers."""

@@ -1,0 +1,81 @@
+"""Minibatch training, for networks with hidden layers.
+
+Useful weights run from below 1 to thousands, so each parameter moves as unit * sinh(x): evenly
+near zero, and by ratios far from it. Training is in float32.
+"""
+
+import copy
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+
+from drnflow.drn.network import DRN
+from drnflow.drn.training.objective import Objective, data_loss, mean_loss
+from drnflow.drn.training.rotated_adam import RotatedAdam
+from drnflow.errors import DrnflowError
+
+_UNITS = {"weight": 10.0, "bias": 10.0, "position": 0.5}
+_LIMIT = 16.0  # on x: a weight of 4e7 is already the identity
+_WARM_UP = 0.05  # of the steps
+_CHECKS = 20  # how often a whole run looks at the validation pairs
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    batch_size: int
+    learning_rate: float
+
+    def rate(self, step: int) -> float:
+        """A short rise, then a straight fall to zero."""
+        done = (step - 0.5) / self.steps
+        return self.learning_rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
+
+
+def fit_network(
+    network: DRN,
+    pairs: tuple[Tensor, Tensor],
+    validation: tuple[Tensor, Tensor] | None,
+    objective: Objective,
+    schedule: Schedule,
+    seed: int,
+) -> None:
+    """Leave in `network` the last parameters, or the best at a check on the validation pairs."""
+    trainee = copy.deepcopy(network).float()
+    parameters = list(trainee.parameters())
+    inputs, targets = (values.float() for values in pairs)
+    units = parameters_to_vector(
+        torch.full_like(parameter, _UNITS[name.replace(".", "_").rpartition("_")[2]])
+        for name, parameter in trainee.named_parameters()
+    )
+    values = parameters_to_vector(parameters).detach()
+    vector_to_parameters(values, parameters)  # each parameter is now a view of `values`
+    x = (values / units).asinh()
+    adam = RotatedAdam(x)
+    best, best_loss = values, math.inf
+    generator = torch.Generator().manual_seed(seed)
+    batches: list[Tensor] = []
+    for step in range(1, schedule.steps + 1):
+        if not batches:
+            order = torch.randperm(len(inputs), generator=generator).to(inputs.device)
+            batches = list(order.tensor_split(math.ceil(len(order) / schedule.batch_size)))
+        rows = batches.pop()
+        with torch.enable_grad():
+            loss = data_loss(objective.loss, trainee, inputs[rows], targets[rows])
+            in_values = torch.autograd.grad(loss + objective.penalty(trainee), parameters)
+        gradient = torch.cat([part.flatten() for part in in_values]) * units * x.cosh()
+        if not gradient.norm().isfinite():
+            raise DrnflowError(
+                f"Training diverged at step {step}; lower learning_rate from "
+                f"{schedule.learning_rate}."
+            )
+        x -= schedule.rate(step) * adam.direction(gradient)
+        torch.mul(units, x.clamp_(-_LIMIT, _LIMIT).sinh(), out=values)
+        if validation and (schedule.steps - step) % math.ceil(schedule.steps / _CHECKS) == 0:
+            held_out = mean_loss(objective.loss, trainee, *(part.float() for part in validation))
+            if held_out < best_loss:
+                best, best_loss = values.clone(), held_out
+    vector_to_parameters(best.double(), network.parameters())

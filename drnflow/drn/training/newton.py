@@ -1,0 +1,225 @@
+"""Damped Newton steps for a network with no hidden layer.
+
+The loss is rough in the two bias positions, so neither is a coordinate here. The quadratic bias
+is a curvature and a slope, in which the logits are linear. For the absolute bias, each step
+models the loss as a quadratic in the weights and in the bias of every bin, solves that model for
+each candidate position of the kink, and moves to the best.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import hardshrink
+
+from drnflow.drn.kernel_sums import Sources
+from drnflow.drn.network import DRNLayer
+from drnflow.drn.propagation import log_unnormalised
+from drnflow.drn.training.objective import Objective
+from drnflow.errors import DrnflowError
+
+Array = NDArray[np.float64]
+
+_WEIGHT_UNIT = 100.0  # weights move as unit * sinh(x): evenly near zero, by ratios far from it
+_LARGEST_WEIGHT = 1e8  # the identity on any grid of up to 2,000 bins
+_MAX_STEPS = 500
+_LARGEST_MOVE = 2.0  # in x
+_SKETCH_ROWS = 100  # the first, long steps need only a sample of the pairs
+_SKETCH_TOLERANCE = 1e-2
+_FAR = 0.3  # beyond this the Jensen-Shannon divergence levels off, so the likelihood leads the way
+_NEGLIGIBLE = 1e-17  # a probability whose square is still a normal float32
+# The fall that a step must promise, as a share of the divergence from the targets. Most of a
+# likelihood's divergence is sampling noise, which no fit removes.
+_TOLERANCE = {"js": 3e-4, "likelihood": 1e-5}
+_KINKS = (np.arange(100) + 0.5) / 100
+_KINK_MOVES = np.append(0, np.outer([-1, 1], 2.0 ** -np.arange(7, 13)))
+
+
+@dataclass(frozen=True)
+class _Point:
+    weight: Array
+    coefficients: Array  # curvature, slope and absolute bias
+    kink: float
+
+
+def fit_layer(layer: DRNLayer, inputs: Tensor, targets: Tensor, objective: Objective) -> None:
+    """Fit from the layer's weights and no bias. Outputs share nothing, so each is fitted alone."""
+    inputs, targets = inputs.float(), hardshrink(targets, _NEGLIGIBLE).float()
+    stages = [(Sources(inputs), targets, _TOLERANCE[objective.loss])]
+    if len(inputs) >= 2 * _SKETCH_ROWS:
+        rows = torch.linspace(0, len(inputs) - 1, _SKETCH_ROWS, dtype=torch.float64).long()
+        stages.insert(0, (Sources(inputs[rows]), targets[rows], _SKETCH_TOLERANCE))
+    with torch.no_grad():
+        for output, weight in enumerate(layer.weight):
+            best = _Point(weight.cpu().numpy().copy(), np.zeros(3), 0.5)
+            for sources, labels, tolerance in stages:
+                best = _minimise(_Problem(sources, labels[:, output], objective), best, tolerance)
+            curvature, slope, absolute = best.coefficients
+            curvature = math.copysign(max(abs(curvature), 1e-7), curvature)  # a position exists
+            weight.copy_(torch.from_numpy(best.weight))
+            values = (curvature, 0.5 - slope / (2 * curvature), absolute, best.kink)
+            for parameter, value in zip(layer.biases, values, strict=True):
+                parameter[output] = value
+
+
+class _Problem:
+    """One output node's data."""
+
+    def __init__(self, sources: Sources, targets: Tensor, objective: Objective):
+        self.sources, self.targets, self.objective = sources, targets.contiguous(), objective
+        self.loss, self.ridge = objective.loss, objective.ridge
+        self.negative_penalty = objective.negative_penalty.cpu().numpy()
+        self.needed = self.loss == "likelihood" and targets[:, None] > 0
+        rows, bins = targets.shape
+        self.negative_entropy = _dot(targets, (targets + _NEGLIGIBLE).log()) / rows
+        self.centres = (np.arange(bins) + 0.5) / bins
+        self.smooth_shapes = -np.column_stack([(self.centres - 0.5) ** 2, self.centres - 0.5])
+
+    def kink_shapes(self, kinks: Array) -> Array:
+        return -np.abs(self.centres[:, None] - kinks)
+
+    def bias(self, point: _Point) -> Array:
+        shapes = np.hstack([self.smooth_shapes, self.kink_shapes(np.array([point.kink]))])
+        return shapes @ point.coefficients
+
+    def penalty(self, point: _Point) -> float:
+        negative = self.negative_penalty @ np.minimum(point.weight, 0) ** 2
+        return float(negative + self.ridge * point.coefficients @ point.coefficients)
+
+
+class _Evaluation:
+    """The objective at a point, less the least value that a perfect prediction would have."""
+
+    def __init__(self, problem: _Problem, point: _Point):
+        self.problem, self.point = problem, point
+        targets = problem.targets
+        weight, bias = (targets.new_tensor(x)[None] for x in (point.weight, problem.bias(point)))
+        logits, self.sums = log_unnormalised(problem.sources, weight, bias, problem.needed)
+        log_pmfs = logits[:, 0].to(targets.dtype).log_softmax(-1).nan_to_num_(math.nan, neginf=-1e4)
+        floored = log_pmfs.clamp_min(math.log(_NEGLIGIBLE))
+        self.pmfs = floored.exp()
+        if problem.loss == "js":
+            self.both = self.pmfs + targets
+            log_both = self.both.log()
+            self.log_share = floored.sub_(log_both)
+            apart = (_dot(self.pmfs, self.log_share) - _dot(targets, log_both)) / len(targets)
+            divergence = (apart + problem.negative_entropy) / 2 + math.log(2)
+        else:
+            divergence = problem.negative_entropy - _dot(targets, log_pmfs) / len(targets)
+        self.value = divergence + problem.penalty(point)
+
+    def derivatives(self) -> tuple[Array, Array]:
+        """The data loss's gradient and curvature in the weights, followed by each bin's bias."""
+        pmfs, targets = self.pmfs, self.problem.targets
+        if self.problem.loss == "js":
+            pull = pmfs * self.log_share
+            in_logits = pull.addcmul_(pmfs, pull.sum(-1, keepdim=True), value=-1).mul_(0.5)
+            stiffness = in_logits.addcdiv(pmfs * targets, self.both, value=0.5).clamp_min_(0)
+        else:
+            in_logits, stiffness = pmfs - targets, pmfs
+        # A change z of the logits costs sum(stiffness * (z - its mean under the pmf)^2) / 2.
+        slopes = self.sums.weight_slopes()[:, :, 0]
+        slopes -= (slopes * pmfs).sum(-1, keepdim=True)
+        weighted = slopes * stiffness
+        in_weights = weighted.flatten(1) @ slopes.flatten(1).T
+        mixed = weighted.sum(1) - weighted.sum(2) @ pmfs
+        half = stiffness.addcmul(pmfs, stiffness.sum(-1, keepdim=True), value=-0.5).T @ pmfs
+        first = torch.cat([slopes.flatten(1) @ in_logits.flatten(), in_logits.sum(0)])
+        in_bins = torch.cat([mixed.T, -half - half.T], 1)
+        second = torch.cat([torch.cat([in_weights, mixed], 1), in_bins])
+        gradient, hessian = (x.double().cpu().numpy() / len(pmfs) for x in (first, second))
+
+        # Raising every bin's bias changes nothing. That gives the diagonal, and undoes rounding.
+        inputs, typical = len(slopes), pmfs.mean(0).cpu().numpy()
+        gradient[inputs:] -= gradient[inputs:].sum() * typical
+        totals = hessian[:, inputs:].sum(1)
+        hessian[inputs:, inputs:] -= np.diag(totals[inputs:])
+        hessian[:inputs, inputs:] -= np.outer(totals[:inputs], typical)
+        hessian[inputs:, :inputs] = hessian[:inputs, inputs:].T
+        return gradient, hessian
+
+
+def _minimise(problem: _Problem, start: _Point, tolerance: float) -> _Point:
+    best, damping = _Evaluation(problem, start), 1e-4
+    if problem.loss == "js" and best.value > _FAR:
+        objective = replace(problem.objective, loss="likelihood")
+        likelihood = _Problem(problem.sources, problem.targets, objective)
+        nearer = _minimise(likelihood, start, _SKETCH_TOLERANCE)
+        best = min(best, _Evaluation(problem, nearer), key=lambda evaluation: evaluation.value)
+    gradient, hessian = best.derivatives()
+    values = []
+    for _ in range(_MAX_STEPS):
+        values.append(best.value)
+        point, promised = _step(problem, best.point, gradient, hessian, damping)
+        # Noise-free pairs can reward ever larger parameters, by ever less.
+        creeping = len(values) > 50 and values[-50] < 1.005 * best.value + 1e-6
+        if creeping or abs(promised) < tolerance * best.value + 1e-9:
+            return best.point
+        trial = _Evaluation(problem, point)
+        ratio = (best.value - trial.value) / abs(promised)
+        if not ratio > 0.1:
+            damping = max(10 * damping, 1e-6)
+            continue
+        damping *= 0.1 if ratio > 0.6 else 1 if ratio > 0.25 else 3
+        best = trial
+        gradient, hessian = best.derivatives()
+    raise DrnflowError(
+        f"The fit had not converged after {_MAX_STEPS} steps (divergence {best.value:.3g}). "
+        "The data may favour parameters without bound: set a small ridge, such as 1e-8."
+    )
+
+
+def _step(
+    problem: _Problem, point: _Point, gradient: Array, hessian: Array, damping: float
+) -> tuple[_Point, float]:
+    """The minimum of the damped quadratic model, and the fall in the objective that it promises."""
+    inputs, bins = len(point.weight), len(problem.centres)
+    rate = np.hypot(_WEIGHT_UNIT, point.weight)  # d weight / dx
+    damped = hessian.copy()
+    damped[:inputs, :inputs] += np.diag(damping * hessian.diagonal()[:inputs] + 1e-12 / rate**2)
+    damped[inputs:, inputs:] += damping * 1e-2 * (np.eye(bins) - 1 / bins) / bins
+
+    # The unknowns are the changes in the weights, and the new coefficients of a bias built afresh.
+    removed = np.concatenate([np.zeros(inputs), -problem.bias(point)])
+    pull = gradient + damped @ removed
+    constant = (gradient + pull) @ removed / 2 - problem.penalty(point)
+    shapes = np.zeros((inputs + bins, inputs + 2))
+    shapes[:inputs, :inputs], shapes[inputs:, inputs:] = np.eye(inputs), problem.smooth_shapes
+    kinks = np.concatenate([point.kink + _KINK_MOVES, _KINKS])
+    kinked = problem.kink_shapes(kinks)
+    bent = damped[:, inputs:] @ kinked
+    coupling = shapes.T @ bent
+    ridge = problem.ridge + 1e-14  # solvable also with fewer bins than coefficients
+    own = (kinked * bent[inputs:]).sum(0) + 2 * ridge
+    base, base_pull = shapes.T @ damped @ shapes, shapes.T @ pull
+
+    negative = point.weight < 0
+    # Solving first without the kink leaves one unknown for each candidate (a Schur complement).
+    for _ in range(inputs + 2):  # until the penalty is on exactly the weights that end negative
+        penalty = problem.negative_penalty * negative
+        matrix = base + 2 * np.diag([*penalty, ridge, ridge])
+        vector = base_pull + 2 * np.append(penalty * point.weight, [0, 0])
+        solved = np.linalg.solve(matrix, np.column_stack([vector, coupling]))
+        # A kink beyond the outer bins is only a slope: no curvature of its own is left to it.
+        left = np.maximum(own - (coupling * solved[:, 1:]).sum(0), 1e-6 * own + ridge)
+        kink_pull = pull[inputs:] @ kinked - solved[:, 0] @ coupling
+        choice = np.argmax(kink_pull**2 / left)
+        absolute = -kink_pull[choice] / left[choice]
+        move = -solved[:, 0] - absolute * solved[:, 1 + choice]
+        was_negative, negative = negative, point.weight + move[:inputs] < 0
+        if not problem.negative_penalty[was_negative != negative].any():
+            break
+    change = constant + penalty @ point.weight**2 + (vector @ -solved[:, 0]) / 2
+    change += absolute * kink_pull[choice] / 2
+    limit = math.asinh(_LARGEST_WEIGHT / _WEIGHT_UNIT)
+    x = np.arcsinh(point.weight / _WEIGHT_UNIT)
+    x = np.clip(x + np.clip(move[:inputs] / rate, -_LARGEST_MOVE, _LARGEST_MOVE), -limit, limit)
+    coefficients = np.append(move[inputs:], absolute)
+    return _Point(_WEIGHT_UNIT * np.sinh(x), coefficients, float(kinks[choice])), -float(change)
+
+
+def _dot(first: Tensor, second: Tensor) -> float:
+    return float((first * second).sum())  # added pairwise: closer than a float32 dot product

@@ -1,0 +1,1 @@
+"""Forecasts and what happened -> scores, skill and the summary."""

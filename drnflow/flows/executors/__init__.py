@@ -1,0 +1,1 @@
+"""Where a job's units run: in this process, or on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""Running the daily job on a schedule."""

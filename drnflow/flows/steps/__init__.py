@@ -1,0 +1,1 @@
+"""A job's stages: resolve settings, load prices, build history, plan, make forecasts, save."""

@@ -1,0 +1,1 @@
+"""Simple forecasts that any model has to beat."""

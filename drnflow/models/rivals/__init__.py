@@ -1,0 +1,1 @@
+"""Other regressions from distributions to distributions, from the literature."""

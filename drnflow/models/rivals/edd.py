@@ -1,0 +1,58 @@
+"""Extrapolating the distribution dynamics (Lampert 2015), from the target's own pmfs.
+
+A ridge regression learns the linear map from a pmf's kernel mean embedding to the later pmf's. Its
+forecast is a sum of the training outcomes with signed weights, solved here in the primal form.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from drnflow.distributions import Floats, Integers
+from drnflow.features.history import History
+from drnflow.features.windows import Split
+from drnflow.models.interface import Forecasts, State
+from drnflow.models.rivals.tuning import Task, best_on_validation, floored, ridge_path
+
+_WIDTHS = (0.02, 0.04, 0.08, 0.16, 0.32)  # of the Gaussian kernel, as shares of the support
+_RIDGES = tuple(10.0**power for power in range(-8, 0))
+
+
+@dataclass(frozen=True)
+class EDD:
+    name = "edd"
+
+    def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
+        train, validation, loss = Task.of(past, split, horizon)
+
+        def candidates(width: float) -> Iterator[tuple[float, State]]:
+            seen, held_out = (_embedded(pairs.inputs, width) for pairs in (train, validation))
+            for ridge, operator in ridge_path(seen, train.labels, _RIDGES):
+                operator = operator.astype(np.float32)
+                info = {"width": width, "ridge": ridge, "parameters": operator.size}
+                pmfs = floored(held_out @ operator)
+                yield loss(pmfs, validation.labels), State({"operator": operator}, info)
+
+        scored = (each for width in _WIDTHS for each in candidates(width))
+        return best_on_validation(
+            scored, lambda state: loss(_pmfs(state, train.inputs), train.labels)
+        )
+
+    def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
+        return Forecasts(history.grid, _pmfs(state, history.pmfs[origins]))
+
+
+def _embedded(inputs: Floats, width: float) -> Floats:
+    """Rows whose dot products are proportional to the mean of exp(-(x - y)^2 / (2 width^2)).
+
+    That kernel is the overlap of two narrower Gaussians at x and y, summed here on a lattice.
+    """
+    bins = inputs.shape[-1]
+    nodes = np.arange(-2 * width, 1 + 2.25 * width, width / 2)
+    offsets = ((np.arange(bins) + 0.5) / bins)[:, None] - nodes
+    return inputs[:, 0] @ np.exp(-np.minimum((offsets / width) ** 2, 50))
+
+
+def _pmfs(state: State, inputs: Floats) -> Floats:
+    return floored(_embedded(inputs, state.info["width"]) @ state.arrays["operator"])

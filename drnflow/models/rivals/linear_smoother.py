@@ -1,0 +1,79 @@
+"""The linear smoother of Oliva, Poczos and Schneider (2013).
+
+A forecast is the mean of the training outcomes, each weighted by a Gaussian kernel of the L1
+distance from its inputs to today's.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.distance import cdist, pdist, squareform
+
+from drnflow.distributions import Floats, Integers
+from drnflow.features.history import History
+from drnflow.features.windows import Split
+from drnflow.models.interface import Forecasts, State
+from drnflow.models.rivals.tuning import Task, best_on_validation, pairs_at, side_by_side
+
+_WIDTHS = (0.05, 0.07, 0.1, 0.14, 0.2, 0.28, 0.4, 0.56, 0.8, 1.6)  # of the median distance
+
+
+@dataclass(frozen=True)
+class LinearSmoother:
+    """The training pairs are the model, so its state names their days and does not copy them."""
+
+    name = "lse"
+
+    def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
+        task = Task.of(past, split, horizon)
+        train, validation, loss = task
+        own = _distances(validation.inputs, train.inputs, 0)
+        others = _distances(validation.inputs, train.inputs, 1) - own
+        first, last = past.dates[[split.train[0], split.train[-1] + horizon]].strftime("%Y-%m-%d")
+        days = {"first_day": first, "last_day": last, "horizon": horizon, "parameters": 0}
+
+        def candidates(other_weight: float) -> Iterator[tuple[float, State]]:
+            distances = own + other_weight * others
+            typical = max(float(np.median(distances)), 1e-6)  # inputs may never vary
+            for width in _WIDTHS:
+                chosen = {
+                    "other_weight": other_weight,
+                    "width": width,
+                    "bandwidth": width * typical,
+                }
+                pmfs = _smoothed(distances, width * typical, train.labels)
+                yield loss(pmfs, validation.labels), State(info=days | chosen)
+
+        def train_loss(state: State) -> float:
+            """With each pair left out of its own forecast."""
+            inputs = side_by_side(train.inputs, state.info["other_weight"])
+            distances = squareform(pdist(inputs, "cityblock"))
+            np.fill_diagonal(distances, np.inf)
+            return loss(_smoothed(distances, state.info["bandwidth"], train.labels), train.labels)
+
+        weights = task.other_weights(0.0, 0.3, 1.0)
+        return best_on_validation(
+            (each for weight in weights for each in candidates(weight)), train_loss
+        )
+
+    def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
+        info, horizon = state.info, state.info["horizon"]
+        start, stop = history.dates.slice_locs(info["first_day"], info["last_day"])
+        rows = np.arange(start, stop - horizon)
+        train = pairs_at(
+            history, rows[history.usable[rows] & history.usable[rows + horizon]], horizon
+        )
+        distances = _distances(history.pmfs[origins], train.inputs, info["other_weight"])
+        return Forecasts(history.grid, _smoothed(distances, info["bandwidth"], train.labels))
+
+
+def _distances(first: Floats, second: Floats, other_weight: float) -> Floats:
+    return cdist(side_by_side(first, other_weight), side_by_side(second, other_weight), "cityblock")
+
+
+def _smoothed(distances: Floats, bandwidth: float, labels: Floats) -> Floats:
+    # Measured from the nearest pair, so that a day unlike any other still has neighbours.
+    energy = (distances / bandwidth) ** 2 / 2
+    weights = np.exp(-np.minimum(energy - energy.min(axis=1, keepdims=True), 100))
+    return weights @ labels / weights.sum(axis=1, keepdims=True)

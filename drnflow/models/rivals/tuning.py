@@ -1,0 +1,111 @@
+"""What the rival models share: their pairs, the loss that tunes them, and ridge regression."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from drnflow.distributions import Floats, Grid, Integers
+from drnflow.errors import DrnflowError
+from drnflow.features.history import History
+from drnflow.features.windows import Split
+from drnflow.models.interface import State
+
+Loss = Callable[[Floats, Floats], float]  # of predicted pmfs and their labels
+
+# Of a flat pmf's height. A floor of 0 would cost likelihood, and gain no Cramer distance.
+_FLOOR = 1e-3
+
+
+class Pairs(NamedTuple):
+    inputs: Floats  # (pairs, markets, bins), the target first
+    labels: Floats  # (pairs, bins)
+
+
+class Task(NamedTuple):
+    """A regression: learn from `train`, and make every choice by `loss` on `validation`."""
+
+    train: Pairs
+    validation: Pairs
+    loss: Loss
+
+    @classmethod
+    def of(cls, past: History, split: Split, horizon: int) -> "Task":
+        train, validation = (pairs_at(past, r, horizon) for r in (split.train, split.validation))
+        return cls(train, validation, cramer_loss(past.grid))
+
+    def other_weights(self, *weights: float) -> tuple[float, ...]:
+        """The weights to try on the other markets, which at full weight can drown the target."""
+        return weights if self.train.inputs.shape[1] > 1 else (1.0,)
+
+    def best(
+        self, candidates: Iterable[State], predict: Callable[[State, Floats], Floats]
+    ) -> State:
+        """The candidate with the least validation loss, with both its losses recorded."""
+
+        def loss_on(pairs: Pairs) -> Callable[[State], float]:
+            return lambda state: self.loss(predict(state, pairs.inputs), pairs.labels)
+
+        scored = ((loss_on(self.validation)(state), state) for state in candidates)
+        return best_on_validation(scored, loss_on(self.train))
+
+
+def best_on_validation(
+    scored: Iterable[tuple[float, State]], train_loss: Callable[[State], float]
+) -> State:
+    """Of states and their validation losses, the best, with both its losses recorded."""
+
+    def checked(candidate: tuple[float, State]) -> float:
+        loss, state = candidate
+        if not np.isfinite(loss):
+            raise DrnflowError(
+                f"The fit with {dict(state.info)} has a validation loss of {loss}. Check the "
+                "`quality` table for bad prices in this window, or leave this model out."
+            )
+        return loss
+
+    loss, state = min(scored, key=checked)
+    losses = {"train_loss": train_loss(state), "validation_loss": loss}
+    return State(state.arrays, {**state.info, **losses})
+
+
+def pairs_at(history: History, origins: Integers, horizon: int) -> Pairs:
+    return Pairs(history.pmfs[origins], history.pmfs[origins + horizon, 0])
+
+
+def cramer_loss(grid: Grid) -> Loss:
+    """The mean Cramer distance, which is also the score that the models are compared by."""
+
+    def loss(pmfs: Floats, labels: Floats) -> float:
+        return float(grid.width * (np.cumsum(pmfs - labels, axis=1) ** 2).sum(axis=1).mean())
+
+    return loss
+
+
+def side_by_side(values: Floats, other_weight: float) -> Floats:
+    """(rows, markets, width) -> (rows, markets * width), the other markets scaled or left out."""
+    if not other_weight:
+        return values[:, 0]
+    weights = np.array([1] + [other_weight] * (values.shape[1] - 1), values.dtype)
+    return (values * weights[:, None]).reshape(len(values), -1)
+
+
+def ridge_path(
+    features: Floats, targets: Floats, ridges: Iterable[float]
+) -> Iterator[tuple[float, Floats]]:
+    """Each ridge, as a share of the features' sum of squares, and its least-squares weights."""
+    gram, pull = features.T @ features, features.T @ targets
+    total = max(np.trace(gram), 1e-9)  # the features may never vary
+    penalised = np.empty_like(gram, order="F")
+    for ridge in ridges:
+        penalised[:] = gram.T
+        np.fill_diagonal(penalised, gram.diagonal() + ridge * total)
+        factor = scipy.linalg.cho_factor(penalised, True, overwrite_a=True, check_finite=False)
+        yield ridge, scipy.linalg.cho_solve(factor, pull, check_finite=False)
+
+
+def floored(masses: Floats) -> Floats:
+    """Pmfs from rows of signed masses."""
+    masses = np.maximum(masses, _FLOOR / masses.shape[1])
+    return masses / masses.sum(axis=1, keepdims=True)

@@ -1,0 +1,86 @@
+"""The Wasserstein autoregression of Zhang, Kokoszka and Petersen (2022), on the target's pmfs.
+
+A day's quantile function, less the mean one, is a weighted sum of those of the days before it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+from scipy.special import ndtr
+
+from drnflow.distributions import Floats, Grid, Integers
+from drnflow.features.history import History
+from drnflow.features.windows import Split
+from drnflow.models.interface import Forecasts, State
+from drnflow.models.rivals.tuning import best_on_validation, cramer_loss
+
+_ORDERS = (1, 2, 3, 5, 10)
+_LEVELS = ndtr(np.linspace(-4.5, 4.5, 151))  # close together in the tails
+
+
+@dataclass(frozen=True)
+class WassersteinAR:
+    name = "wasserstein_ar"
+
+    def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
+        start, stop = int(split.train[0]), int(split.train[-1]) + horizon + 1
+        quantiles = _Quantiles(past, start, len(past.dates))
+        seen = quantiles.on(np.arange(start, stop))
+        mean = seen.mean(axis=0)
+        scaled = (seen - mean) * np.sqrt(np.gradient(_LEVELS))
+        orders = [order for order in _ORDERS if order < len(seen) // 2]
+        covariances = np.array(
+            [np.vdot(scaled[lag:], scaled[: len(seen) - lag]) for lag in range(max(orders) + 1)]
+        )
+
+        def loss(state: State, origins: Integers) -> float:
+            labels = past.pmfs[origins + horizon, 0]
+            return cramer_loss(past.grid)(_pmfs(state, quantiles, origins, past.grid), labels)
+
+        def candidates() -> Iterator[tuple[float, State]]:
+            for order in orders:
+                # Least squares, since pmfs that never vary make the Yule-Walker system singular.
+                system = scipy.linalg.toeplitz(covariances[:order])
+                coefficients = np.linalg.lstsq(system, covariances[1 : order + 1])[0]
+                state = State(
+                    {"mean": mean, "weights": _iterated(coefficients, horizon)},
+                    {"order": order, "coefficients": coefficients.tolist(), "parameters": order},
+                )
+                yield loss(state, split.validation), state
+
+        return best_on_validation(candidates(), lambda state: loss(state, split.train))
+
+    def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
+        quantiles = _Quantiles(history, int(origins.min()), int(origins.max()) + 1)
+        return Forecasts(history.grid, _pmfs(state, quantiles, origins, history.grid))
+
+
+class _Quantiles:
+    """The quantile functions of rows `start` to `stop`, and of the lags before them."""
+
+    def __init__(self, history: History, start: int, stop: int) -> None:
+        rows = np.flatnonzero(history.usable[:stop])
+        self._rows = rows[max(np.searchsorted(rows, start) - max(_ORDERS), 0) :]
+        self._values = history.grid.quantiles(history.pmfs[self._rows, 0], _LEVELS)
+
+    def on(self, rows: Integers) -> Floats:
+        """A day without a pmf takes the latest before it, and one before them all the first."""
+        return self._values[np.maximum(np.searchsorted(self._rows, rows, side="right") - 1, 0)]
+
+
+def _iterated(coefficients: Floats, horizon: int) -> Floats:
+    """The weights on today and the days before it that give the forecast `horizon` days on."""
+    companion = np.eye(len(coefficients), k=-1)
+    companion[0] = coefficients
+    return np.linalg.matrix_power(companion, horizon)[0]
+
+
+def _pmfs(state: State, quantiles: _Quantiles, origins: Integers, grid: Grid) -> Floats:
+    mean, weights = state.arrays["mean"], state.arrays["weights"]
+    lagged = quantiles.on(origins[:, None] - np.arange(len(weights)))
+    forecasts = np.sort(mean + weights @ (lagged - mean), axis=1)
+    edges = grid.edges[1:-1]
+    cdfs = [np.interp(edges, forecast, _LEVELS, left=0, right=1) for forecast in forecasts]
+    return np.maximum(np.diff(cdfs, prepend=0, append=1), 0)

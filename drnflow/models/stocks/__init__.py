@@ -1,0 +1,1 @@
+"""Models built up from each stock's own returns."""

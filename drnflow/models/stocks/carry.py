@@ -1,0 +1,65 @@
+"""A forecast from what is already known of each stock, with no network."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from drnflow.distributions import Grid, Integers
+from drnflow.distributions.mixtures import student_mixture_pmfs
+from drnflow.distributions.samples import dispersions, sample_means
+from drnflow.features.history import History
+from drnflow.features.returns import smoothing_weight
+from drnflow.features.windows import Split
+from drnflow.models.interface import Forecasts, State
+from drnflow.models.stocks.return_model import expect_news, fit_lead
+
+WARM_UP_DAYS = 100
+FEWEST_BINS = 200  # finer than the usual observed grid, as no kernel blurs this forecast
+TYPICAL_NEWS = 0.7  # a day's variance across stocks is skewed, so its median is under its mean
+
+
+@dataclass(frozen=True)
+class Carry:
+    """A mixture of one Student t a stock: the carry of its average, plus news.
+
+    With weight a, average E and a price P that stays put, E(t+k) = P + (1-a)^k (E - P). A raw
+    return j days before the target date adds about a (1-a)^j of itself to the smoothed return.
+    """
+
+    name = "carry"
+    uses_seed = False
+
+    def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
+        lead = fit_lead(past)
+        since = past.dates[max(int(split.train[0]) - WARM_UP_DAYS, 0)]
+        info = {
+            "parameters": len(lead),
+            "horizon": horizon,
+            "since": f"{since:%Y-%m-%d}",
+            "lead": dict(zip(past.markets, lead.tolist(), strict=True)),
+        }
+        return State({"lead": lead}, info)
+
+    def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
+        horizon, weight = state.info["horizon"], smoothing_weight(history.smoothing)
+        first = int(history.dates.searchsorted(pd.Timestamp(state.info["since"])))
+        news = expect_news(history, first, origins, state.arrays["lead"], horizon)
+
+        decay = (1 - weight) ** np.arange(horizon)
+        gap = history.averages[origins] / history.prices[origins] - 1
+        before, after = 1 + decay[-1] * gap, 1 + (1 - weight) * decay[-1] * gap
+        sensitivity = weight / after
+        expected = decay[-1] * news.first_day + decay.sum() * news.each_day
+        means = np.log(after / before) + sensitivity * expected
+        means[np.isnan(history.returns[origins])] = np.nan
+        reach = sensitivity * np.sqrt(decay @ decay)
+        common, own = reach * news.beta * news.market_deviation, reach * news.own_deviation
+
+        observed = history.grid
+        grid = Grid(1.5 * observed.lower, 1.5 * observed.upper, max(observed.bins, FEWEST_BINS))
+        pmfs = student_mixture_pmfs(means, np.hypot(common, own), grid)
+        # The market's move shifts every stock, and spreads them only as far as their betas differ.
+        news_variance = sample_means(own**2) + dispersions(common) ** 2
+        dispersion = np.sqrt(dispersions(means) ** 2 + TYPICAL_NEWS * news_variance)
+        return Forecasts(grid, pmfs, dispersion)

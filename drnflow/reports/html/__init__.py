@@ -1,0 +1,1 @@
+"""The report page and a notebook's view."""

@@ -1,0 +1,1 @@
+"""The run folder: its schemas, manifest, fits and inputs."""

@@ -1,0 +1,164 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from drnflow.data.cleaning.steps import clean_prices
+from drnflow.data.market_prices import MarketPrices, MemberList
+from drnflow.data.markets import Market
+
+LONDON = Market("london", "XLON")
+DAYS = LONDON.trading_days(pd.Timestamp("2021-01-04"), pd.Timestamp("2021-04-30"))
+DAY = 40
+
+
+@pytest.fixture
+def closes():
+    return calm_closes()
+
+
+def calm_closes():
+    steps = np.random.default_rng(0).normal(0, 0.01, (len(DAYS), 9))
+    return pd.DataFrame(100 * np.exp(steps.cumsum(axis=0)), DAYS, list("ABCDEFGHI"))
+
+
+def clean(closes, last=DAYS[-1], **more):
+    return clean_prices(MarketPrices(LONDON, closes, "test", **more), DAYS[0], last)
+
+
+def kinds(cleaned):
+    return [(each.ticker, each.date, each.kind) for each in cleaned.findings if each.ticker]
+
+
+def test_good_prices_pass_unchanged(closes):
+    cleaned = clean(closes)
+    np.testing.assert_array_equal(cleaned.prices, closes)
+    assert cleaned.findings == []
+
+
+def test_a_filled_holiday_is_left_out_and_listed(closes):
+    good_friday = pd.Timestamp("2021-04-02")
+    cleaned = clean(closes.reindex(DAYS.union([good_friday])).ffill())
+    np.testing.assert_array_equal(cleaned.prices, closes)
+    assert [(each.date, each.kind) for each in cleaned.findings] == [(good_friday, "holiday")]
+
+
+def test_a_trading_day_that_the_vendor_filled_is_missing(closes):
+    closes.iloc[DAY] = closes.iloc[DAY - 1]
+    cleaned = clean(closes)
+    assert np.isnan(cleaned.prices[DAY]).all()
+    assert {each.kind for each in cleaned.findings} == {"filled_day", "short_day"}
+
+
+def test_prices_of_zero_or_less_are_missing(closes):
+    closes.iloc[DAY : DAY + 2, 0] = [0, -3]
+    cleaned = clean(closes)
+    assert np.flatnonzero(np.isnan(cleaned.prices[:, 0])).tolist() == [DAY, DAY + 1]
+    assert kinds(cleaned) == [("A", DAYS[DAY], "not_positive")]
+
+
+def test_a_stale_run_is_missing_from_its_fourth_repeat(closes):
+    closes.iloc[DAY : DAY + 7, 0] = closes.iloc[DAY, 0]
+    cleaned = clean(closes)
+    assert np.flatnonzero(np.isnan(cleaned.prices[:, 0])).tolist() == [DAY + 4, DAY + 5, DAY + 6]
+    assert kinds(cleaned) == [("A", DAYS[DAY + 4], "stale")]
+
+
+@pytest.mark.parametrize("factor", [0.5, 0.7, 1.4, 10])
+@pytest.mark.parametrize("length", [1, 3])
+def test_a_spike_is_dropped(closes, factor, length):
+    expected = closes.copy()
+    expected.iloc[DAY : DAY + length, 0] = np.nan
+    closes.iloc[DAY : DAY + length, 0] *= factor
+    cleaned = clean(closes)
+    np.testing.assert_array_equal(cleaned.prices, expected)
+    assert kinds(cleaned) == [("A", DAYS[DAY], "spike")]
+
+
+@pytest.mark.parametrize(
+    ("factor", "kind"),
+    [
+        (0.01, "unit_change"),
+        (100, "unit_change"),
+        (1 / 2, "split"),
+        (1 / 7, "split"),
+        (10, "split"),
+    ],
+)
+def test_a_change_of_unit_or_a_split_is_undone_from_its_day_on(closes, factor, kind):
+    expected = closes.copy()
+    closes.iloc[DAY:, 0] *= factor
+    cleaned = clean(closes)
+    np.testing.assert_allclose(cleaned.prices, expected)
+    assert kinds(cleaned) == [("A", DAYS[DAY], kind)]
+
+
+def test_a_whole_market_may_change_its_unit(closes):
+    expected = closes.copy()
+    closes.iloc[DAY:] /= 100
+    np.testing.assert_allclose(clean(closes).prices, expected)
+
+
+@pytest.mark.parametrize("path", [[0.6], [0.28], [1.45], [0.5, 0.9, 1.15, 0.93]])
+def test_a_real_move_is_kept_but_hidden_until_its_verdict(closes, path):
+    for offset, factor in enumerate(path):
+        closes.iloc[DAY + offset :, 0] *= factor
+    cleaned = clean(closes)
+    np.testing.assert_array_equal(cleaned.prices, closes)
+    assert np.flatnonzero(cleaned.suspect[:, 0]).tolist() == [DAY, DAY + 1, DAY + 2]
+    assert kinds(cleaned) == [("A", DAYS[DAY], "real_move")]
+
+    early = clean(closes, last=DAYS[DAY + 1])
+    assert kinds(early) == [("A", DAYS[DAY], "pending")]
+    assert np.flatnonzero(early.provisional).tolist() == [DAY, DAY + 1]
+
+
+def test_a_crash_of_the_whole_market_is_not_suspect(closes):
+    closes.iloc[DAY:] *= 0.77
+    assert clean(closes).findings == []
+
+
+def test_the_vendors_split_events_tell_a_split_from_a_halving(closes):
+    expected = closes.copy()
+    closes.iloc[DAY:, :2] /= 2
+    splits = pd.DataFrame({"ticker": ["A"], "date": [DAYS[DAY]], "ratio": [2.0]})
+    cleaned = clean(closes, splits=splits)
+    np.testing.assert_allclose(cleaned.prices[:, 0], expected["A"])
+    np.testing.assert_allclose(cleaned.prices[:, 1], closes["B"])
+
+
+def test_a_stock_is_a_member_from_joining_to_the_day_before_leaving(closes):
+    spells = pd.DataFrame(
+        {"ticker": ["A", "A", "B"], "joined": DAYS[[5, 20]].append(pd.DatetimeIndex([pd.NaT]))}
+    ).assign(left=pd.DatetimeIndex([DAYS[7], DAYS[21], pd.NaT]))
+    member = clean(closes, members=MemberList(spells, "test", False)).member
+    assert np.flatnonzero(member[:, 0]).tolist() == [5, 6, 20]
+    assert member[:, 1].all()
+    assert not member[:, 2:].any()
+
+
+faults = st.tuples(
+    st.integers(30, 45),
+    st.sampled_from([1, 2, 4, 12, 99]),
+    st.sampled_from([0, 1, slice(None)]),
+    st.sampled_from([np.nan, -1, 0.01, 0.3, 0.5, 0.7, 2, 3.5, 100, "stale"]),
+)
+
+
+@given(st.lists(faults, min_size=1, max_size=6))
+def test_what_was_known_on_a_day_never_depends_on_later_prices(damage):
+    closes = calm_closes()
+    for row, length, columns, fault in damage:
+        cells = slice(row, row + length), columns
+        values = closes.to_numpy().copy()
+        values[cells] = values[row - 1, columns] if fault == "stale" else values[cells] * fault
+        closes = pd.DataFrame(values, closes.index, closes.columns)
+    whole = clean(closes)
+    assert not (whole.prices <= 0).any()
+    for last in range(30, 52, 2):
+        cut = clean(closes, last=DAYS[last])
+        np.testing.assert_array_equal(cut.suspect, whole.suspect[: last + 1])
+        np.testing.assert_array_equal(cut.short, whole.short[: last + 1])
+        settled = ~cut.suspect[-1]
+        np.testing.assert_array_equal(cut.prices[:, settled], whole.prices[: last + 1, settled])

@@ -1,0 +1,275 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from drnflow import files
+from drnflow.data.market_prices import MemberList
+from drnflow.data.markets import Market
+from drnflow.data.yahoo import downloads
+from drnflow.data.yahoo.downloads import download_market
+from drnflow.data.yahoo.price_store import read_history
+from drnflow.errors import DrnflowError, InputError
+from tests import fake_yahoo as fake
+from tests.fake_yahoo import fake_yahoo
+
+LONDON = Market("ftse100", "XLON")
+DAYS = LONDON.trading_days(pd.Timestamp("2024-05-01"), pd.Timestamp("2024-07-31"))
+TICKERS = [f"T{number:02}.L" for number in range(16)]
+FEW = TICKERS[:3]
+ONE = TICKERS[0]
+RETURNS = np.random.default_rng(0).normal(0, 0.01, (len(DAYS), len(TICKERS)))
+CLOSES = pd.DataFrame(100 * np.exp(RETURNS.cumsum(axis=0)), DAYS, TICKERS)
+
+
+@pytest.fixture
+def yahoo():
+    with fake_yahoo(CLOSES) as server:
+        yield server
+
+
+@pytest.fixture
+def download(yahoo, tmp_path):
+    """Download on the evening of trading day number `day`."""
+
+    def run(day, tickers=FEW, left=None, first=DAYS[0], time="22:00:00"):
+        yahoo.through = DAYS[day]
+        spells = pd.DataFrame({"ticker": tickers, "joined": pd.NaT})
+        spells["left"] = pd.to_datetime([(left or {}).get(ticker) for ticker in tickers])
+        now = (DAYS[day] + pd.Timedelta(time)).tz_localize("UTC")
+        return download_market(LONDON, MemberList(spells, "test", True), tmp_path, first, now)
+
+    return run
+
+
+def kinds(received):
+    return {finding.ticker: finding.kind for finding in received.findings}
+
+
+def assert_closes(received, expected):
+    pd.testing.assert_frame_equal(received.closes, expected, check_freq=False)
+
+
+def assert_true_returns(received, count):
+    errors = np.log(received.closes[ONE] / CLOSES[ONE]).diff().dropna()
+    assert len(errors) == count
+    np.testing.assert_allclose(errors, 0, atol=1e-12)
+
+
+def test_a_current_store_is_reused_and_serves_earlier_days_too(yahoo, download):
+    yahoo.split(ONE, DAYS[15], 2, adjusted=False)
+    first = download(20)
+    assert_closes(first, yahoo.closes[FEW].iloc[:21])
+    assert first.splits.to_numpy().tolist() == [[ONE, DAYS[15], 2.0]]
+    assert (first.findings, first.source, first.simulated) == ([], "Yahoo", False)
+    yahoo.take_asked()
+
+    assert_closes(download(20), first.closes)
+    earlier = download(10)
+    assert_closes(earlier, first.closes.iloc[:11])
+    assert earlier.splits.empty
+    assert yahoo.take_asked() == set()
+
+
+def test_a_current_store_needs_no_yfinance(download, tmp_path):
+    download(20)
+    script = f"""
+import pathlib, sys, pandas as pd
+sys.modules["yfinance"] = None  # importing it now fails
+from drnflow.data import markets
+from drnflow.data.members import in_use as index_members
+from drnflow.data.yahoo import downloads
+market, day = markets.Market("ftse100", "XLON"), pd.Timestamp("{DAYS[20]}")
+members, _ = index_members.members_in_use(market, day, None, {FEW})
+now = day.tz_localize("UTC") + pd.Timedelta(hours=22)
+print(downloads.download_market(market, members, pathlib.Path(sys.argv[1]), day, now).closes.shape)
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", script, tmp_path], capture_output=True, text=True
+    )
+    assert result.stdout == "(21, 3)\n", result.stderr
+
+
+def test_an_earlier_start_than_the_store_covers_is_fetched_once(yahoo, download):
+    yahoo.closes = pd.concat([CLOSES.iloc[:1].set_axis([pd.Timestamp("1995-03-01")]), CLOSES])
+    assert download(20).closes.index[0] == DAYS[0]
+    assert download(20, first=pd.Timestamp("1996-01-01")).closes.index[0].year == 1995
+    assert download(21).findings == []
+    yahoo.take_asked()
+    download(21, first=pd.Timestamp("1996-01-01"))
+    assert yahoo.take_asked() == set()
+
+
+def test_an_unfinished_bar_is_never_stored(download, tmp_path):
+    assert download(20, time="15:45:00").closes.index[-1] == DAYS[19]  # the close was at 15:30
+    assert read_history(tmp_path, ONE).days[-1] == DAYS[19]
+    assert download(20, time="16:00:00").closes.index[-1] == DAYS[20]
+
+
+def test_a_rate_limit_from_the_tenth_ticker_fails_and_the_next_run_resumes(yahoo, download):
+    yahoo.rate_limit_after = 9
+    with pytest.raises(DrnflowError, match=r"7 of the 16 .*429.*resumes.*--prices.*drnflow demo"):
+        download(20, TICKERS)
+    yahoo.recover()
+    yahoo.take_asked()
+    assert_closes(download(20, TICKERS), CLOSES.iloc[:21])
+    assert len(yahoo.take_asked()) == 7
+
+
+def test_an_interrupted_run_keeps_what_it_fetched(yahoo, download, monkeypatch):
+    def interrupted_after_two(results, *_):
+        yield next(results)
+        yield next(results)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched:
+        patched.setattr(downloads, "with_progress", interrupted_after_two)
+        with pytest.raises(KeyboardInterrupt):
+            download(20)
+    yahoo.offline = True
+    with pytest.raises(DrnflowError, match="1 of the 3"):
+        download(20)
+
+
+def test_without_a_network_stale_prices_are_refused_and_kept(yahoo, download):
+    before = download(20)
+    yahoo.offline = True
+    with pytest.raises(DrnflowError, match=r"3 of the 3 .*Connection.*--prices.*drnflow demo"):
+        download(21)
+    assert_closes(download(20), before.closes)
+
+
+def test_empty_replies_for_most_members_are_too_few_tickers(yahoo, download):
+    download(20)
+    for ticker in FEW[:2]:
+        yahoo.fail(ticker, fake.EMPTY)
+    with pytest.raises(DrnflowError, match=r"only 1 of the 3 .*T00.L, T01.L.*--prices"):
+        download(21)
+
+
+def test_an_outage_that_looks_like_delisting_is_over_as_soon_as_yahoo_is_back(yahoo, download):
+    for ticker in FEW:
+        yahoo.fail(ticker, fake.DELISTED)
+    for _ in range(3):
+        with pytest.raises(DrnflowError, match="only 0 of the 3"):
+            download(20)
+    yahoo.recover()
+    assert_closes(download(20), CLOSES[FEW].iloc[:21])
+
+
+def test_one_failed_ticker_of_many_is_a_finding_until_it_recovers(yahoo, download):
+    download(20)
+    yahoo.fail(ONE, fake.HTML_PAGE)
+    received = download(21, TICKERS)
+    assert kinds(received) == {ONE: "download_failed"}
+    assert_true_returns(received, 20)
+    yahoo.recover()
+    assert_closes(download(21, TICKERS), CLOSES.iloc[:22])
+
+
+def test_a_null_last_close_is_asked_for_until_it_comes(yahoo, download):
+    yahoo.closes.loc[DAYS[20], ONE] = np.nan
+    assert kinds(download(20)) == {ONE: "no_last_close"}
+    for _ in range(3):
+        yahoo.take_asked()
+        assert np.isnan(download(20).closes.at[DAYS[20], ONE])
+        assert yahoo.take_asked() == {ONE}
+    yahoo.closes = CLOSES
+    received = download(20)
+    assert_closes(received, CLOSES[FEW].iloc[:21])
+    assert received.findings == []
+
+
+def test_a_missing_day_stays_missing(yahoo, download):
+    yahoo.omit(ONE, DAYS[10])
+    assert list(download(20).closes[ONE].loc[lambda closes: closes.isna()].index) == [DAYS[10]]
+
+
+def test_a_dividend_rescales_the_whole_history(yahoo, download):
+    download(20)
+    yahoo.pay_dividend(ONE, DAYS[21], 0.05)
+    received = download(21)
+    assert received.closes.at[DAYS[0], ONE] == 0.95 * CLOSES.at[DAYS[0], ONE]
+    assert_true_returns(received, 21)
+
+
+def test_an_empty_reply_costs_nothing(yahoo, download):
+    download(20)
+    yahoo.fail(ONE, fake.EMPTY)
+    received = download(21)
+    assert_true_returns(received, 20)
+    assert kinds(received) == {ONE: "short_reply"}
+
+
+@pytest.mark.parametrize(("served_from", "known_returns"), [(18, 24), (21, 22), (22, 22)])
+def test_a_shortened_reply_across_a_dividend(yahoo, download, served_from, known_returns):
+    download(20)
+    yahoo.pay_dividend(ONE, DAYS[21], 0.05)
+    yahoo.served_from[ONE] = DAYS[served_from]
+    download(23)
+    received = download(24)
+    assert_true_returns(received, known_returns)
+    assert kinds(received) == {ONE: "short_reply"}
+    yahoo.served_from.clear()
+    assert_true_returns(download(25), 25)
+
+
+def test_a_delisted_ticker_keeps_its_past_and_is_soon_asked_for_only_weekly(yahoo, download):
+    download(20, TICKERS[:10])
+    yahoo.fail(ONE, fake.DELISTED)
+    download(21, TICKERS[:10])
+    received = download(40, TICKERS[:10])
+    assert_true_returns(received, 20)
+    assert [(item.ticker, item.kind, item.date) for item in received.findings] == [
+        (ONE, "prices_ended", DAYS[20])
+    ]
+    yahoo.take_asked()
+    assert download(40, TICKERS[:10]).findings == received.findings
+    assert yahoo.take_asked() == set()
+    yahoo.recover()
+    assert_true_returns(download(44, TICKERS[:10]), 20)
+    assert_true_returns(download(45, TICKERS[:10]), 45)
+
+
+def test_former_members_are_fetched_only_as_far_as_they_matter(yahoo, download):
+    tickers = [*FEW, "GONE.L", "BEFORE.L"]
+    left = {ONE: DAYS[5], FEW[1]: DAYS[5], "GONE.L": DAYS[5], "BEFORE.L": DAYS[0]}
+    yahoo.closes.loc[DAYS[5] :, FEW[1]] = np.nan  # taken over on the day that it left
+    received = download(30, tickers, left)
+    assert list(received.closes) == FEW
+    assert kinds(received) == {"GONE.L": "no_prices"}
+    assert yahoo.take_asked() == {*FEW, "GONE.L"}
+    download(31, tickers, left)
+    yahoo.take_asked()
+    download(32, tickers, left)
+    assert yahoo.take_asked() == {FEW[2]}
+
+
+def test_a_dormant_ticker_cannot_fail_a_run(yahoo, download):
+    for _ in range(2):
+        download(20, [*FEW, "GONE.L"])
+    yahoo.fail("GONE.L", fake.HTML_PAGE)
+    assert kinds(download(30, [*FEW, "GONE.L"])) == {"GONE.L": "download_failed"}
+
+
+@pytest.mark.parametrize("ticker", ["../T00.L", "T00.L?range=1d", "GB0007980591"])
+def test_text_that_is_no_symbol_is_refused_before_any_request(yahoo, download, ticker):
+    with pytest.raises(InputError, match="not a Yahoo symbol"):
+        download(20, [ONE, ticker])
+    assert yahoo.requests == []
+
+
+def test_a_list_with_nobody_since_the_start_is_refused(download):
+    with pytest.raises(InputError, match="nobody on or after 2024-05-01"):
+        download(20, [ONE], {ONE: pd.Timestamp("2020-01-01")})
+
+
+def test_another_writer_holds_up_writing_but_not_reading(download, tmp_path, monkeypatch):
+    download(20)
+    monkeypatch.setattr(files, "LOCK_WAIT_SECONDS", 0.01)
+    with files.locked(tmp_path):
+        assert len(download(20).closes) == 21
+        with pytest.raises(DrnflowError, match="Another drnflow run"):
+            download(21)
