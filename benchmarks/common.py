@@ -52,3 +52,22 @@ def process_cost(*arguments: object, repeats: int = 1, before=lambda: None, env=
 def markdown(table: pd.DataFrame) -> str:
     rows = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
     return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in rows)
+
+
+def observed_market(file: Path, calendar: str, **settings):
+    """One market, as its own only input: its observations, history and windows."""
+    from drnflow.data.cleaning.steps import clean_prices
+    from drnflow.data.market_prices import MarketPrices
+    from drnflow.data.markets import Market
+    from drnflow.features.history import align
+    from drnflow.features.observations import observe
+    from drnflow.features.period import warm_up_start
+    from drnflow.features.windows import sliding_windows
+    from drnflow.settings import Settings
+
+    chosen = Settings(**settings)
+    closes = pd.read_parquet(file)
+    prices = MarketPrices(Market(file.stem, calendar), closes, str(file))
+    observed = observe(clean_prices(prices, warm_up_start(chosen), closes.index[-1]), chosen)
+    history = align(observed, [], pd.Timestamp(chosen.start))
+    return observed, history, sliding_windows(history.dates, chosen)

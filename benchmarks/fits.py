@@ -34,7 +34,7 @@ def main() -> None:
     history, model, rows = prepared.history, PaperDRN(), []
     for window in prepared.windows:
         for horizon in range(1, 11):
-            X, Y = model.pairs(history, window.split(history, horizon).train, horizon)
+            X, Y = model.pairs(history.at_horizon(horizon), window.split(history, horizon).train)
             network = model.regressor(X.shape[1], seed=0)
             guard = {"ridge": network.ridge, "negative_penalty": network.negative_penalty}
             fits = {

@@ -136,6 +136,13 @@ class Settings(BaseModel):
     decimal: Literal["point", "comma"] | None = _setting(
         None, "the decimal mark where a file's numbers read both ways", "point|comma"
     )
+    date_column: str | None = _setting(None, "the header of a price file's dates", "HEADER")
+    ticker_column: str | None = _setting(None, "the header of a price file's tickers", "HEADER")
+    close_column: str | None = _setting(None, "the header of a price file's closes", "HEADER")
+    encoding: str = _setting("utf-8", "of text files that have no byte-order mark", "NAME")
+    corrections: Location | None = _setting(
+        None, "a file of market, ticker, date, verdict: what you know of a price jump", "PATH"
+    )
     store: Location | None = _setting(
         None, "where downloads are kept (default: the user's data folder)", "DIR"
     )
@@ -144,6 +151,9 @@ class Settings(BaseModel):
     start: Day = _setting(datetime.date(2007, 1, 1), "the first training day", "DATE")
     end: Day | None = _setting(
         None, "the last day to use (default: the last finished day in the prices)", "DATE"
+    )
+    cumulative: bool = _setting(
+        False, "forecast the unsmoothed return over the whole horizon, for each stock too"
     )
     horizons: Horizons = _setting(tuple(range(1, 11)), "trading days ahead", "1,5,10")
     models: Models = _setting(DEFAULT_MODELS, "which to run, or all", "A,B")

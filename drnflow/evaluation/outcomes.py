@@ -29,9 +29,13 @@ def mend_part(folder: RunFolder, target: Observations, longest_horizon: int, par
     quarter = pd.Period(part)
     first, stop = target.dates.searchsorted([quarter.start_time, quarter.end_time])
     rows = slice(first, stop + longest_horizon + 1)
-    returns = target.settled_returns[rows]
+    returns = target.settled.returns[rows]
     digest = hashlib.sha256(repr(folder.stamp("forecasts", part)).encode())
-    outcomes = (returns[~np.isnan(returns)], sample_counts(returns), target.provisional[rows])
+    outcomes = (
+        returns[~np.isnan(returns)],
+        sample_counts(returns),
+        target.settled.provisional[rows],
+    )
     for array in (*outcomes, target.dates[rows].to_numpy()):
         digest.update(array.tobytes())
     stamp = digest.hexdigest()
@@ -45,14 +49,16 @@ def evaluate(forecasts: pa.Table, target: Observations) -> tuple[pa.Table, pa.Ta
     """The moments of every forecast, and the scores of those whose outcome is known."""
     rows = target.dates.get_indexer(pd.DatetimeIndex(forecasts["target_date"].to_numpy()))
     days, outcome = np.unique(rows, return_inverse=True)
-    returns = np.where(days[:, None] >= 0, target.settled_returns[days], np.nan)
+    returns = np.where(days[:, None] >= 0, target.settled.returns[days], np.nan)
     realized = sample_moments(returns) | {
         **dict(zip(QUANTILES, sample_quantiles(returns, _LEVELS).T, strict=True)),
         "dispersion": dispersions(returns),
         "breadth": breadths(returns),
     }
     known = sample_counts(returns) > 0
-    labels = target.grid.moments(np.where(known[:, None], target.settled_pmfs[days], np.nan))
+    labels = target.quantity.daily_grid.moments(
+        np.where(known[:, None], target.settled_pmfs[days], np.nan)
+    )
 
     count = len(forecasts)
     columns = {f"realized_{name}": values[outcome] for name, values in realized.items()}
@@ -69,14 +75,14 @@ def evaluate(forecasts: pa.Table, target: Observations) -> tuple[pa.Table, pa.Ta
         positions, pmfs = positions[scored], pmfs[scored]
         day = outcome[positions]
         fill(positions, score_pmfs(grid, pmfs, returns, day))
-        smoothed = kde_pmfs(returns, grid, target.bandwidth)
+        smoothed = kde_pmfs(returns, grid, target.quantity.daily_bandwidth)
         fill(positions, {"js_divergence": js_divergence(pmfs, smoothed[day])})
         for band, (low, high) in BANDS.items():
             held = coverage(returns, day, columns[low][positions], columns[high][positions])
             fill(positions, {f"coverage_{band}": held})
 
     copied = {name: forecasts[name] for name in (*FORECAST_LABELS, "dispersion", "breadth")}
-    values = columns | copied | {"provisional": target.provisional[rows]}
+    values = columns | copied | {"provisional": target.settled.provisional[rows]}
     scores = build_table("scores", count, values).filter(known[outcome])
     return build_table("moments", count, values), scores
 

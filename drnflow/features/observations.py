@@ -1,5 +1,6 @@
 """One market's daily cross-sections of returns: as known on the day, and as they settled."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +9,23 @@ import pandas as pd
 from drnflow.data.cleaning.steps import CleanPrices
 from drnflow.data.market_prices import Finding
 from drnflow.data.markets import LONGEST_GAP
-from drnflow.distributions import Floats, Grid, kde_pmfs
+from drnflow.distributions import Floats, kde_pmfs
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.samples import sample_counts
 from drnflow.errors import InputError
+from drnflow.features.quantity import Quantity, Settled, latest_rows
 from drnflow.features.returns import log_returns, smooth_prices
 from drnflow.settings import Settings
 
 THIN_SHARE = 0.5  # of the usual number of returns, below which a day is not used
+
+
+@dataclass(frozen=True)
+class CrossSections:
+    """Returns that span the same number of days, by the day that they end on, and their pmfs."""
+
+    returns: Floats  # (days, tickers)
+    pmfs: Floats  # (days, bins) for one market, and (days, markets, bins) in a History
 
 
 @dataclass(frozen=True)
@@ -25,30 +35,27 @@ class Observations:
     market: str
     dates: pd.DatetimeIndex
     tickers: tuple[str, ...]
-    grid: Grid
-    bandwidth: float
-    smoothing: int
+    quantity: Quantity
 
     # As known on each day: all that a model may see.
     prices: Floats
     averages: Floats
-    returns: Floats
     raw_returns: Floats
-    pmfs: Floats
+    spans: Mapping[int, CrossSections]  # by the days that a return spans; 1 is always there
+    listed: Flags
     short: Flags
 
-    # Once suspect prices had their verdicts: what forecasts are scored against.
-    settled_returns: Floats
+    # What forecasts are scored against.
+    settled: Settled
     settled_pmfs: Floats
-    provisional: Flags
 
     findings: list[Finding]
 
 
 def observe(clean: CleanPrices, settings: Settings) -> Observations:
     """Smooth one market's prices, and turn each day's log returns into a pmf."""
-    grid = Grid(-settings.half_support, settings.half_support, settings.bins)
-    bandwidth = settings.kernel_bandwidth
+    quantity = Quantity.of(settings)
+    grid, bandwidth = quantity.daily_grid, quantity.daily_bandwidth
     averages = smooth_prices(clean.prices, settings.smoothing)
     settled = np.where(clean.member, log_returns(averages), np.nan)
     known = np.where(clean.suspect, np.nan, settled)
@@ -88,22 +95,47 @@ def observe(clean: CleanPrices, settings: Settings) -> Observations:
     settled_pmfs = pmfs.copy()
     disputed = clean.suspect[rows].any(axis=1)
     settled_pmfs[disputed] = kde_pmfs(settled[rows][disputed], grid, bandwidth)
-    hidden = np.where(clean.suspect | ~clean.member, np.nan, 0.0)[rows]
+    hidden = np.where(clean.suspect | ~clean.member, np.nan, 0.0)
+    closes = clean.prices + hidden
+    priced = sample_counts(closes) >= fewest
+
+    spans = {1: CrossSections(known[rows], pmfs)}
+    for days in {quantity.days(horizon) for horizon in settings.horizons} - {1}:
+        returns = _returns_over(days, closes, priced)[rows]
+        returns[np.isnan(pmfs[:, 0])] = np.nan
+        spans[days] = CrossSections(
+            returns, kde_pmfs(returns, quantity.grid(days), quantity.bandwidth(days))
+        )
     return Observations(
         market=clean.market.name,
         dates=clean.dates[rows],
         tickers=clean.tickers,
-        grid=grid,
-        bandwidth=bandwidth,
-        smoothing=settings.smoothing,
-        prices=clean.prices[rows] + hidden,
-        averages=averages[rows] + hidden,
-        returns=known[rows],
+        quantity=quantity,
+        prices=closes[rows],
+        averages=averages[rows] + hidden[rows],
         raw_returns=np.where(np.isnan(known[rows]), np.nan, log_returns(clean.prices)[rows]),
-        pmfs=pmfs,
+        spans=spans,
+        listed=(clean.member & (clean.suspect | ~np.isnan(clean.prices)))[rows],
         short=clean.short[rows],
-        settled_returns=settled[rows],
+        settled=Settled(
+            settled[rows],
+            clean.prices[rows],
+            clean.member[rows],
+            priced[rows],
+            clean.provisional[rows],
+        ),
         settled_pmfs=settled_pmfs,
-        provisional=clean.provisional[rows],
         findings=findings,
     )
+
+
+def _returns_over(days: int, closes: Floats, priced: Flags) -> Floats:
+    """From each stock's close `days` rows back to its latest one since.
+
+    Where that day had too few closes, or came before the prices, the nearest that had stands in.
+    """
+    back = np.maximum(np.arange(len(closes)) - days, 0)
+    starts = np.maximum(latest_rows(priced)[back], priced.argmax())
+    latest = latest_rows(~np.isnan(closes))
+    returns = np.log(np.take_along_axis(closes, latest, axis=0) / closes[starts])
+    return np.where(latest > starts[:, None], returns, np.nan)

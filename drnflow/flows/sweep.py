@@ -129,14 +129,14 @@ def _digest(prepared: Prepared) -> str:
     history = prepared.history
     digest = hashlib.sha256(repr(history.markets).encode())
     arrays = (history.dates.to_numpy(), history.prices, history.pmfs, history.market_returns)
-    for array in (*arrays, prepared.observations[0].settled_returns):
+    for array in (*arrays, prepared.observations[0].settled.returns):
         digest.update(array.tobytes())
     return digest.hexdigest()
 
 
 def _score(prepared: Prepared, batches: Sequence[_Batch], executor: Executor) -> None:
     history = prepared.history
-    outcomes = prepared.observations[0].settled_returns[-len(history.dates) :]
+    outcomes = prepared.observations[0].settled.returns[-len(history.dates) :]
     units = [unit for batch in batches for unit in batch.units]
     if not units:
         return

@@ -42,14 +42,14 @@ class PaperDRN:
             device=self.device,
         )
 
-    def pairs(self, past: History, origins: Integers, horizon: int) -> Pairs:
+    def pairs(self, past: History, origins: Integers) -> Pairs:
         if self.loss == "likelihood":
-            return past.pmfs[origins], past.grid.histograms(past.returns[origins + horizon])
-        return past.pmfs[origins], past.pmfs[origins + horizon, 0]
+            return past.pmfs[origins], past.grid.histograms(past.outcomes(origins))
+        return past.pmfs[origins], past.outcome_pmfs(origins)
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
-        train = self.pairs(past, split.train, horizon)
-        validation = self.pairs(past, split.validation, horizon)
+        train = self.pairs(past, split.train)
+        validation = self.pairs(past, split.validation)
         return network_state(
             self.regressor(len(past.markets), seed), train, validation, past.markets
         )

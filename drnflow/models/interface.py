@@ -41,6 +41,21 @@ class State:
 
 
 @dataclass(frozen=True)
+class StockForecasts:
+    """A distribution for each stock's log return over the horizon, given by nine quantiles.
+
+    `quantiles` is (origins, tickers, 9), at the levels `drnflow.LEVELS`. They must rise, and be
+    finite wherever `history.listed` is set. The cross-section's pmf is the mixture of them.
+    `beta` is (origins, tickers). `dispersion_band` is (origins, 3): the 5%, 50% and 95% quantiles
+    of the standard deviation across stocks.
+    """
+
+    quantiles: Floats
+    beta: Floats | None = None
+    dispersion_band: Floats | None = None
+
+
+@dataclass(frozen=True)
 class Forecasts:
     """One pmf an origin: `pmfs` is (origins, grid.bins).
 
@@ -53,6 +68,7 @@ class Forecasts:
     pmfs: Floats
     dispersion: Floats | None = None
     breadth: Floats | None = None
+    stocks: StockForecasts | None = None  # where the pmfs are the mixtures of these
 
 
 @runtime_checkable
@@ -69,7 +85,9 @@ class Forecaster(Protocol):
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
         """Learn from `past`, which ends on the last validation day."""
 
-    def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
+    def predict(
+        self, state: State, history: History, origins: Integers
+    ) -> Forecasts | StockForecasts:
         """Forecast from each row in `origins`, using no later row."""
 
 
@@ -85,7 +103,7 @@ class Blend(Protocol):
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State: ...
 
-    def blend(self, state: State, forecasts: Mapping[str, Forecasts]) -> Forecasts:
+    def blend(self, state: State, forecasts: Mapping[str, Forecasts]) -> Forecasts | StockForecasts:
         """Combine the members' forecasts, which all have their dispersion and breadth."""
 
 

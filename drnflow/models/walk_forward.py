@@ -43,6 +43,7 @@ class ModelOutput:
 
 
 def run_unit(history: History, unit: Unit) -> list[ModelOutput]:
+    history = history.at_horizon(unit.horizon)
     past = history.before(unit.window.test_start)
     history = history.before(int(unit.origins[-1]) + 1)
     results: dict[str, ModelOutput] = {}
@@ -84,7 +85,7 @@ def _predict(model: Forecaster, state: State, history: History, origins: Integer
     return _completed(model.predict(state, history, origins), history, len(origins))
 
 
-def _completed(forecasts: Forecasts, history: History, count: int) -> Forecasts:
+def _completed(forecasts: object, history: History, count: int) -> Forecasts:
     """Checked, in float32, and with dispersion and breadth."""
     if not isinstance(forecasts, Forecasts):
         raise DrnflowError(f"A model must give drnflow.Forecasts, not {type(forecasts).__name__}.")

@@ -101,31 +101,31 @@ def quality_table(findings: Sequence[Finding]) -> pa.Table:
 
 
 def observed_table(market: Observations, start: pd.Timestamp, simulated: bool) -> pa.Table:
-    counts = sample_counts(market.settled_returns)
+    counts = sample_counts(market.settled.returns)
     rows = (counts > 0) & (market.dates >= start)
     pmfs = market.settled_pmfs[rows]
-    columns = market.grid.moments(pmfs) | {
+    columns = market.quantity.daily_grid.moments(pmfs) | {
         "market": market.market,
         "date": market.dates[rows],
-        "smoothing": market.smoothing,
+        "smoothing": market.quantity.smoothing,
         "simulated": simulated,
-        "lower": market.grid.lower,
-        "upper": market.grid.upper,
+        "lower": market.quantity.daily_grid.lower,
+        "upper": market.quantity.daily_grid.upper,
         "pmf": pmfs.astype(np.float32),
         "n_stocks": counts[rows],
-        "provisional": market.provisional[rows],
+        "provisional": market.settled.provisional[rows],
     }
     return build_table("observed", len(pmfs), columns)
 
 
 def returns_table(target: Observations, start: pd.Timestamp, simulated: bool) -> pa.Table:
-    scored = ~np.isnan(target.settled_returns) & (target.dates >= start)[:, None]
+    scored = ~np.isnan(target.settled.returns) & (target.dates >= start)[:, None]
     rows, columns = np.nonzero(scored)
     values = {
         "date": target.dates.to_numpy()[rows],
         "ticker": pa.array(target.tickers, pa.string()).take(columns),
-        "smoothing": target.smoothing,
+        "smoothing": target.quantity.smoothing,
         "simulated": simulated,
-        "return": target.settled_returns[scored],
+        "return": target.settled.returns[scored],
     }
     return build_table("returns", len(rows), values)

@@ -15,7 +15,8 @@ from drnflow.store.manifest import Manifest
 
 _OF_ONE_RUN = {"out", "end", "device", "dask", "prefect", "report", "overwrite"}
 _SOURCES = {"prices", "tickers", "markets"}
-_MAY_CHANGE = {"prices", "tickers", "members", "date_order", "decimal", "store"}
+_READING = {"date_order", "decimal", "date_column", "ticker_column", "close_column", "encoding"}
+_MAY_CHANGE = {"prices", "tickers", "members", "corrections", "store", *_READING}
 _MAY_GROW = {"models", "horizons"}
 
 

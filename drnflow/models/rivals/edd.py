@@ -24,7 +24,7 @@ class EDD:
     name = "edd"
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
-        train, validation, loss = Task.of(past, split, horizon)
+        train, validation, loss = Task.of(past, split)
 
         def candidates(width: float) -> Iterator[tuple[float, State]]:
             seen, held_out = (_embedded(pairs.inputs, width) for pairs in (train, validation))

@@ -26,7 +26,7 @@ class LinearSmoother:
     name = "lse"
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
-        task = Task.of(past, split, horizon)
+        task = Task.of(past, split)
         train, validation, loss = task
         own = _distances(validation.inputs, train.inputs, 0)
         others = _distances(validation.inputs, train.inputs, 1) - own
@@ -61,9 +61,7 @@ class LinearSmoother:
         info, horizon = state.info, state.info["horizon"]
         start, stop = history.dates.slice_locs(info["first_day"], info["last_day"])
         rows = np.arange(start, stop - horizon)
-        train = pairs_at(
-            history, rows[history.usable[rows] & history.usable[rows + horizon]], horizon
-        )
+        train = pairs_at(history, rows[history.usable[rows] & history.usable[rows + horizon]])
         distances = _distances(history.pmfs[origins], train.inputs, info["other_weight"])
         return Forecasts(history.grid, _smoothed(distances, info["bandwidth"], train.labels))
 

@@ -25,7 +25,7 @@ class MLP:
     name = "mlp"
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
-        return fit_mlp(Task.of(past, split, horizon), seed)
+        return fit_mlp(Task.of(past, split), seed)
 
     def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
         return Forecasts(history.grid, predict_mlp(state, history.pmfs[origins]))

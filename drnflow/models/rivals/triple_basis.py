@@ -26,7 +26,7 @@ class TripleBasis:
     name = "3be"
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
-        return fit_triple_basis(Task.of(past, split, horizon), seed)
+        return fit_triple_basis(Task.of(past, split), seed)
 
     def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
         return Forecasts(history.grid, predict_triple_basis(state, history.pmfs[origins]))

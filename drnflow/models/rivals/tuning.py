@@ -31,8 +31,8 @@ class Task(NamedTuple):
     loss: Loss
 
     @classmethod
-    def of(cls, past: History, split: Split, horizon: int) -> "Task":
-        train, validation = (pairs_at(past, r, horizon) for r in (split.train, split.validation))
+    def of(cls, past: History, split: Split) -> "Task":
+        train, validation = (pairs_at(past, rows) for rows in (split.train, split.validation))
         return cls(train, validation, cramer_loss(past.grid))
 
     def other_weights(self, *weights: float) -> tuple[float, ...]:
@@ -70,8 +70,8 @@ def best_on_validation(
     return State(state.arrays, {**state.info, **losses})
 
 
-def pairs_at(history: History, origins: Integers, horizon: int) -> Pairs:
-    return Pairs(history.pmfs[origins], history.pmfs[origins + horizon, 0])
+def pairs_at(history: History, origins: Integers) -> Pairs:
+    return Pairs(history.pmfs[origins], history.outcome_pmfs(origins))
 
 
 def cramer_loss(grid: Grid) -> Loss:

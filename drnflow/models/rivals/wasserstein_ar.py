@@ -36,7 +36,7 @@ class WassersteinAR:
         )
 
         def loss(state: State, origins: Integers) -> float:
-            labels = past.pmfs[origins + horizon, 0]
+            labels = past.outcome_pmfs(origins)
             return cramer_loss(past.grid)(_pmfs(state, quantiles, origins, past.grid), labels)
 
         def candidates() -> Iterator[tuple[float, State]]:

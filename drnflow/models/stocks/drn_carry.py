@@ -29,7 +29,7 @@ class CarryDRN:
         origins = np.concatenate([train, split.validation[::STRIDE]])
         carry = Carry().predict(Carry().fit(past, split, horizon, seed), past, origins)
         inputs = np.split(carry.pmfs[:, None], [len(train)])
-        outcomes = np.split(carry.grid.histograms(past.returns[origins + horizon]), [len(train)])
+        outcomes = np.split(carry.grid.histograms(past.outcomes(origins)), [len(train)])
         network = DRNRegressor(loss="likelihood", ridge=RIDGE, initial_weight=NEAR_IDENTITY)
         return network_state(
             network, (inputs[0], outcomes[0]), (inputs[1], outcomes[1]), self.members

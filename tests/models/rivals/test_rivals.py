@@ -14,6 +14,8 @@ from scipy.special import ndtr
 from drnflow.distributions import Grid
 from drnflow.errors import DrnflowError
 from drnflow.features.history import History
+from drnflow.features.observations import CrossSections
+from drnflow.features.quantity import Quantity
 from drnflow.features.windows import Window
 from drnflow.flows.executors.local import single_threaded_libraries
 from drnflow.models import State
@@ -53,15 +55,14 @@ def history_of(pmfs, missing=()):
     return History(
         markets=tuple("abc"[:markets]),
         tickers=(),
-        grid=replace(GRID, bins=bins),
-        bandwidth=0.001,
-        smoothing=50,
+        quantity=Quantity(50, False, replace(GRID, bins=bins), 0.001),
         dates=pd.bdate_range("2010-01-04", periods=days),
         prices=stocks,
         averages=stocks,
-        returns=stocks,
         raw_returns=stocks,
-        pmfs=pmfs,
+        listed=stocks > 0,
+        other_prices={},
+        spans={1: CrossSections(stocks, pmfs)},
         market_returns=np.zeros((days, markets)),
         usable=~np.isnan(pmfs[:, 0, 0]),
         partial=np.zeros(days, bool),
@@ -69,7 +70,7 @@ def history_of(pmfs, missing=()):
 
 
 def fitted(model, history, horizon=1, window=WINDOW, seed=3):
-    past = history.before(window.test_start)
+    past = history.at_horizon(horizon).before(window.test_start)
     state = model.fit(past, window.split(past, horizon), horizon, seed)
     return State.from_bytes(state.to_bytes())
 

@@ -1,0 +1,99 @@
+"""Distributions that are given by nine quantiles, as each stock's forecast is.
+
+Between and beyond the nine, a value is linear in the score of a Student t with 4 degrees of
+freedom. So a t of any centre and scale is kept exactly, and other shapes keep fat tails.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drnflow.distributions.grid import Floats, Grid
+
+LEVELS = np.array([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99])
+
+# A mixture takes each cdf to be straight between these levels and their mirror images.
+_LOWER_KNOTS = [1e-4, 1e-3, 0.004, 0.01, 0.025, 0.05, 0.075, 0.1, 0.165, 0.25, 0.33, 0.415]
+_KNOTS = np.array([*_LOWER_KNOTS, 0.5, *(1 - level for level in reversed(_LOWER_KNOTS))])
+_CELLS_AT_ONCE = 60_000  # keeps the working arrays in the processor's cache
+
+
+def student_scores(levels: ArrayLike) -> Floats:
+    """Quantiles of the Student t with 4 degrees of freedom, at levels strictly inside 0 to 1."""
+    shares = np.asarray(levels, dtype=np.float64)
+    root = np.sqrt(4 * shares * (1 - shares))
+    squared = np.maximum(np.cos(np.arccos(root) / 3) / root - 1, 0)
+    return 2 * np.sign(shares - 0.5) * np.sqrt(squared)
+
+
+def student_levels(scores: Floats) -> Floats:
+    """The inverse of `student_scores`."""
+    unit = scores / np.sqrt(4 + scores * scores)
+    return 0.5 + unit * (3 - unit * unit) / 4
+
+
+SCORES = student_scores(LEVELS)
+
+
+def _extended(values: Floats, known: Floats, mapped: Floats) -> Floats:
+    """`np.interp`, with the outer segments carried on."""
+    segment = np.clip(known.searchsorted(values) - 1, 0, len(known) - 2)
+    slopes = np.diff(mapped) / np.diff(known)
+    return mapped[segment] + slopes[segment] * (values - known[segment])
+
+
+def level_weights(levels: ArrayLike) -> Floats:
+    """The matrix (9, levels) that takes the nine quantiles to those at other levels."""
+    scores = student_scores(levels)
+    return np.array([_extended(scores, SCORES, unit) for unit in np.eye(len(LEVELS))])
+
+
+def cdf(quantiles: Floats, values: Floats) -> Floats:
+    """One distribution's cdf: nine rising quantiles, and values of any shape."""
+    return student_levels(_extended(values, quantiles, SCORES))
+
+
+def _moment_weights() -> tuple[Floats, Floats]:
+    """The mean is linear in the quantiles and the mean square quadratic. Tails end at 1e-6."""
+    edges = student_levels(np.sinh(np.linspace(-4.4, 4.4, 2001)))
+    weights, masses = level_weights((edges[1:] + edges[:-1]) / 2), np.diff(edges)
+    return weights @ masses, (weights * masses) @ weights.T
+
+
+_MEAN, _MEAN_SQUARE = _moment_weights()
+
+
+def deviations(quantiles: Floats) -> Floats:
+    """Standard deviations: (..., 9) -> (...)."""
+    rows = quantiles.reshape(-1, len(LEVELS))
+    squares = np.einsum("ij,ij->i", rows @ _MEAN_SQUARE, rows)
+    return np.sqrt(squares - (rows @ _MEAN) ** 2).reshape(quantiles.shape[:-1])
+
+
+def mixture_pmfs(quantiles: Floats, grid: Grid) -> Floats:
+    """An equal mixture a row: (rows, components, 9) -> (rows, bins). NaN is no component.
+
+    The end bins also take the mass beyond the grid. A cdf that is straight between knots is a sum
+    of ramps, so a component costs one term a knot, however many bins there are.
+    """
+    to_knots = level_weights(_KNOTS) / grid.width
+    masses = np.diff(_KNOTS[1:-1], prepend=0, append=1)
+    present = ~np.isnan(quantiles[..., 0])
+    cells, inner_edges = grid.bins + 1, np.arange(1, grid.bins)
+    cdfs = np.empty((len(quantiles), grid.bins - 1))
+    step = max(_CELLS_AT_ONCE // (quantiles.shape[1] * len(_KNOTS)), 1)
+    for first in range(0, len(quantiles), step):
+        rows = slice(first, first + step)
+        knots = to_knots.T @ quantiles[rows][present[rows]].T - grid.lower / grid.width
+        slopes = masses[:, None] / np.diff(knots, axis=0)
+        bends = np.diff(slopes, axis=0, prepend=0, append=0)
+        places = np.clip(knots + 1, 0, grid.bins).astype(np.intp)
+        places += np.nonzero(present[rows])[0] * cells
+        rise, offset = (
+            np.bincount(places.ravel(), weights.ravel(), len(cdfs[rows]) * cells)
+            .reshape(-1, cells)
+            .cumsum(axis=1)[:, inner_edges]
+            for weights in (bends, bends * knots)
+        )
+        cdfs[rows] = rise * inner_edges - offset
+    cdfs /= present.sum(axis=1, keepdims=True)
+    return np.maximum(np.diff(cdfs, prepend=0, append=1), 0)
