@@ -17,6 +17,7 @@ class Finding(NamedTuple):
     kind: str  # a short label to filter by, such as "spike"
     seen: str
     done: str
+    move: float | None = None  # the log move that cleaning removed or rescaled
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class MarketPrices:
     `closes` has a sorted, unique datetime64[ns] index of naive midnights named "date", a float64
     column a ticker, and NaN where there is no price. `splits` has the columns ticker, date and
     ratio (new shares for each old one), and is None where the source does not report splits.
+    `corrections` has the columns ticker, date, verdict (real, bad_price or split) and ratio.
     """
 
     market: Market
@@ -48,6 +50,8 @@ class MarketPrices:
     splits: pd.DataFrame | None = None
     members: MemberList | None = None
     findings: list[Finding] = field(default_factory=list)
+    adjusted: bool = False  # the source says that its closes are adjusted for splits
+    corrections: pd.DataFrame | None = None
 
     @property
     def survivors_only(self) -> bool:
