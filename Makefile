@@ -1,16 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+# Debian 12's, and the newest for which every pin has a wheel.
+OLDEST_AND_NEWEST_PYTHON := 3.11.2 3.14
 
-.PHONY: venv demo test lint
+.PHONY: venv demo test lint pins
 
 venv: .venv/.installed
 
-.venv/.installed: pyproject.toml constraints.txt
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+
+.venv/.installed-for-use: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing into .venv. On Linux, torch brings gigabytes of CUDA: README.md says how to avoid that."
+	$(INSTALL) .
 	touch $@
 
-demo: venv
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) ".[dev]"
+	touch .venv/.installed-for-use $@
+
+demo: .venv/.installed-for-use
 	$(BIN)/drnflow demo
 
 test: venv
@@ -21,3 +31,10 @@ lint: venv
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Reads only the packages' metadata, and needs neither Python to be installed.
+pins: venv
+	for version in $(OLDEST_AND_NEWEST_PYTHON); do \
+	  $(BIN)/uv pip compile pyproject.toml --all-extras --constraint constraints.txt --quiet \
+	    --python-version $$version --no-python-downloads --only-binary :all: >/dev/null || exit 1; \
+	done
