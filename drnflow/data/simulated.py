@@ -1,5 +1,6 @@
 """Three linked markets of simulated prices, for demos and tests."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from drnflow.data.markets import Market
 from drnflow.distributions import Floats
+from drnflow.errors import InputError
 
 
 class _Design(NamedTuple):
@@ -23,6 +25,9 @@ _DESIGNS = {
 }
 SIMULATED_CALENDARS = {name: design.calendar for name, design in _DESIGNS.items()}
 
+_SECTORS = ("banks", "energy", "health", "technology")
+_SECTOR_SHARE = 0.25  # of the variance that a stock has apart from the market
+
 
 def simulate_markets(
     start: str = "2006-01-01", end: str = "2012-12-31", seed: int = 0, stocks: int | None = None
@@ -31,10 +36,12 @@ def simulate_markets(
 
     They share a factor, and New York's afternoon leads the others by a day. Volatility clusters,
     tails are fat, a crash comes 70% of the way through, and some stocks list late or delist.
+    Within a market, the stocks of a sector also move together: see `simulated_sector`.
     `stocks` sets the size of every market. Each frame has `attrs["simulated"]`, which Parquet
     keeps, so that every result from it is named as simulated.
     """
     random = np.random.default_rng(seed)
+    (sector_random,) = random.spawn(1)
     days = pd.bdate_range(start, end, name="date").as_unit("ns")
     crash = int(0.7 * len(days))
     turbulence = _clustered_volatility(random, len(days), 1)
@@ -51,7 +58,11 @@ def simulate_markets(
         volatility = random.uniform(0.008, 0.018, count) * np.sqrt(turbulence)
         volatility *= _clustered_volatility(random, len(days), count)
         returns = 2e-4 + np.outer(factor, random.uniform(0.6, 1.4, count))
-        returns += volatility * _fat_tailed(random, returns.shape)
+        sectors = _fat_tailed(sector_random, (len(days), len(_SECTORS)))
+        returns += volatility * (
+            np.sqrt(_SECTOR_SHARE) * sectors[:, np.arange(count) % len(_SECTORS)]
+            + np.sqrt(1 - _SECTOR_SHARE) * _fat_tailed(random, returns.shape)
+        )
         closes = random.uniform(20, 500, count) * np.exp(returns.cumsum(axis=0))
         for column in range(count // 15):
             closes[: random.integers(len(days)), column] = np.nan
@@ -62,6 +73,18 @@ def simulate_markets(
         markets[name] = pd.DataFrame(closes, days, tickers).loc[days.isin(open_days)]
         markets[name].attrs["simulated"] = True
     return markets
+
+
+def simulated_sector(ticker: str) -> str:
+    """The sector of a ticker from `simulate_markets`: banks, energy, health or technology.
+
+    >>> [simulated_sector(ticker) for ticker in ("SIML000", "SIML001", "SIML004")]
+    ['banks', 'energy', 'banks']
+    """
+    found = re.fullmatch(r"SIM[A-Z](\d{3,})", ticker)
+    if not found:
+        raise InputError(f"{ticker!r} is not a simulated ticker. Give one such as 'SIML000'.")
+    return _SECTORS[int(found[1]) % len(_SECTORS)]
 
 
 def _fat_tailed(random: np.random.Generator, shape: tuple[int, ...]) -> Floats:

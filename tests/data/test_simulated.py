@@ -1,8 +1,9 @@
 import numpy as np
 import pandas as pd
+import pytest
 from scipy.stats import kurtosis
 
-from drnflow import simulate_markets
+from drnflow import InputError, simulate_markets, simulated_sector
 
 
 def test_the_same_seed_gives_the_same_prices():
@@ -27,3 +28,18 @@ def test_simulated_markets_have_the_features_of_real_ones():
     assert london.iloc[0].isna().any()
     assert london.iloc[-1].isna().any()
     assert london.attrs["simulated"]
+
+
+def test_stocks_of_a_sector_move_together_beyond_the_market():
+    moves = np.log(simulate_markets()["sim_new_york"].dropna(axis=1)).diff()
+    links = moves.sub(moves.mean(axis=1), axis=0).corr().to_numpy()
+    sectors = np.array([simulated_sector(ticker) for ticker in moves])
+    same = sectors[:, None] == sectors
+    assert len(set(sectors)) == 4
+    assert links[same & ~np.eye(len(same), dtype=bool)].mean() > 0.1
+    assert links[~same].mean() < 0
+
+
+def test_a_real_ticker_has_no_simulated_sector():
+    with pytest.raises(InputError, match="not a simulated ticker"):
+        simulated_sector("BP.L")
