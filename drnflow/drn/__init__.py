@@ -1,8 +1,31 @@
 """Distribution regression networks: pmfs in, pmfs out."""
 
-from drnflow.drn.network import DRN, DRNLayer
-from drnflow.drn.propagation import propagate
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from drnflow.drn.regressor import DRNRegressor
-from drnflow.drn.training.objective import js_divergence
+
+if TYPE_CHECKING:
+    from drnflow.drn.losses import js_divergence
+    from drnflow.drn.network import DRN, DRNLayer
+    from drnflow.drn.propagation import propagate
 
 __all__ = ["DRN", "DRNLayer", "DRNRegressor", "js_divergence", "propagate"]
+
+# Imported on first use, because these need torch, which takes seconds to load.
+_MODULES = {
+    "DRN": "network",
+    "DRNLayer": "network",
+    "js_divergence": "losses",
+    "propagate": "propagation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -3,7 +3,6 @@
 from numbers import Integral
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
 
 from drnflow.errors import InputError
@@ -14,7 +13,9 @@ _LARGEST = 1e8
 
 def as_numbers(name: str, values: ArrayLike) -> NDArray[np.float64]:
     try:
-        return np.require(values, np.float64, ["C", "W", "E"])  # as torch needs it
+        if hasattr(values, "detach"):  # a tensor, which may need gradients or be on a GPU
+            values = values.detach().cpu().double()
+        return np.asarray(values, np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} is not an array of numbers ({error}); give one.") from error
 
@@ -66,13 +67,15 @@ def check_count(name: str, value: object, least: int = 1) -> None:
         raise InputError(f"{name} is {value!r}; give a whole number of {least} or more.")
 
 
-def as_device(name: str) -> torch.device:
+def check_device(name: str) -> None:
     kind, _, index = str(name).partition(":")
     if kind not in ("cpu", "cuda") or not (index or "0").isdecimal():
         raise InputError(f"device is {name!r}; give 'cpu', 'cuda' or a GPU such as 'cuda:1'.")
-    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"device is {name!r}, but torch sees {torch.cuda.device_count()} GPUs; "
-            "use 'cpu', or install a CUDA build of torch on a machine with a GPU."
-        )
-    return torch.device(name)
+    if kind == "cuda":
+        import torch
+
+        if int(index or 0) >= torch.cuda.device_count():
+            raise InputError(
+                f"device is {name!r}, but torch sees {torch.cuda.device_count()} GPUs; "
+                "use 'cpu', or install a CUDA build of torch on a machine with a GPU."
+            )

@@ -2,20 +2,24 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Self, get_args
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike, NDArray
-from torch import Tensor
 
-from drnflow.drn.checks import as_device, as_number, as_pmfs, check_count, per_input
-from drnflow.drn.network import DRN
-from drnflow.drn.training.minibatch import Schedule, fit_network
+from drnflow.distributions.grid import Floats
+from drnflow.drn.checks import as_number, as_pmfs, check_count, check_device, per_input
+from drnflow.drn.fitted import FittedNetwork, Layer, layers_in
 from drnflow.drn.training.newton import fit_layer
-from drnflow.drn.training.objective import ROWS_AT_ONCE, Loss, Objective, mean_loss
+from drnflow.drn.training.objective import Loss, Objective, mean_loss
 from drnflow.errors import DrnflowError, InputError
 
+if TYPE_CHECKING:
+    from drnflow.drn.network import DRN
+
+Pairs = tuple[Floats, Floats]
 _LOSSES: tuple[Loss, ...] = get_args(Loss)
 
 
@@ -39,7 +43,6 @@ class DRNRegressor:
     After `fit`, `network_` is the `DRN`, and `objective_` is `train_loss_` plus the penalties.
     """
 
-    network_: DRN
     train_loss_: float
     objective_: float
 
@@ -74,68 +77,68 @@ class DRNRegressor:
         self.hidden, self.seed, self.hidden_bins = tuple(hidden), int(seed), hidden_bins
         self.loss_name, self.ridge, self.negative_penalty = loss, ridge, negative_penalty
         self.initial_weight = initial_weight
-        self.schedule = Schedule(steps, batch_size, learning_rate)
-        self.device = as_device(device)
+        self.steps, self.batch_size, self.learning_rate = steps, batch_size, learning_rate
+        check_device(device)
+        self.device = device
 
     def fit(
         self, X: ArrayLike, Y: ArrayLike, validation: tuple[ArrayLike, ArrayLike] | None = None
     ) -> Self:
         """Train from scratch. With hidden layers, `validation` picks the step that is kept."""
-        inputs, labels = self._pairs(X, Y)
-        targets, count = _with_output_axis(labels), inputs.shape[1]
-        held_out = None
-        if validation is not None:
-            held_out = self._pairs_like(*validation, inputs.shape[1:], labels.shape[1:])
+        inputs, labels = _pairs(X, Y)
+        _, count, bins = inputs.shape
+        network = FittedNetwork((), (count, bins), labels.shape[1:], self.hidden_bins or bins)
+        pairs = inputs, _with_output_axis(labels)
+        held_out = None if validation is None else _pairs_for(network, *validation)
         penalties = per_input("negative_penalty", self.negative_penalty, count, least=0)
-        objective = Objective(self.loss_name, self.ridge, inputs.new_tensor(penalties))
-        network = self._network(inputs.shape[1:], labels.shape[1:])
-        first = network.layers[0]
+        objective = Objective(self.loss_name, self.ridge, penalties)
+        start = None
         if self.initial_weight is not None:
             start = per_input("initial_weight", self.initial_weight, count, least=-1e8)
-            first.weight.data[:] = inputs.new_tensor(start)
-        elif not self.hidden:
-            # Broad kernels: one narrower than a bin has no gradient.
-            first.weight.data[:] = min(100, inputs.shape[-1] ** 2) / count
         if self.hidden:
-            fit_network(network, (inputs, targets), held_out, objective, self.schedule, self.seed)
+            layers = self._fit_deep(network, pairs, held_out, objective, start)
         else:
-            fit_layer(first, inputs, targets, objective)
-        loss = mean_loss(self.loss_name, network, inputs, targets)
-        with torch.no_grad():
-            value = loss + float(objective.penalty(network))
+            # Broad kernels, because one narrower than a bin has no gradient.
+            broad = np.full(count, min(100, bins**2) / count)
+            layers = (fit_layer(*pairs, objective, broad if start is None else start),)
+        network = replace(network, layers=layers)
+        loss = mean_loss(self.loss_name, network, *pairs)
+        value = loss + float(objective.penalty(layers))
         if not math.isfinite(value):
             raise DrnflowError(f"The fit ended at a loss of {value}; try another initial_weight.")
-        self.network_, self.train_loss_, self.objective_ = network, loss, value
-        self._shapes = (tuple(inputs.shape[1:]), tuple(labels.shape[1:]))
+        self._network, self.train_loss_, self.objective_ = network, loss, value
+        vars(self).pop("network_", None)
         return self
 
-    def predict(self, X: ArrayLike) -> NDArray[np.float64]:
+    def predict(self, X: ArrayLike) -> Floats:
         """Pmfs in float64, one for each row of X, shaped as Y was."""
-        network, inputs = self._fitted(), self._inputs(X)
-        _check_shape("X", inputs, self._shapes[0])
-        pmfs = np.empty((len(inputs), *self._shapes[1]))
-        blocks = _with_output_axis(torch.from_numpy(pmfs)).split(ROWS_AT_ONCE)
-        with torch.inference_mode():
-            for block, rows in zip(blocks, inputs.split(ROWS_AT_ONCE), strict=True):
-                block.copy_(network(rows))
-        return pmfs
+        network, inputs = self._fitted(), _inputs(X)
+        _check_shape("X", inputs, network.input_shape)
+        return network.pmfs(inputs).reshape(len(inputs), *network.output_shape)
 
     def loss(self, X: ArrayLike, Y: ArrayLike) -> float:
         """The mean data loss, without penalties."""
         network = self._fitted()
-        return mean_loss(self.loss_name, network, *self._pairs_like(X, Y, *self._shapes))
+        return mean_loss(self.loss_name, network, *_pairs_for(network, X, Y))
 
     @property
     def parameter_count(self) -> int:
-        return sum(parameter.numel() for parameter in self._fitted().parameters())
+        """One for each connection, and four for each node."""
+        return sum(values.size for values in self._fitted().parameters().values())
+
+    @cached_property
+    def network_(self) -> "DRN":
+        """The fitted network as a torch module in float64. Changes to it change the model."""
+        network = self._fitted()
+        module = self._module(network, network.hidden).double()
+        for name, values in network.parameters().items():
+            parameter = module.get_parameter(name)
+            parameter.data = parameter.new_tensor(values)
+        return module
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """The fitted model as plain arrays, which suit safetensors and npz files."""
-        state = self._fitted().state_dict()
-        return {name: value.cpu().numpy().copy() for name, value in state.items()} | {
-            "input_shape": np.array(self._shapes[0]),
-            "output_shape": np.array(self._shapes[1]),
-            "hidden_bins": np.array([self.hidden_bins or self._shapes[0][-1]]),
+        return self._fitted().to_arrays() | {
             "loss": np.array([_LOSSES.index(self.loss_name)]),
             "objective": np.array([self.train_loss_, self.objective_]),
         }
@@ -145,67 +148,90 @@ class DRNRegressor:
         """The model that `to_arrays` described, ready for `predict` and `loss`."""
         model = cls(device=device)
         try:
-            state = {name: torch.tensor(arrays[name]) for name in arrays if "layers." in name}
-            depth = sum(name.endswith(".weight") for name in state)
-            model.hidden = tuple(len(state[f"layers.{n}.weight"]) for n in range(depth - 1))
-            model.hidden_bins = int(arrays["hidden_bins"].item())
+            model._network = FittedNetwork.from_arrays(arrays)
             model.loss_name = _LOSSES[arrays["loss"].item()]
             model.train_loss_, model.objective_ = arrays["objective"].tolist()
-            shapes = arrays["input_shape"].tolist(), arrays["output_shape"].tolist()
-            model._shapes = tuple(shapes[0]), tuple(shapes[1])
-            model.network_ = model._network(*shapes)
-            model.network_.load_state_dict(state)
-            if not all(value.isfinite().all() for value in state.values()):
-                raise ValueError("a parameter is not finite")
-        except (LookupError, RuntimeError, TypeError, ValueError) as error:
+        except (LookupError, TypeError, ValueError) as error:
             raise InputError(
                 f"These arrays are not a saved DRN ({error!r}); give all that to_arrays returned."
             ) from error
+        model.hidden, model.hidden_bins = model._network.hidden, model._network.hidden_bins
         return model
 
-    def _network(self, input_shape: Sequence[int], output_shape: Sequence[int]) -> DRN:
-        network = DRN(
-            input_shape[0],
-            self.hidden,
-            math.prod(output_shape[:-1]),
-            bins=output_shape[-1],
-            hidden_bins=self.hidden_bins,
+    def _fit_deep(
+        self,
+        network: FittedNetwork,
+        pairs: Pairs,
+        held_out: Pairs | None,
+        objective: Objective,
+        start: Floats | None,
+    ) -> tuple[Layer, ...]:
+        from drnflow.drn.training.minibatch import Schedule, fit_network
+
+        module = self._module(network, self.hidden)
+        if start is not None:
+            weight = module.layers[0].weight
+            weight.data[:] = weight.new_tensor(start)
+        schedule = Schedule(self.steps, self.batch_size, self.learning_rate)
+        fit_network(module, pairs, held_out, objective, schedule, self.seed)
+        return _layers_of(module)
+
+    def _module(self, network: FittedNetwork, hidden: Sequence[int]) -> "DRN":
+        from drnflow.drn.network import DRN
+
+        *outputs, bins = network.output_shape
+        return DRN(
+            network.input_shape[0],
+            hidden,
+            math.prod(outputs),
+            bins=bins,
+            hidden_bins=network.hidden_bins,
             seed=self.seed,
+        ).to(self.device)
+
+    def _fitted(self) -> FittedNetwork:
+        if not hasattr(self, "_network"):
+            raise _NotFittedError("This DRNRegressor has not been fitted; call fit(X, Y) first.")
+        if "network_" in vars(self):  # the caller may have trained it further
+            return replace(self._network, layers=_layers_of(self.network_))
+        return self._network
+
+
+class _NotFittedError(DrnflowError, AttributeError):
+    """An AttributeError too, so that `hasattr(model, "network_")` is false before a fit."""
+
+
+def _layers_of(module: "DRN") -> tuple[Layer, ...]:
+    return layers_in({name: value.cpu().numpy() for name, value in module.state_dict().items()})
+
+
+def _inputs(X: ArrayLike) -> Floats:
+    return as_pmfs("X", X, {3: "(n, inputs, bins)"})
+
+
+def _pairs(X: ArrayLike, Y: ArrayLike) -> Pairs:
+    inputs, labels = _inputs(X), as_pmfs("Y", Y, {2: "(n, bins)", 3: "(n, outputs, bins)"})
+    if len(inputs) != len(labels) or not len(inputs):
+        raise InputError(
+            f"X has {len(inputs)} rows and Y has {len(labels)}; give one or more pairs."
         )
-        return network.to(self.device, torch.float64)
-
-    def _fitted(self) -> DRN:
-        if not hasattr(self, "network_"):
-            raise DrnflowError("This DRNRegressor has not been fitted; call fit(X, Y) first.")
-        return self.network_
-
-    def _inputs(self, X: ArrayLike) -> Tensor:
-        return torch.from_numpy(as_pmfs("X", X, {3: "(n, inputs, bins)"})).to(self.device)
-
-    def _pairs(self, X: ArrayLike, Y: ArrayLike) -> tuple[Tensor, Tensor]:
-        inputs, labels = self._inputs(X), as_pmfs("Y", Y, {2: "(n, bins)", 3: "(n, outputs, bins)"})
-        if len(inputs) != len(labels) or not len(inputs):
-            raise InputError(
-                f"X has {len(inputs)} rows and Y has {len(labels)}; give one or more pairs."
-            )
-        return inputs, torch.from_numpy(labels / labels.sum(-1, keepdims=True)).to(self.device)
-
-    def _pairs_like(
-        self, X: ArrayLike, Y: ArrayLike, input_shape: Sequence[int], output_shape: Sequence[int]
-    ) -> tuple[Tensor, Tensor]:
-        inputs, labels = self._pairs(X, Y)
-        _check_shape("X", inputs, input_shape)
-        _check_shape("Y", labels, output_shape)
-        return inputs, _with_output_axis(labels)
+    return inputs, labels / labels.sum(-1, keepdims=True)
 
 
-def _with_output_axis(labels: Tensor) -> Tensor:
+def _pairs_for(network: FittedNetwork, X: ArrayLike, Y: ArrayLike) -> Pairs:
+    inputs, labels = _pairs(X, Y)
+    _check_shape("X", inputs, network.input_shape)
+    _check_shape("Y", labels, network.output_shape)
+    return inputs, _with_output_axis(labels)
+
+
+def _with_output_axis(labels: Floats) -> Floats:
     return labels if labels.ndim == 3 else labels[:, None]
 
 
-def _check_shape(name: str, pmfs: Tensor, shape: Sequence[int]) -> None:
-    if tuple(pmfs.shape[1:]) != tuple(shape):
+def _check_shape(name: str, pmfs: Floats, shape: tuple[int, ...]) -> None:
+    if pmfs.shape[1:] != shape:
         raise InputError(
-            f"{name} has shape {tuple(pmfs.shape)}, but the training data's is "
+            f"{name} has shape {pmfs.shape}, but the training data's is "
             f"(n, {', '.join(map(str, shape))}); give the same distributions on the same bins."
         )

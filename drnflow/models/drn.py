@@ -1,6 +1,7 @@
 """The paper's model: a Distribution Regression Network from every market's pmf to the target's."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ from drnflow.drn import DRNRegressor
 from drnflow.features.history import History
 from drnflow.features.windows import Split
 from drnflow.models.interface import Forecasts, State
+from drnflow.models.torch_thread import one_torch_thread
 
 Pairs = tuple[Floats, Floats]
 
@@ -63,7 +65,8 @@ def network_state(
     network: DRNRegressor, train: Pairs, validation: Pairs, inputs: Sequence[str]
 ) -> State:
     """Fit `network`, and describe it. `inputs` names the weights of a single layer."""
-    arrays = network.fit(*train, validation=validation).to_arrays()
+    with one_torch_thread() if network.hidden else nullcontext():
+        arrays = network.fit(*train, validation=validation).to_arrays()
     info: dict[str, Any] = {
         "parameters": network.parameter_count,
         "train_loss": network.train_loss_,

@@ -4,16 +4,18 @@ Useful weights run from below 1 to thousands, so each parameter moves as unit * 
 near zero, and by ratios far from it. Training is in float32.
 """
 
-import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
+from drnflow.distributions.grid import Floats
+from drnflow.drn.fitted import ROWS_AT_ONCE
+from drnflow.drn.losses import data_loss
 from drnflow.drn.network import DRN
-from drnflow.drn.training.objective import Objective, data_loss, mean_loss
+from drnflow.drn.training.objective import Loss, Objective
 from drnflow.drn.training.rotated_adam import RotatedAdam
 from drnflow.errors import DrnflowError
 
@@ -37,19 +39,21 @@ class Schedule:
 
 def fit_network(
     network: DRN,
-    pairs: tuple[Tensor, Tensor],
-    validation: tuple[Tensor, Tensor] | None,
+    pairs: tuple[Floats, Floats],
+    validation: tuple[Floats, Floats] | None,
     objective: Objective,
     schedule: Schedule,
     seed: int,
 ) -> None:
     """Leave in `network` the last parameters, or the best at a check on the validation pairs."""
-    trainee = copy.deepcopy(network).float()
-    parameters = list(trainee.parameters())
-    inputs, targets = (values.float() for values in pairs)
+    parameters = list(network.float().parameters())
+    as_tensor = parameters[0].new_tensor
+    inputs, targets = map(as_tensor, pairs)
+    held_out_pairs = [as_tensor(part) for part in validation or ()]
+    objective = replace(objective, negative_penalty=as_tensor(objective.negative_penalty))
     units = parameters_to_vector(
         torch.full_like(parameter, _UNITS[name.replace(".", "_").rpartition("_")[2]])
-        for name, parameter in trainee.named_parameters()
+        for name, parameter in network.named_parameters()
     )
     values = parameters_to_vector(parameters).detach()
     vector_to_parameters(values, parameters)  # each parameter is now a view of `values`
@@ -64,8 +68,8 @@ def fit_network(
             batches = list(order.tensor_split(math.ceil(len(order) / schedule.batch_size)))
         rows = batches.pop()
         with torch.enable_grad():
-            loss = data_loss(objective.loss, trainee, inputs[rows], targets[rows])
-            in_values = torch.autograd.grad(loss + objective.penalty(trainee), parameters)
+            loss = data_loss(objective.loss, network, inputs[rows], targets[rows])
+            in_values = torch.autograd.grad(loss + objective.penalty(network.layers), parameters)
         gradient = torch.cat([part.flatten() for part in in_values]) * units * x.cosh()
         if not gradient.norm().isfinite():
             raise DrnflowError(
@@ -75,7 +79,13 @@ def fit_network(
         x -= schedule.rate(step) * adam.direction(gradient)
         torch.mul(units, x.clamp_(-_LIMIT, _LIMIT).sinh(), out=values)
         if validation and (schedule.steps - step) % math.ceil(schedule.steps / _CHECKS) == 0:
-            held_out = mean_loss(objective.loss, trainee, *(part.float() for part in validation))
+            held_out = _total_loss(objective.loss, network, *held_out_pairs)
             if held_out < best_loss:
                 best, best_loss = values.clone(), held_out
-    vector_to_parameters(best.double(), network.parameters())
+    vector_to_parameters(best, parameters)
+
+
+def _total_loss(loss: Loss, network: DRN, inputs: Tensor, targets: Tensor) -> float:
+    blocks = zip(inputs.split(ROWS_AT_ONCE), targets.split(ROWS_AT_ONCE), strict=True)
+    with torch.inference_mode():
+        return sum(len(x) * float(data_loss(loss, network, x, y)) for x, y in blocks)

@@ -10,18 +10,13 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
-from torch import Tensor
-from torch.nn.functional import hardshrink
 
-from drnflow.drn.kernel_sums import Sources
-from drnflow.drn.network import DRNLayer
-from drnflow.drn.propagation import log_unnormalised
+from drnflow.distributions.grid import Floats
+from drnflow.drn.equations import Array, bin_centres
+from drnflow.drn.fitted import Layer
+from drnflow.drn.node import Inputs, Node
 from drnflow.drn.training.objective import Objective
 from drnflow.errors import DrnflowError
-
-Array = NDArray[np.float64]
 
 _WEIGHT_UNIT = 100.0  # weights move as unit * sinh(x): evenly near zero, by ratios far from it
 _LARGEST_WEIGHT = 1e8  # the identity on any grid of up to 2,000 bins
@@ -45,37 +40,37 @@ class _Point:
     kink: float
 
 
-def fit_layer(layer: DRNLayer, inputs: Tensor, targets: Tensor, objective: Objective) -> None:
-    """Fit from the layer's weights and no bias. Outputs share nothing, so each is fitted alone."""
-    inputs, targets = inputs.float(), hardshrink(targets, _NEGLIGIBLE).float()
-    stages = [(Sources(inputs), targets, _TOLERANCE[objective.loss])]
+def fit_layer(inputs: Floats, targets: Floats, objective: Objective, start: Array) -> Layer:
+    """Fit from the weights `start` and no bias. Outputs share nothing, so each is fitted alone."""
+    inputs = inputs.astype(np.float32)
+    targets = np.where(targets > _NEGLIGIBLE, targets, 0).astype(np.float32)
+    stages = [(Inputs(inputs), targets, _TOLERANCE[objective.loss])]
     if len(inputs) >= 2 * _SKETCH_ROWS:
-        rows = torch.linspace(0, len(inputs) - 1, _SKETCH_ROWS, dtype=torch.float64).long()
-        stages.insert(0, (Sources(inputs[rows]), targets[rows], _SKETCH_TOLERANCE))
-    with torch.no_grad():
-        for output, weight in enumerate(layer.weight):
-            best = _Point(weight.cpu().numpy().copy(), np.zeros(3), 0.5)
-            for sources, labels, tolerance in stages:
-                best = _minimise(_Problem(sources, labels[:, output], objective), best, tolerance)
-            curvature, slope, absolute = best.coefficients
-            curvature = math.copysign(max(abs(curvature), 1e-7), curvature)  # a position exists
-            weight.copy_(torch.from_numpy(best.weight))
-            values = (curvature, 0.5 - slope / (2 * curvature), absolute, best.kink)
-            for parameter, value in zip(layer.biases, values, strict=True):
-                parameter[output] = value
+        rows = np.linspace(0, len(inputs) - 1, _SKETCH_ROWS).astype(np.intp)
+        stages.insert(0, (Inputs(inputs[rows]), targets[rows], _SKETCH_TOLERANCE))
+    nodes = []
+    for output in range(targets.shape[1]):
+        best = _Point(start, np.zeros(3), 0.5)
+        for sources, labels, tolerance in stages:
+            best = _minimise(_Problem(sources, labels[:, output], objective), best, tolerance)
+        curvature, slope, absolute = best.coefficients
+        curvature = math.copysign(max(abs(curvature), 1e-7), curvature)  # so a position exists
+        nodes.append((best.weight, curvature, 0.5 - slope / (2 * curvature), absolute, best.kink))
+    return Layer(*map(np.array, zip(*nodes, strict=True)))
 
 
 class _Problem:
     """One output node's data."""
 
-    def __init__(self, sources: Sources, targets: Tensor, objective: Objective):
-        self.sources, self.targets, self.objective = sources, targets.contiguous(), objective
+    def __init__(self, sources: Inputs, targets: Floats, objective: Objective):
+        self.sources, self.objective = sources, objective
+        self.targets = np.ascontiguousarray(targets)
         self.loss, self.ridge = objective.loss, objective.ridge
-        self.negative_penalty = objective.negative_penalty.cpu().numpy()
-        self.needed = self.loss == "likelihood" and targets[:, None] > 0
+        self.negative_penalty = objective.negative_penalty
+        self.needed = self.loss == "likelihood" and targets > 0
         rows, bins = targets.shape
-        self.negative_entropy = _dot(targets, (targets + _NEGLIGIBLE).log()) / rows
-        self.centres = (np.arange(bins) + 0.5) / bins
+        self.negative_entropy = _dot(targets, np.log(targets + _NEGLIGIBLE)) / rows
+        self.centres = bin_centres(bins)
         self.smooth_shapes = -np.column_stack([(self.centres - 0.5) ** 2, self.centres - 0.5])
 
     def kink_shapes(self, kinks: Array) -> Array:
@@ -96,19 +91,19 @@ class _Evaluation:
     def __init__(self, problem: _Problem, point: _Point):
         self.problem, self.point = problem, point
         targets = problem.targets
-        weight, bias = (targets.new_tensor(x)[None] for x in (point.weight, problem.bias(point)))
-        logits, self.sums = log_unnormalised(problem.sources, weight, bias, problem.needed)
-        log_pmfs = logits[:, 0].to(targets.dtype).log_softmax(-1).nan_to_num_(math.nan, neginf=-1e4)
-        floored = log_pmfs.clamp_min(math.log(_NEGLIGIBLE))
-        self.pmfs = floored.exp()
+        self.node = Node(problem.sources, point.weight, problem.bias(point), problem.needed)
+        log_pmfs = self.node.log_pmfs
+        floored = log_pmfs.clip(min=math.log(_NEGLIGIBLE))
+        self.pmfs = np.exp(floored)
         if problem.loss == "js":
             self.both = self.pmfs + targets
-            log_both = self.both.log()
-            self.log_share = floored.sub_(log_both)
+            log_both = np.log(self.both)
+            self.log_share = floored - log_both
             apart = (_dot(self.pmfs, self.log_share) - _dot(targets, log_both)) / len(targets)
             divergence = (apart + problem.negative_entropy) / 2 + math.log(2)
         else:
-            divergence = problem.negative_entropy - _dot(targets, log_pmfs) / len(targets)
+            at_samples = np.where(problem.needed, log_pmfs, 0)
+            divergence = problem.negative_entropy - _dot(targets, at_samples) / len(targets)
         self.value = divergence + problem.penalty(point)
 
     def derivatives(self) -> tuple[Array, Array]:
@@ -116,24 +111,24 @@ class _Evaluation:
         pmfs, targets = self.pmfs, self.problem.targets
         if self.problem.loss == "js":
             pull = pmfs * self.log_share
-            in_logits = pull.addcmul_(pmfs, pull.sum(-1, keepdim=True), value=-1).mul_(0.5)
-            stiffness = in_logits.addcdiv(pmfs * targets, self.both, value=0.5).clamp_min_(0)
+            in_logits = (pull - pmfs * _row_sums(pull)) / 2
+            stiffness = (in_logits + pmfs * targets / self.both / 2).clip(min=0)
         else:
             in_logits, stiffness = pmfs - targets, pmfs
         # A change z of the logits costs sum(stiffness * (z - its mean under the pmf)^2) / 2.
-        slopes = self.sums.weight_slopes()[:, :, 0]
-        slopes -= (slopes * pmfs).sum(-1, keepdim=True)
+        slopes = self.node.weight_slopes()
+        slopes -= np.vecdot(slopes, pmfs)[..., None]
         weighted = slopes * stiffness
-        in_weights = weighted.flatten(1) @ slopes.flatten(1).T
-        mixed = weighted.sum(1) - weighted.sum(2) @ pmfs
-        half = stiffness.addcmul(pmfs, stiffness.sum(-1, keepdim=True), value=-0.5).T @ pmfs
-        first = torch.cat([slopes.flatten(1) @ in_logits.flatten(), in_logits.sum(0)])
-        in_bins = torch.cat([mixed.T, -half - half.T], 1)
-        second = torch.cat([torch.cat([in_weights, mixed], 1), in_bins])
-        gradient, hessian = (x.double().cpu().numpy() / len(pmfs) for x in (first, second))
+        inputs, flat = len(slopes), slopes.reshape(len(slopes), -1)
+        in_weights = weighted.reshape(flat.shape) @ flat.T
+        mixed = weighted.sum(1) - _row_sums(weighted)[..., 0] @ pmfs
+        half = (stiffness - pmfs * (_row_sums(stiffness) / 2)).T @ pmfs
+        first = np.concatenate([flat @ in_logits.ravel(), in_logits.sum(0)])
+        second = np.block([[in_weights, mixed], [mixed.T, -half - half.T]])
+        gradient, hessian = (x.astype(np.float64) / len(pmfs) for x in (first, second))
 
         # Raising every bin's bias changes nothing. That gives the diagonal, and undoes rounding.
-        inputs, typical = len(slopes), pmfs.mean(0).cpu().numpy()
+        typical = pmfs.mean(0)
         gradient[inputs:] -= gradient[inputs:].sum() * typical
         totals = hessian[:, inputs:].sum(1)
         hessian[inputs:, inputs:] -= np.diag(totals[inputs:])
@@ -221,5 +216,9 @@ def _step(
     return _Point(_WEIGHT_UNIT * np.sinh(x), coefficients, float(kinks[choice])), -float(change)
 
 
-def _dot(first: Tensor, second: Tensor) -> float:
+def _row_sums(values: Floats) -> Floats:
+    return np.einsum("...b->...", values)[..., None]  # several times as fast as sum on short rows
+
+
+def _dot(first: Floats, second: Floats) -> float:
     return float((first * second).sum())  # added pairwise: closer than a float32 dot product

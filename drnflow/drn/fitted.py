@@ -1,0 +1,137 @@
+"""A fitted network as NumPy arrays: its predictions, and its stored form."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from drnflow.distributions.grid import Flags, Floats
+from drnflow.drn.equations import bin_centres
+from drnflow.drn.node import Inputs, Node, log_kernels, squared_distances
+
+ROWS_AT_ONCE = 512  # bounds the memory that prediction takes
+
+# Every factor of equation 5 is at most 1. So in a row whose product sums to more than the first
+# of these, kernel values below the second cannot change a bin that holds 1e-183 of the peak.
+_LEAST_TOTAL = 1e-50
+_LEAST_KERNEL = 1e-255
+
+
+class Layer(NamedTuple):
+    """The parameters of a layer: `weight` is (outputs, inputs), and the others are (outputs,)."""
+
+    weight: Floats
+    quadratic_bias: Floats
+    quadratic_position: Floats
+    absolute_bias: Floats
+    absolute_position: Floats
+
+    def log_bias(self, bins: int) -> Floats:
+        """Equation 6, as (outputs, bins)."""
+        centres = bin_centres(bins)[:, None]
+        quadratic = self.quadratic_bias * (centres - self.quadratic_position) ** 2
+        return -(quadratic + self.absolute_bias * np.abs(centres - self.absolute_position)).T
+
+
+@dataclass(frozen=True)
+class FittedNetwork:
+    """Layers from pmfs of `input_shape` to pmfs of `output_shape`, both without the rows."""
+
+    layers: tuple[Layer, ...]
+    input_shape: tuple[int, ...]
+    output_shape: tuple[int, ...]
+    hidden_bins: int
+
+    @property
+    def hidden(self) -> tuple[int, ...]:
+        return tuple(len(layer.weight) for layer in self.layers[:-1])
+
+    def pmfs(self, inputs: Floats) -> Floats:
+        """(rows, inputs, input bins) -> (rows, outputs, bins)."""
+        if self.hidden:
+            return np.exp(self.log_pmfs(inputs, np.zeros((len(inputs), 1, 1), bool)))
+        (layer,), bins = self.layers, self.output_shape[-1]
+        pmfs = np.empty((len(inputs), len(layer.weight), bins))
+        for output, bias in enumerate(layer.log_bias(bins)):
+            _multiply_out(inputs, layer.weight[output], bias, pmfs[:, output])
+        return pmfs
+
+    def log_pmfs(self, inputs: Floats, needed: Flags) -> Floats:
+        """The logarithms of `pmfs`, exact however far out in the tails where `needed` is true."""
+        logs = np.empty((len(inputs), len(self.layers[-1].weight), self.output_shape[-1]))
+        for rows in _blocks(len(inputs), ROWS_AT_ONCE):
+            sources = Inputs(inputs[rows])
+            for layer in self.layers[:-1]:
+                hidden = _log_outputs(sources, layer, self.hidden_bins, needed=True)
+                sources = Inputs(hidden, logarithms=True)
+            logs[rows] = _log_outputs(sources, self.layers[-1], logs.shape[-1], needed[rows])
+        return logs
+
+    def parameters(self) -> dict[str, Floats]:
+        """Each array under the name that it has in a `DRN`."""
+        return {
+            f"layers.{depth}.{name}": values
+            for depth, layer in enumerate(self.layers)
+            for name, values in layer._asdict().items()
+        }
+
+    def to_arrays(self) -> dict[str, NDArray[Any]]:
+        return {name: values.copy() for name, values in self.parameters().items()} | {
+            "input_shape": np.array(self.input_shape),
+            "output_shape": np.array(self.output_shape),
+            "hidden_bins": np.array([self.hidden_bins]),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        """Raises LookupError, TypeError or ValueError for arrays that describe no network."""
+        layers = layers_in(arrays)
+        input_shape, output_shape = (
+            tuple(arrays[name].tolist()) for name in ("input_shape", "output_shape")
+        )
+        network = cls(layers, input_shape, output_shape, int(arrays["hidden_bins"].item()))
+        widths = [input_shape[0], *network.hidden, math.prod(output_shape[:-1])]
+        for layer, inputs, outputs in zip(layers, widths[:-1], widths[1:], strict=True):
+            if [values.shape for values in layer] != [(outputs, inputs)] + 4 * [(outputs,)]:
+                raise ValueError("the shapes of the parameters do not agree")
+            if not all(np.isfinite(values).all() for values in layer):
+                raise ValueError("a parameter is not finite")
+        return network
+
+
+def layers_in(arrays: Mapping[str, NDArray[Any]]) -> tuple[Layer, ...]:
+    """Copies in float64 of the arrays that are named as in a `DRN`."""
+    depths = {name.split(".")[1] for name in arrays if name.startswith("layers.")}
+    return tuple(
+        Layer(*(np.array(arrays[f"layers.{depth}.{name}"], np.float64) for name in Layer._fields))
+        for depth in range(len(depths))
+    )
+
+
+def _log_outputs(sources: Inputs, layer: Layer, bins: int, needed: Flags | bool) -> Floats:
+    masks = np.broadcast_to(needed, (sources.values.shape[1], len(layer.weight), bins))
+    nodes = zip(layer.weight, layer.log_bias(bins), masks.transpose(1, 0, 2), strict=True)
+    return np.stack([Node(sources, *node).log_pmfs for node in nodes], axis=1)
+
+
+def _multiply_out(inputs: Floats, weights: Floats, bias: Floats, out: Floats) -> None:
+    """Fill `out` with one node's pmfs. Only rows whose product is tiny pay for logarithms."""
+    logs = log_kernels(weights, squared_distances(len(bias), inputs.shape[-1]))
+    logs[0] += bias - bias.max()
+    kernels = np.exp(logs, out=np.zeros_like(logs), where=logs > math.log(_LEAST_KERNEL))
+    for rows in _blocks(len(inputs), ROWS_AT_ONCE):
+        block, product = inputs[rows], out[rows]
+        np.matmul(block[:, 0], kernels[0], out=product)
+        for source in range(1, len(kernels)):
+            product *= block[:, source] @ kernels[source]
+        totals = np.einsum("rb->r", product)
+        product *= 1 / totals.clip(min=_LEAST_TOTAL)[:, None]
+        if (tiny := totals < _LEAST_TOTAL).any():
+            product[tiny] = np.exp(Node(Inputs(block[tiny]), weights, bias, False).log_pmfs)
+
+
+def _blocks(rows: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, rows, size)]

@@ -1,0 +1,26 @@
+"""The losses of torch networks, in nats."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from drnflow.drn.network import DRN
+from drnflow.drn.training.objective import Loss
+
+
+def js_divergence(pmfs: Tensor, targets: Tensor) -> Tensor:
+    """The mean Jensen-Shannon divergence between pmfs on the last axis."""
+    tiny = torch.finfo(pmfs.dtype).tiny
+
+    def negative_entropy(values: Tensor) -> Tensor:
+        return (values * (values + tiny).log()).sum(-1).mean()
+
+    apart = negative_entropy(pmfs) + negative_entropy(targets)
+    return (apart - negative_entropy(pmfs + targets)) / 2 + math.log(2)
+
+
+def data_loss(loss: Loss, network: DRN, inputs: Tensor, targets: Tensor) -> Tensor:
+    if loss == "js":
+        return js_divergence(network(inputs), targets)
+    return -(targets * network(inputs, log=True).masked_fill(targets == 0, 0)).sum(-1).mean()
