@@ -3,11 +3,13 @@
     with fake_yahoo(closes) as yahoo:               # a DataFrame: date index, a column a ticker
         yahoo.through = "2024-06-03"                # serve no later day
         yahoo.closes.loc[day, "AAA.L"] = np.nan     # a null close
+        yahoo.blank("1111.T", day)                  # a null bar, whose close is the last price
         yahoo.omit("AAA.L", day)                    # no bar at all
         yahoo.rescale_from("AAA.L", day, 0.01)      # pence become pounds; 0.5 is a real fall
         yahoo.split("BBB.L", day, 2, adjusted=False)
         yahoo.fail("CCC.L", HTML_PAGE, times=2)
         yahoo.rate_limit_after = 9                  # tickers
+        yahoo.silent_hosts = {"fc.yahoo.com"}       # the cookie host times out
         yahoo.offline = True
 
 The price store is not moved: set XDG_DATA_HOME, or pass a store of your own.
@@ -27,6 +29,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import pandas as pd
 import yfinance
+from curl_cffi import CurlOpt
 from curl_cffi.requests import Session
 from yfinance.data import YfData
 
@@ -43,14 +46,19 @@ HTML_PAGE = 200, "<!DOCTYPE html><html><body><h1>Something went wrong</h1></body
 DOWN_PAGE = 503, "<html><body>Will be right back</body></html>"
 DELISTED = chart_error(404, "Not Found", "No data found, symbol may be delisted")
 SERVER_ERROR = chart_error(500, "Internal Server Error", "The back end failed")
+INVALID_CRUMB = (
+    401,
+    '{"finance":{"result":null,"error":{"code":"Unauthorized","description":"Invalid Crumb"}}}',
+)
 EMPTY = "a chart without bars"
 SILENCE = "no reply until the server stops"
 
-# By suffix: the time zone, the local time at which daily bars are stamped, and the currency.
+# By suffix: the time zone, the opening (when daily bars are stamped), the close, and the currency.
 EXCHANGES = {
-    "L": ("Europe/London", "08:00:00", "GBp"),
-    "T": ("Asia/Tokyo", "09:00:00", "JPY"),
-    "": ("America/New_York", "09:30:00", "USD"),
+    "L": ("Europe/London", "08:00:00", "16:30:00", "GBp"),
+    "T": ("Asia/Tokyo", "09:00:00", "15:30:00", "JPY"),
+    "NZ": ("Pacific/Auckland", "10:00:00", "16:45:00", "NZD"),
+    "": ("America/New_York", "09:30:00", "16:00:00", "USD"),
 }
 
 
@@ -60,12 +68,17 @@ class FakeYahoo:
         self.through = None
         self.served_from = {}  # ticker: the first day of its shortened replies
         self.trading_until = {}  # ticker: the zone-aware end of the session that it is in
+        self.last_trade = {}  # ticker: the zone-aware time of its last price, if not a close's
         self.rate_limit_after = None
+        self.silent_hosts = set()
+        self.needs_crumb = False
+        self.hosts_asked = []
         self.offline = False
         self.requests = []  # (ticker, query) of every chart request
         self.stopping = threading.Event()
         self._admitted = set()
         self._faults = {}
+        self._blanked = defaultdict(list)
         self._omitted = defaultdict(list)
         self._splits = defaultdict(dict)
         self._dividends = defaultdict(dict)
@@ -78,6 +91,10 @@ class FakeYahoo:
     def recover(self):
         self._faults.clear()
         self.rate_limit_after, self.offline = None, False
+
+    def blank(self, ticker, day):
+        """Serve the day's bar with a volume and no prices, as Yahoo can until it reopens."""
+        self._blanked[ticker].append(pd.Timestamp(day))
 
     def omit(self, ticker, day):
         self._omitted[ticker].append(pd.Timestamp(day))
@@ -100,11 +117,16 @@ class FakeYahoo:
         asked, self.requests = {ticker for ticker, _ in self.requests}, []
         return asked
 
-    def answer(self, path, query):
+    def answer(self, host, path, query):
+        self.hosts_asked.append(host)
+        if host in self.silent_hosts:
+            self.stopping.wait()
         if path == "/v1/test/getcrumb":
             return 200, "crumb"
         if not path.startswith("/v8/finance/chart/"):
             return 404, "{}"
+        if self.needs_crumb and "crumb" not in query:
+            return INVALID_CRUMB
         ticker = unquote(path.removeprefix("/v8/finance/chart/"))
         with self._lock:
             self.requests.append((ticker, query))
@@ -125,18 +147,22 @@ class FakeYahoo:
         return 200, json.dumps({"chart": {"result": [body], "error": None}})
 
     def _chart(self, ticker, query, with_bars):
-        zone, opening, currency = EXCHANGES.get(ticker.rpartition(".")[2], EXCHANGES[""])
+        zone, opening, closing, currency = EXCHANGES.get(ticker.rpartition(".")[2], EXCHANGES[""])
 
-        def stamps(days):
-            opens = (pd.DatetimeIndex(days) + pd.Timedelta(opening)).tz_localize(zone)
-            return opens.as_unit("s").asi8
+        def stamps(days, time=opening):
+            local = (pd.DatetimeIndex(days) + pd.Timedelta(time)).tz_localize(zone)
+            return local.as_unit("s").asi8
 
         closes = self.closes[ticker].drop(self._omitted[ticker])
         closes = closes.loc[self.served_from.get(ticker) : self.through]
+        traded = closes.copy()
+        for day, share in self._dividends[ticker].items():
+            traded[traded.index < day] /= 1 - share
         # Between sessions, Yahoo describes the next one.
-        end = stamps([self.closes.index[-1] + pd.Timedelta(days=1)])[0]
+        end = stamps([self.closes.index[-1] + pd.Timedelta(days=1)], closing)[0]
         end = self.trading_until[ticker].timestamp() if ticker in self.trading_until else end
-        period = {"timezone": "", "start": int(end) - 3600, "end": int(end), "gmtoffset": 0}
+        start = end - (pd.Timedelta(closing) - pd.Timedelta(opening)).total_seconds()
+        period = {"timezone": "", "start": int(start), "end": int(end), "gmtoffset": 0}
         meta = {
             "currency": currency,
             "symbol": ticker,
@@ -147,6 +173,10 @@ class FakeYahoo:
             "dataGranularity": "1d",
             "validRanges": ["1d", "5d", "1y", "max"],
         }
+        if (day := traded.last_valid_index()) is not None:
+            time = stamps([day], closing)[0] + 1
+            time = self.last_trade[ticker].timestamp() if ticker in self.last_trade else time
+            meta |= {"regularMarketPrice": traded[day], "regularMarketTime": int(time)}
         if "period1" in query:
             times = stamps(closes.index)
             wanted = (times >= int(query["period1"])) & (times < int(query["period2"]))
@@ -157,9 +187,8 @@ class FakeYahoo:
         if closes.empty or not with_bars:
             return {"meta": meta, "indicators": {"quote": [{}], "adjclose": [{}]}}
 
-        traded, events = closes.copy(), defaultdict(dict)
+        events = defaultdict(dict)
         for day, share in self._dividends[ticker].items():
-            traded[traded.index < day] /= 1 - share
             if day in closes.index:
                 time = int(stamps([day])[0])
                 events["dividends"][time] = {"date": time, "amount": share * closes[day]}
@@ -172,6 +201,8 @@ class FakeYahoo:
                     "denominator": 1,
                     "splitRatio": f"{ratio}:1",
                 }
+        closes = closes.mask(closes.index.isin(self._blanked[ticker]))
+        traded = traded[closes.index].where(closes.notna())
         quote = dict.fromkeys(["open", "high", "low", "close"], _with_nulls(traded))
         return {
             "meta": meta,
@@ -192,7 +223,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         url = urlsplit(self.path)
         query = {name: values[0] for name, values in parse_qs(url.query).items()}
-        status, body = self.server.yahoo.answer(url.path, query)
+        status, body = self.server.yahoo.answer(self.headers["Host"], url.path, query)
         self.send_response(status)
         self.send_header("Content-Length", str(len(body.encode())))
         with suppress(ConnectionError):  # the client may have given up on a silent server
@@ -205,11 +236,12 @@ class _Handler(BaseHTTPRequestHandler):
 
 class _LoopbackSession(Session):
     def __init__(self, address):
-        super().__init__(trust_env=False)
+        super().__init__(trust_env=False, curl_options={CurlOpt.NOPROXY: "127.0.0.1"})
         self._address = address
 
     def request(self, method, url, **options):
         parts = urlsplit(url)
+        options["headers"] = {"Host": parts.netloc}
         return super().request(method, f"{self._address()}{parts.path}?{parts.query}", **options)
 
 
@@ -231,8 +263,9 @@ def _aim_yfinance(address, cache_folder):
     yfinance.set_tz_cache_location(cache_folder)
     yfinance.cache._TzCacheManager._tz_cache = None
     yfinance.cache._CookieCacheManager._Cookie_cache = None
-    yfinance.base._tz_info_fetch_ctr = 0
-    YfData(session=_LoopbackSession(address)).cache_get.cache_clear()
+    data = YfData(session=_LoopbackSession(address))
+    data.cache_get.cache_clear()
+    data._cookie, data._crumb, data._cookie_strategy = None, None, "basic"
 
 
 @contextmanager

@@ -75,6 +75,16 @@ def test_null_last_closes_make_the_forecast_wait_and_the_retry_is_live(settings,
     assert not run.manifest.replayed
 
 
+def test_closes_blanked_overnight_do_not_hold_up_the_live_forecast(settings, closes, days):
+    with fake_yahoo(closes) as yahoo:
+        for ticker in TICKERS:
+            yahoo.blank(ticker, days[-1])
+        run = drnflow.forecast(settings)
+    assert run.forecasts.groupby("origin_date")["kind"].first().to_dict() == {days[-1]: "live"}
+    stored = pd.read_parquet(settings.out / "prices" / "mine.parquet")
+    assert stored[TICKERS].iloc[-1].tolist() == closes.iloc[-1].tolist()
+
+
 def test_without_a_network_nothing_is_forecast(settings, closes):
     with fake_yahoo(closes) as yahoo:
         yahoo.offline = True

@@ -1,4 +1,8 @@
-"""Adjusted closes from Yahoo, through yfinance: a few tickers at a time, with backoff."""
+"""Asking Yahoo for charts, in yfinance's session: a few tickers at a time, with backoff.
+
+`Ticker.history` is not used, because it hides a reply's status: a server error reads as an unknown
+symbol. It also remembers failed replies, and asks twice for each new ticker.
+"""
 
 import logging
 from collections.abc import Callable, Generator, Iterator, Mapping
@@ -8,50 +12,35 @@ from multiprocessing.pool import ThreadPool
 from threading import Event
 from time import monotonic, sleep
 
-import numpy as np
 import pandas as pd
-import yfinance
 from yfinance.data import YfData
-from yfinance.exceptions import YFPricesMissingError, YFRateLimitError, YFTzMissingError
+from yfinance.exceptions import YFRateLimitError
 
-from drnflow.data.markets import SETTLING_TIME
+from drnflow.data.yahoo.chart import Cutoff, Failure, read_chart
 from drnflow.data.yahoo.splicing import Reply
+from drnflow.data.yahoo.symbols import yahoo_symbol
 
 AT_A_TIME = 4
 FAILURES_THAT_END_A_ROUND = 8  # in a row: the fault is then the service's, not a ticker's
 WAITS_SECONDS = (1.0, 2.0, 4.0)  # between rounds; any answer starts them afresh
 RATE_LIMIT_WAIT_FACTOR = 5
+REQUEST_SECONDS = 10.0
 # yfinance's own timeouts add up to minutes on a network that drops packets.
 SILENCE_LIMIT_SECONDS = 45.0
 
-_NO_CLOSES = "Yahoo's reply held no closes"
+_CHARTS = "https://query2.finance.yahoo.com/v8/finance/chart"
 
 # Without a handler, its warnings would be printed beside the one message that explains a failure.
 logging.getLogger("yfinance").addHandler(logging.NullHandler())
 
 
-@dataclass(frozen=True)
-class Failure:
-    """Yahoo gave no answer, which says nothing about the ticker."""
-
-    reason: str
-    rate_limited: bool = False
-
-
 def fetch_histories(
-    starts: Mapping[str, pd.Timestamp], last_day: pd.Timestamp, now: pd.Timestamp
+    starts: Mapping[str, pd.Timestamp], cutoff: Cutoff
 ) -> Generator[tuple[str, Reply | Failure]]:
-    """Yield each symbol once, as soon as its closes from its start to `last_day` have come."""
-    hid_exceptions = yfinance.config.debug.hide_exceptions
-    yfinance.config.debug.hide_exceptions = False
-    try:
-        # Unlike an executor's, this pool's threads do not keep a process alive while they hang.
-        with ThreadPool(AT_A_TIME) as pool:
-            yield from _ask_in_rounds(
-                pool, list(starts), lambda symbol: _ask(symbol, starts[symbol], last_day, now)
-            )
-    finally:
-        yfinance.config.debug.hide_exceptions = hid_exceptions
+    """Yield each symbol once, as soon as its closes from its start to the cutoff have come."""
+    # Unlike an executor's, this pool's threads do not keep a process alive while they hang.
+    with ThreadPool(AT_A_TIME) as pool:
+        yield from _ask_in_rounds(pool, list(starts), _Download(starts, cutoff).ask)
 
 
 def _ask_in_rounds(
@@ -96,47 +85,34 @@ def _ask_in_rounds(
         yield symbol, failure or latest
 
 
-def _ask(
-    symbol: str, start: pd.Timestamp, last_day: pd.Timestamp, now: pd.Timestamp
-) -> Reply | Failure:
-    # yfinance remembers replies, failed ones too, and has no public way to forget them.
-    YfData().cache_get.cache_clear()
-    try:
-        ticker = yfinance.Ticker(symbol)
-        end = last_day + pd.Timedelta(days=1)  # exclusive
-        bars = ticker.history(start=start.date(), end=end.date(), auto_adjust=False)
-        if bars.empty:
-            return Reply(remark=_NO_CLOSES)
-        session = ticker.history_metadata["currentTradingPeriod"]["regular"]
-    except YFRateLimitError:
-        return Failure("rate limited, HTTP 429", rate_limited=True)
-    except Exception as error:  # yfinance lets through whatever curl, JSON and its parser raise
-        return _explain(error)
+@dataclass
+class _Download:
+    starts: Mapping[str, pd.Timestamp]
+    cutoff: Cutoff
+    # While its cookie host is silent, yfinance waits for it before every request, one thread at a
+    # time. Charts seldom need the cookie, so it is left alone for as long as they come without.
+    answered_without_cookie: bool = False
 
-    # The ticker's own session counts too: it may trade on another exchange than its market.
-    if now < session["end"] + SETTLING_TIME:
-        end = min(end, session["end"].tz_localize(None).normalize())
-    # Dropping the zone keeps the local date. UTC would move Tokyo, and London's summer, back a day.
-    bars.index = bars.index.tz_localize(None).normalize().as_unit("ns")
-    bars = bars[bars.index < end]
-    closes = bars["Adj Close"].loc[lambda prices: np.isfinite(prices) & (prices != 0)]
-    splits = bars["Stock Splits"].loc[lambda ratios: np.isfinite(ratios) & (ratios > 0)]
-    return Reply(closes, splits.to_dict(), _NO_CLOSES if closes.empty else "")
+    def ask(self, symbol: str) -> Reply | Failure:
+        result = self._request(symbol)
+        self.answered_without_cookie = isinstance(result, Reply) and YfData()._crumb is None
+        return result
 
-
-def _explain(error: Exception) -> Reply | Failure:
-    """Tell an answer that there are no prices from a request that failed."""
-    if isinstance(error, YFPricesMissingError):
-        reason = error.yahoo_reason
-        if reason is None:
-            return Reply(remark=_NO_CLOSES)
-        if reason.startswith(("No data found", "Data doesn't exist")):
-            return Reply(remark=f"Yahoo said: {reason}")
-        return Failure(reason)
-    # An HTTPError comes only from the quote that yfinance tries once a symbol has proved unknown.
-    if isinstance(error, YFTzMissingError | yfinance._http.HTTPError):
-        return Reply(remark="Yahoo does not know this symbol")
-    if isinstance(error, LookupError | TypeError):
-        return Reply(remark=f"Yahoo's reply was not a price history ({error!r})")
-    first_sentence = str(error).partition(". ")[0]
-    return Failure(f"{type(error).__name__}: {first_sentence}")
+    def _request(self, symbol: str) -> Reply | Failure:
+        url, start = f"{_CHARTS}/{yahoo_symbol(symbol)}", self.starts[symbol]
+        query = {  # in UTC, so with a day to spare on each side for the exchange's zone
+            "period1": int((start - pd.Timedelta(days=1)).timestamp()),
+            "period2": int((self.cutoff.day + pd.Timedelta(days=2)).timestamp()),
+            "interval": "1d",
+            "includePrePost": False,
+            "events": "div,splits",
+        }
+        session = YfData()._session if self.answered_without_cookie else YfData()
+        try:
+            response = session.get(url, params=query, timeout=REQUEST_SECONDS)
+        except YFRateLimitError:
+            return Failure("rate limited, HTTP 429", rate_limited=True)
+        except Exception as error:  # yfinance lets through whatever curl and its parsers raise
+            first_sentence = str(error).partition(". ")[0]
+            return Failure(f"{type(error).__name__}: {first_sentence}")
+        return read_chart(response.status_code, response.content, start, self.cutoff)

@@ -41,6 +41,10 @@ _WAYS_OUT = (
 )
 
 
+class YahooUnavailableError(DrnflowError):
+    """The network, a rate limit or an outage stopped a download, so trying later may help."""
+
+
 @dataclass
 class _Ticker:
     """What a run needs of one ticker, and what the store has."""
@@ -123,14 +127,15 @@ def _download(
     last_day: pd.Timestamp,
     now: pd.Timestamp,
 ) -> None:
-    from drnflow.data.yahoo import client  # slow to import, and a current store needs none
+    from drnflow.data.yahoo import chart, client  # slow to import, and a current store needs none
 
     by_name = {ticker.name: ticker for ticker in due}
     starts = {
         ticker.name: min(start, ticker.history.covers_from) if ticker.history else start
         for ticker in due
     }
-    with closing(client.fetch_histories(starts, last_day, now)) as results:
+    cutoff = chart.Cutoff(last_day, market.closing_times(last_day, last_day).iloc[0], now)
+    with closing(client.fetch_histories(starts, cutoff)) as results:
         for name, result in with_progress(results, f"Downloading {market.name}", len(due)):
             if isinstance(result, Reply):
                 _store_reply(market, by_name[name], result, store, starts[name], last_day)
@@ -169,7 +174,7 @@ def _store_reply(
 def _require_answers(market: Market, tickers: list[_Ticker], store: Path) -> None:
     unanswered = [ticker for ticker in tickers if ticker.failure and not ticker.is_dormant()]
     if len(unanswered) > MOST_UNANSWERED * len(tickers):
-        raise DrnflowError(
+        raise YahooUnavailableError(
             f"Yahoo did not answer for {len(unanswered)} of the {len(tickers)} tickers of "
             f"{market.name} ({unanswered[0].failure}). Check the network, or wait out a rate "
             f"limit, and run again: it resumes from what is stored in {store}. {_WAYS_OUT}"
@@ -184,7 +189,10 @@ def _require_enough(market: Market, tickers: list[_Ticker]) -> None:
     ]
     served = len(tickers) - len(unserved)
     if served < FEWEST_SERVED * len(tickers):
-        raise DrnflowError(
+        # Symbols that were served only days ago are not mistyped: Yahoo is at fault.
+        lately = sum(ticker.reaches(ticker.needed_day - DORMANT_AFTER) for ticker in tickers)
+        error = YahooUnavailableError if lately >= FEWEST_SERVED * len(tickers) else DrnflowError
+        raise error(
             f"Yahoo has recent prices for only {served} of the {len(tickers)} members of "
             f"{market.name}, and at least half are needed. It has none for "
             f"{', '.join(unserved[:5])}{' and more' if unserved[5:] else ''}. Check that they are "

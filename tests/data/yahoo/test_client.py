@@ -1,3 +1,4 @@
+import json
 import logging
 
 import numpy as np
@@ -6,14 +7,16 @@ import pytest
 import yfinance
 
 from drnflow.data.yahoo import client as source
-from drnflow.data.yahoo.client import Failure, fetch_histories
+from drnflow.data.yahoo.chart import Cutoff, Failure
+from drnflow.data.yahoo.client import fetch_histories
 from drnflow.data.yahoo.splicing import Reply
 from tests import fake_yahoo as fake
 from tests.fake_yahoo import fake_yahoo
 
 DAYS = pd.bdate_range("2024-03-25", "2024-04-05", unit="ns")  # London's clocks change on 31 March
-TICKERS = ["AAA.L", "1111.T", "AAA", "M&M.NS", "^AAA", "AAA=X"]
+TICKERS = ["AAA.L", "1111.T", "AAA", "M&M.NS", "^AAA", "AAA=X", "AAA.NZ"]
 CLOSES = pd.DataFrame(dict.fromkeys(TICKERS, 100.0 + np.arange(len(DAYS))), DAYS)
+TOKYO_CLOSE = pd.Timestamp("2024-04-05 06:30Z")
 EVENING = pd.Timestamp("2024-04-05 22:00Z")
 
 
@@ -23,8 +26,8 @@ def yahoo():
         yield server
 
 
-def fetch(*tickers, start=DAYS[0], last_day=DAYS[-1], now=EVENING):
-    return dict(fetch_histories(dict.fromkeys(tickers, start), last_day, now))
+def fetch(*tickers, start=DAYS[0], last_day=DAYS[-1], closing=TOKYO_CLOSE, now=EVENING):
+    return dict(fetch_histories(dict.fromkeys(tickers, start), Cutoff(last_day, closing, now)))
 
 
 def test_every_exchange_and_kind_of_symbol_keeps_its_local_dates_and_last_day(yahoo):
@@ -34,11 +37,15 @@ def test_every_exchange_and_kind_of_symbol_keeps_its_local_dates_and_last_day(ya
     assert yahoo.take_asked() == set(TICKERS)
 
 
-def test_a_known_ticker_costs_one_request(yahoo):
-    fetch("AAA.L")
-    yahoo.take_asked()
+def test_a_ticker_costs_one_request(yahoo):
     fetch("AAA.L")
     assert len(yahoo.requests) == 1
+
+
+def test_only_the_days_asked_for_are_kept(yahoo):
+    yahoo.split("1111.T", DAYS[4], 2)
+    reply = fetch("1111.T", start=DAYS[1], last_day=DAYS[3])["1111.T"]
+    assert (list(reply.closes.index), reply.splits) == (list(DAYS[1:4]), {})
 
 
 def test_closes_are_adjusted_and_not_repaired(yahoo):
@@ -65,16 +72,65 @@ def test_a_bar_of_a_session_that_is_still_open_is_dropped_whatever_day_was_asked
         assert reply.closes.index[-1] == last
 
 
-@pytest.mark.parametrize("fault", [fake.HTML_PAGE, fake.DOWN_PAGE, fake.SERVER_ERROR])
-def test_a_retry_gets_past_the_cached_failure(yahoo, fault):
-    fetch("AAA.L")
+@pytest.mark.parametrize("ex_day", [None, DAYS[3], DAYS[-1], DAYS[-1] + pd.Timedelta(days=3)])
+def test_a_close_blanked_overnight_is_the_last_price_on_the_adjusted_scale(yahoo, ex_day):
+    if ex_day:
+        yahoo.pay_dividend("1111.T", ex_day, 0.05)
+    yahoo.blank("1111.T", DAYS[-1])
+    closes = fetch("1111.T")["1111.T"].closes
+    assert closes.to_dict() == pytest.approx(yahoo.closes["1111.T"].to_dict())
+    assert closes.index.dtype == "datetime64[ns]"
+
+
+@pytest.mark.parametrize("time", ["2024-04-04 15:30", "2024-04-05 11:30", "2024-04-08 09:05"])
+def test_a_last_price_from_any_other_time_is_no_close(yahoo, time):
+    yahoo.blank("1111.T", DAYS[-1])
+    yahoo.last_trade["1111.T"] = pd.Timestamp(time, tz="Asia/Tokyo")
+    assert fetch("1111.T")["1111.T"].closes.index[-1] == DAYS[-2]
+
+
+FAULTS = {
+    fake.HTML_PAGE: "the reply was not a price history",
+    (200, "{}"): "the reply was not a price history",
+    (200, "null"): "the reply was not a price history",
+    (200, '{"chart": {"result": [{"meta": null}]}}'): "the reply was not a price history",
+    (404, "<html>Blocked</html>"): "HTTP 404",
+    fake.DOWN_PAGE: "HTTP 503",
+    fake.INVALID_CRUMB: "HTTP 401",
+    fake.SERVER_ERROR: "HTTP 500: The back end failed",
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_of_the_service_is_retried_and_is_never_an_answer(yahoo, fault):
+    yahoo.fail("AAA", fault)
     yahoo.fail("AAA.L", fault, times=2)
-    assert len(fetch("AAA.L")["AAA.L"].closes) == len(DAYS)
+    results = fetch("AAA", "AAA.L")
+    assert results["AAA"] == Failure(FAULTS[fault])
+    assert len(results["AAA.L"].closes) == len(DAYS)
 
 
-def test_an_html_page_in_place_of_the_time_zone_is_retried(yahoo):
-    yahoo.fail("AAA.L", fake.HTML_PAGE, times=1)
-    assert len(fetch("AAA.L")["AAA.L"].closes) == len(DAYS)
+def test_an_error_inside_yfinance_is_a_failure(yahoo, monkeypatch):
+    monkeypatch.setattr(yfinance.data.YfData, "_get_cookie_and_crumb", None)
+    assert fetch("AAA") == {"AAA": Failure("TypeError: 'NoneType' object is not callable")}
+
+
+def test_a_silent_cookie_host_is_not_waited_for_at_every_ticker(yahoo, monkeypatch):
+    monkeypatch.setattr(source, "REQUEST_SECONDS", 0.5)
+    monkeypatch.setattr(source, "AT_A_TIME", 1)
+    yahoo.silent_hosts = {"fc.yahoo.com"}
+    assert {len(reply.closes) for reply in fetch(*TICKERS).values()} == {len(DAYS)}
+    assert yahoo.hosts_asked.count("fc.yahoo.com") == 1
+
+
+def test_the_cookie_is_asked_for_again_once_charts_need_it(yahoo, monkeypatch):
+    monkeypatch.setattr(source, "REQUEST_SECONDS", 0.5)
+    yahoo.silent_hosts = {"fc.yahoo.com"}
+    download = source._Download({"AAA": DAYS[0]}, Cutoff(DAYS[-1], EVENING, EVENING))
+    assert isinstance(download.ask("AAA"), Reply)
+    yahoo.silent_hosts, yahoo.needs_crumb = set(), True
+    assert download.ask("AAA") == Failure("HTTP 401")
+    assert isinstance(download.ask("AAA"), Reply)
 
 
 def test_a_ticker_that_always_fails_is_a_failure_and_blocks_no_other(yahoo):
@@ -87,15 +143,12 @@ def test_a_ticker_that_always_fails_is_a_failure_and_blocks_no_other(yahoo):
 
 
 def test_answers_without_prices_are_not_failures(yahoo):
-    fetch("AAA")
     yahoo.fail("AAA", fake.DELISTED)
     yahoo.fail("AAA.L", fake.EMPTY)
     yahoo.closes["1111.T"] = np.nan
-    yahoo.fail("ODD", (200, "{}"))
-    results = fetch("AAA", "AAA.L", "1111.T", "ODD", "NEVER1", "NEVER2", "NEVER3")
+    results = fetch("AAA", "AAA.L", "1111.T", "NEVER")
     assert all(isinstance(reply, Reply) and reply.closes.empty for reply in results.values())
-    assert "delisted" in results["AAA"].remark
-    assert {results[f"NEVER{n}"].remark for n in "123"} == {"Yahoo does not know this symbol"}
+    assert "No data found" in results["AAA"].remark == results["NEVER"].remark
 
 
 def test_waits_grow_and_a_rate_limit_that_lifts_is_outlasted(yahoo, monkeypatch):
@@ -118,12 +171,49 @@ def test_a_silent_server_is_given_up_on(yahoo, monkeypatch):
     assert fetch("AAA") == {"AAA": Failure("no reply in time")}
 
 
-def test_a_users_own_yfinance_is_left_as_it_was_and_nothing_is_printed(yahoo, monkeypatch, capfd):
+def test_a_failure_prints_nothing(yahoo, monkeypatch, capfd):
     monkeypatch.setattr(logging.getLogger("yfinance"), "propagate", False)  # past pytest's handler
     yahoo.offline = True
     assert "ConnectionError" in fetch("AAA")["AAA"].reason
-    assert yfinance.config.debug.hide_exceptions is True
     assert capfd.readouterr() == ("", "")
+
+
+def assert_as_yfinance_reads_it(ticker, reply):
+    bars = yfinance.Ticker(ticker).history(start="2020-01-01", end="2024-04-06", auto_adjust=False)
+    bars = bars.tz_localize(None)
+    assert reply.closes.to_dict() == bars["Adj Close"].dropna().to_dict() != {}
+    assert reply.splits == bars["Stock Splits"].loc[lambda ratios: ratios > 0].to_dict()
+
+
+def served_chart(yahoo, ticker):
+    query = {"period1": 0, "period2": 2**31}
+    return json.loads(yahoo.answer("", f"/v8/finance/chart/{ticker}", query)[1])
+
+
+def test_odd_stamps_and_a_repeated_last_day_are_read_as_yfinance_reads_them(yahoo):
+    yahoo.split("AAA", DAYS[6], 4)
+    body = served_chart(yahoo, "AAA")
+    (chart,) = body["chart"]["result"]
+    chart["timestamp"][2] -= int(10.5 * 3600)  # 23:00 on the day before
+    chart["timestamp"].append(chart["timestamp"][-1] + 6 * 3600)
+    for lists in chart["indicators"].values():
+        for values in lists[0].values():
+            values.append(values[-1] + 1)
+    yahoo.fail("AAA", (200, json.dumps(body)))
+    assert_as_yfinance_reads_it("AAA", fetch("AAA")["AAA"])
+
+
+def test_the_fake_describes_a_night_as_a_recorded_reply_does(yahoo, shared):
+    recorded = json.loads((shared / "yahoo_replies" / "AAPL_split_and_dividend.json").read_text())
+    yahoo.closes = pd.DataFrame({"AAPL": [244.87]}, pd.to_datetime(["2025-02-19"]))
+    real, ours = (
+        body["chart"]["result"][0]["meta"] for body in (recorded, served_chart(yahoo, "AAPL"))
+    )
+    assert set(ours) <= set(real)
+    for field in ("regularMarketPrice", "regularMarketTime", "exchangeTimezoneName"):
+        assert ours[field] == real[field]
+    for edge in ("start", "end"):
+        assert len({meta["currentTradingPeriod"]["regular"][edge] for meta in (real, ours)}) == 1
 
 
 def test_recorded_replies(yahoo, shared):
@@ -131,7 +221,6 @@ def test_recorded_replies(yahoo, shared):
     yahoo.fail("AAPL", (200, (folder / "AAPL_split_and_dividend.json").read_text()))
     for ticker in ["OCDO.L", "WSU.DE"]:
         yahoo.fail(ticker, (200, (folder / f"{ticker}.json").read_text()))
-    fetch("AAA")
     yahoo.fail("AAA", (400, (folder / "error_400_BEKE.json").read_text()))
 
     replies = fetch("AAPL", "OCDO.L", "WSU.DE", "AAA", start=pd.Timestamp("2020-01-01"))
@@ -140,5 +229,7 @@ def test_recorded_replies(yahoo, shared):
     assert replies["AAPL"].splits == {pd.Timestamp("2020-08-31"): 4}
     assert replies["OCDO.L"].closes.to_dict() == {pd.Timestamp("2020-01-02"): 1259.5}
     assert replies["WSU.DE"].closes["2023-08-08"] == pytest.approx(31.448442)
+    for ticker in ["AAPL", "OCDO.L", "WSU.DE"]:
+        assert_as_yfinance_reads_it(ticker, replies[ticker])
     assert replies["AAA"].closes.empty
     assert "Data doesn't exist" in replies["AAA"].remark

@@ -9,7 +9,7 @@ from drnflow import files
 from drnflow.data.market_prices import MemberList
 from drnflow.data.markets import Market
 from drnflow.data.yahoo import downloads
-from drnflow.data.yahoo.downloads import download_market
+from drnflow.data.yahoo.downloads import YahooUnavailableError, download_market
 from drnflow.data.yahoo.price_store import read_history
 from drnflow.errors import DrnflowError, InputError
 from tests import fake_yahoo as fake
@@ -110,7 +110,9 @@ def test_an_unfinished_bar_is_never_stored(download, tmp_path):
 
 def test_a_rate_limit_from_the_tenth_ticker_fails_and_the_next_run_resumes(yahoo, download):
     yahoo.rate_limit_after = 9
-    with pytest.raises(DrnflowError, match=r"7 of the 16 .*429.*resumes.*--prices.*drnflow demo"):
+    with pytest.raises(
+        YahooUnavailableError, match=r"7 of the 16 .*429.*resumes.*--prices.*drnflow demo"
+    ):
         download(20, TICKERS)
     yahoo.recover()
     yahoo.take_asked()
@@ -136,7 +138,9 @@ def test_an_interrupted_run_keeps_what_it_fetched(yahoo, download, monkeypatch):
 def test_without_a_network_stale_prices_are_refused_and_kept(yahoo, download):
     before = download(20)
     yahoo.offline = True
-    with pytest.raises(DrnflowError, match=r"3 of the 3 .*Connection.*--prices.*drnflow demo"):
+    with pytest.raises(
+        YahooUnavailableError, match=r"3 of the 3 .*Connection.*--prices.*drnflow demo"
+    ):
         download(21)
     assert_closes(download(20), before.closes)
 
@@ -145,8 +149,14 @@ def test_empty_replies_for_most_members_are_too_few_tickers(yahoo, download):
     download(20)
     for ticker in FEW[:2]:
         yahoo.fail(ticker, fake.EMPTY)
-    with pytest.raises(DrnflowError, match=r"only 1 of the 3 .*T00.L, T01.L.*--prices"):
+    with pytest.raises(YahooUnavailableError, match=r"only 1 of the 3 .*T00.L, T01.L.*--prices"):
         download(21)
+
+
+def test_symbols_that_were_never_served_are_not_worth_a_retry(download):
+    with pytest.raises(DrnflowError, match="only 0 of the 2") as raised:
+        download(20, ["BP", "VOD"])
+    assert not isinstance(raised.value, YahooUnavailableError)
 
 
 def test_an_outage_that_looks_like_delisting_is_over_as_soon_as_yahoo_is_back(yahoo, download):
