@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,13 +12,14 @@ from drnflow.features.history import History
 from drnflow.features.windows import Split
 from drnflow.models.interface import Forecasts, State
 from drnflow.models.rivals.tuning import Pairs, Task, side_by_side
+from drnflow.models.torch_thread import one_torch_thread
+
+if TYPE_CHECKING:
+    from torch import nn
 
 _CHECKPOINTS = 20
-_BATCH_SIZE = 50
+_BATCH_SIZE = 150  # a step costs mostly overhead, so few large ones beat many small ones
 _INPUT_SHRINK = 3  # neighbouring bins move together, so inputs of unit size make steps too large
-_LOWEST_LOGIT = -30  # below the largest; lower ones lead to denormal floats, which are slow
-
-Layer = tuple[Floats, Floats]  # weight (inputs, outputs) and bias (outputs,)
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,8 @@ def fit_mlp(
     task: Task,
     seed: int,
     hidden: Sequence[int] = (10,),
-    steps: int = 1000,
-    learning_rates: Sequence[float] = (0.02,),
+    steps: int = 300,
+    learning_rates: Sequence[float] = (0.04,),
 ) -> State:
     """Minimise the squared error. Validation picks the rate, the inputs' weights and the step."""
     generator = np.random.default_rng(seed)
@@ -46,13 +48,18 @@ def fit_mlp(
         for rate in learning_rates
         for state in _train(task.train, hidden, steps, rate, weight, generator)
     )
-    return task.best(candidates, predict_mlp)
+    with one_torch_thread():
+        return task.best(candidates, predict_mlp)
 
 
 def predict_mlp(state: State, inputs: Floats) -> Floats:
-    """(rows, markets, bins) -> (rows, bins)."""
-    layers = _layers(state.arrays["parameters"].astype(np.float64), state.info["widths"])
-    return _forward(layers, _standardised(state, inputs))[-1]
+    """(rows, markets, bins) -> (rows, bins), in NumPy, so that a daily run imports no torch."""
+    values, unused = _standardised(state, inputs), state.arrays["parameters"].astype(np.float64)
+    for depth, (before, after) in enumerate(pairwise(state.info["widths"])):
+        weight, bias, unused = np.split(unused, [before * after, (before + 1) * after])
+        values = (values.clip(min=0) if depth else values) @ weight.reshape(before, after) + bias
+    masses = np.exp(values - values.max(axis=1, keepdims=True))
+    return masses / masses.sum(axis=1, keepdims=True)
 
 
 def _standardised(state: State, inputs: Floats) -> Floats:
@@ -68,69 +75,53 @@ def _train(
     other_weight: float,
     generator: np.random.Generator,
 ) -> Iterator[State]:
-    """Adam with a falling rate, in NumPy: at this size autograd costs more than the arithmetic."""
-    widths = [side_by_side(pairs.inputs[:1], other_weight).size, *hidden, pairs.labels.shape[1]]
-    count = sum((inputs + 1) * outputs for inputs, outputs in pairwise(widths))
-    parameters, gradient, momentum, power = np.zeros((4, count), np.float32)
-    layers, slopes = _layers(parameters, widths), _layers(gradient, widths)
-    for weight, bias in layers[:-1]:
-        weight[:] = generator.normal(0, len(weight) ** -0.5, weight.shape)
-        bias[:] = 0.5  # so that no unit starts dead
-    layers[-1][1][:] = np.log(pairs.labels.mean(axis=0) + 1e-3 / widths[-1])
+    """Adam with a falling rate. Yields the state at evenly spaced steps."""
+    import torch
 
+    widths = [side_by_side(pairs.inputs[:1], other_weight).size, *hidden, pairs.labels.shape[1]]
+    network = _network(widths, pairs.labels.mean(axis=0), generator)
     centre = pairs.inputs.mean(axis=0).astype(np.float32)
     info = {
-        "parameters": count,
+        "parameters": sum(parameter.numel() for parameter in network.parameters()),
         "widths": widths,
         "spread": _INPUT_SHRINK * float(np.sqrt(np.mean(pairs.inputs**2))),
         "other_weight": other_weight,
         "learning_rate": learning_rate,
     }
-    inputs = _standardised(State({"centre": centre}, info), pairs.inputs).astype(np.float32)
-    labels = np.maximum(pairs.labels, 1e-12).astype(np.float32)
-    for step in range(1, steps + 1):
-        rows = generator.integers(len(inputs), size=_BATCH_SIZE)
-        _backward(layers, _forward(layers, inputs[rows]), labels[rows], slopes)
-        gradient += 1e-15  # keeps a dead unit's averages from decaying into denormal floats
-        momentum += 0.1 * (gradient - momentum)
-        power += 0.01 * (gradient * gradient - power)
-        rate = learning_rate * (1 - (step - 1) / steps) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-        parameters -= rate * momentum / (np.sqrt(power) + 1e-8)
+    standardised = _standardised(State({"centre": centre}, info), pairs.inputs)
+    inputs, labels = torch.tensor(standardised).float(), torch.tensor(pairs.labels).float()
+    adam = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)
+    batches = torch.from_numpy(generator.integers(len(inputs), size=(steps, _BATCH_SIZE)))
+    for step, rows in enumerate(batches, start=1):
+        adam.param_groups[0]["lr"] = learning_rate * (1 - (step - 1) / steps)
+        adam.zero_grad()
+        with torch.enable_grad():
+            pmfs = network(inputs[rows])
+            torch.nn.functional.mse_loss(pmfs, labels[rows], reduction="sum").backward()
+        adam.step()
         if step * _CHECKPOINTS % steps < _CHECKPOINTS:
-            yield State({"parameters": parameters.copy(), "centre": centre}, info | {"step": step})
+            flat = np.concatenate([x.numpy().T.ravel() for x in network.state_dict().values()])
+            yield State({"parameters": flat, "centre": centre}, info | {"step": step})
 
 
-def _layers(parameters: Floats, widths: Sequence[int]) -> list[Layer]:
-    """Views of one flat vector, so that Adam updates every layer at once."""
-    layers, start = [], 0
-    for inputs, outputs in pairwise(widths):
-        stop = start + (inputs + 1) * outputs
-        block = parameters[start:stop].reshape(inputs + 1, outputs)
-        layers.append((block[:-1], block[-1]))
-        start = stop
-    return layers
+def _network(
+    widths: Sequence[int], mean_label: Floats, generator: np.random.Generator
+) -> "nn.Sequential":
+    """Layers that start by predicting the mean label, and leave torch's global generator alone."""
+    import torch
+    from torch import nn
 
-
-def _forward(layers: Sequence[Layer], inputs: Floats) -> list[Floats]:
-    """The inputs, each hidden layer's values, and the pmfs."""
-    values = [inputs]
-    for weight, bias in layers[:-1]:
-        values.append(np.maximum(values[-1] @ weight + bias, 0))
-    weight, bias = layers[-1]
-    logits = values[-1] @ weight + bias
-    masses = np.exp(np.maximum(logits - logits.max(axis=1, keepdims=True), _LOWEST_LOGIT))
-    return [*values, masses / masses.sum(axis=1, keepdims=True)]
-
-
-def _backward(
-    layers: Sequence[Layer], values: Sequence[Floats], labels: Floats, slopes: Sequence[Layer]
-) -> None:
-    """Fill `slopes` with the gradient of half the summed squared error."""
-    pmfs = values[-1]
-    error = pmfs - labels
-    error = pmfs * (error - np.vecdot(pmfs, error)[:, None])
-    for depth in reversed(range(len(layers))):
-        np.matmul(values[depth].T, error, out=slopes[depth][0])
-        error.sum(axis=0, out=slopes[depth][1])
-        if depth:
-            error = (error @ layers[depth][0].T) * (values[depth] > 0)
+    network = nn.Sequential()
+    for depth, (inputs, outputs) in enumerate(pairwise(widths), start=1):
+        is_hidden = depth < len(widths) - 1
+        if is_hidden:
+            weight = generator.normal(0, inputs**-0.5, (inputs, outputs)).T
+            bias = np.full(outputs, 0.5)  # so that no unit starts dead
+        else:
+            weight, bias = np.zeros((outputs, inputs)), np.log(mean_label + 1e-3 / outputs)
+        layer = nn.Linear(inputs, outputs, device="meta")  # which draws no random start
+        layer.weight, layer.bias = (
+            nn.Parameter(torch.tensor(values).float().contiguous()) for values in (weight, bias)
+        )
+        network.extend([layer, nn.ReLU() if is_hidden else nn.Softmax(dim=1)])
+    return network

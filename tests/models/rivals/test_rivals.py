@@ -138,18 +138,25 @@ def test_wasserstein_ar_recovers_an_autoregression_of_the_mean(horizon):
     assert unexplained(WassersteinAR(), state, history, normals(today)) < 0.1
 
 
-def test_mlp_gradient_matches_autograd():
-    widths, generator = [6, 5, 4, 7], np.random.default_rng(0)
-    parameters = generator.normal(0, 0.7, 7 * 5 + 6 * 4 + 5 * 7)
-    inputs, labels = generator.normal(size=(9, 6)), generator.dirichlet(np.ones(7), 9)
-    gradient, layers = np.zeros_like(parameters), mlp._layers(parameters, widths)
-    mlp._backward(layers, mlp._forward(layers, inputs), labels, mlp._layers(gradient, widths))
+def test_mlp_reads_its_parameters_as_each_layers_weights_and_then_its_biases():
+    first, second = (
+        [1, -1, 2, 0, 0, 0.1],
+        [1, 0, 0, 3, 0.5, 0],
+    )  # two rows of weights, one of biases
+    info = {"widths": [2, 2, 2], "spread": 1, "other_weight": 0}
+    state = State({"parameters": np.array(first + second), "centre": np.zeros((1, 2))}, info)
+    # The hidden values are 1.75 and 0, so the logits are 2.25 and 0.
+    pmfs = mlp.predict_mlp(state, np.array([[[0.25, 0.75]]]))
+    assert np.log(pmfs[0, 0] / pmfs[0, 1]) == pytest.approx(2.25)
 
-    leaf, values = torch.tensor(parameters, requires_grad=True), torch.tensor(inputs)
-    for depth, (weight, bias) in enumerate(mlp._layers(leaf, widths)):
-        values = (values.relu() if depth else values) @ weight + bias
-    ((values.softmax(1) - torch.tensor(labels)).square().sum() / 2).backward()
-    np.testing.assert_allclose(gradient, leaf.grad, atol=1e-10)
+
+def test_mlp_neither_reads_nor_moves_the_global_generator():
+    pmfs = normals(autoregression([0.5], (30, 1)))
+    task = Task(*[Pairs(pmfs, pmfs[:, 0])] * 2, cramer_loss(GRID))
+    before = torch.get_rng_state()
+    first, other = (mlp.fit_mlp(task, seed, steps=20).to_bytes() for seed in (0, 1))
+    assert first != other
+    assert torch.equal(torch.get_rng_state(), before)
 
 
 def test_parameters_are_counted_as_in_the_paper():
