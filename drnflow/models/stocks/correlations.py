@@ -19,7 +19,6 @@ _HALF_LIFE = 90.0
 _RECENT_HALF_LIFE = 10.0
 _FALL_WEIGHT = 0.8
 _RESPONSE = 0.5
-_PRIOR_DAYS = 0.5
 
 
 @dataclass(frozen=True)
@@ -51,18 +50,18 @@ class Correlations:
 
         ages = (origins - first)[:, None] - np.arange(len(moves))
         weights, recent = _fading(ages, _HALF_LIFE), _fading(ages, _RECENT_HALF_LIFE)
-        prior = _PRIOR_DAYS * weights.max(axis=1) * 0.1
         usual_market, usual_rest = weights @ market**2 + 1e-12, weights @ rest + 1e-12
         felt = market**2 * (1 - _FALL_WEIGHT * np.sign(market))
         ratio = (recent @ felt / usual_market + 0.1) / (recent @ rest / usual_rest + 0.1)
         unit_market = market / np.sqrt(usual_market)[:, None]
+        variances, own = weights @ moves**2, (weights * rest) @ missing
         return cls(
             moves,
             weights,
             unit_market,
             loadings=(weights * unit_market) @ moves,
-            variances=weights @ moves**2,
-            own_variances=(weights * rest) @ missing + prior[:, None],
+            variances=variances,
+            own_variances=np.where(variances + own > 0, own, 1),
             strength=ratio**_RESPONSE,
         )
 

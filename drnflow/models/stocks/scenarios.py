@@ -6,20 +6,45 @@ from drnflow.distributions import Floats
 from drnflow.models.stocks.common_tails import CommonTails
 from drnflow.models.stocks.correlations import Correlations
 
-_LATENT = np.linspace(-8, 8, 257)  # each stock's return is tabulated at these latent moves
+# Each stock's return is tabulated at evenly spaced latent moves, and is straight between them.
+_LATENT, _STEP = np.linspace(-8, 8, 257, retstep=True)
 
 
 def draw_scenarios(returns: Floats, quantiles: Floats, horizon: int, n: int, seed: int) -> Floats:
-    """Draw `n` sets of log returns over the horizon: (n, stocks)."""
-    random = np.random.default_rng(seed)
-    factors, own = Correlations.at(returns, np.array([len(returns) - 1])).factors(horizon)
-    normals = factors.T.astype(np.float32) @ random.standard_normal((len(factors), n), np.float32)
+    """Draw `n` sets of log returns over `horizon` days, as an array of (n, stocks).
+
+    `returns` is (days, stocks): one-day log returns up to the origin, NaN where missing. Only the
+    last `correlations.MEMORY` rows matter. `quantiles` is (stocks, 9), each stock's forecast at
+    `LEVELS`, which its draws follow; a stock whose quantiles are NaN gets NaN.
+
+    The second half of the rows reuses the first half's normal draws with the sign turned. That
+    halves the work, and makes averages steadier than those of independent draws.
+
+    >>> from drnflow.distributions.quantile_functions import SCORES
+    >>> returns = np.random.default_rng(0).normal(0, 0.01, (100, 12))
+    >>> scenarios = draw_scenarios(returns, np.tile(0.01 * SCORES, (12, 1)), 1, n=10_000, seed=0)
+    >>> scenarios.shape, float(np.mean(scenarios < 0.01 * SCORES[1]).round(2))
+    ((10000, 12), 0.05)
+    """
+    random, pairs = np.random.default_rng(seed), (n + 1) // 2
+    correlations = Correlations.at(returns, np.array([len(returns) - 1]))
+    factors, own = (part.astype(np.float32) for part in correlations.factors(horizon))
+    normals = factors.T @ random.standard_normal((len(factors), pairs), np.float32)
+    for stock in np.flatnonzero(own):
+        normals[stock] += own[stock] * random.standard_normal(pairs, np.float32)
+
     tails = CommonTails.over(horizon)
-    states = random.choice(len(tails.chances), n, p=tails.chances)
-    scales, shifts = tails.scales[states], tails.shifts[states]
-    tables = quantiles @ tails.margin_weights(_LATENT)
-    scenarios = np.empty((len(quantiles), n))
-    for stock, table in enumerate(tables):
-        normal = normals[stock] + own[stock] * random.standard_normal(n)
-        scenarios[stock] = np.interp(shifts + scales * normal, _LATENT, table)
-    return scenarios.T
+    states = random.choice(len(tails.chances), (2, pairs), p=tails.chances)
+    centres = ((tails.shifts[states] - _LATENT[0]) / _STEP).astype(np.float32)
+    strides = (tails.scales[states] * [[1], [-1]] / _STEP).astype(np.float32)
+    tables = (quantiles @ tails.margin_weights(_LATENT)).astype(np.float32)
+    rises = np.diff(tables, append=tables[:, -1:])
+
+    # `np.interp` without its search, and a stock at a time to stay in the processor's cache.
+    scenarios = np.empty((len(quantiles), 2, pairs))
+    for stock, (table, rise) in enumerate(zip(tables, rises, strict=True)):
+        places = (centres + strides * normals[stock]).clip(0, len(table) - 1)
+        below = np.floor(places)
+        at = below.astype(np.intp)
+        scenarios[stock] = table.take(at) + rise.take(at) * (places - below)
+    return scenarios.reshape(len(quantiles), -1)[:, :n].T
