@@ -80,7 +80,7 @@ def joint_loss(
     `level` and e the shortfall, let t = v - max(v - y, 0) / level, whose mean is the shortfall
     when v is right. The loss is H(y) - H(e) + H'(e) (e - t), for a rising, convex H:
 
-        H(x) = -log(1 - x / c) for x < 0, and x / c otherwise, with c = 0.01.
+        H(x) = 2 max(x / c, 0) - log(1 + |x| / c), with c = 0.01.
 
     So it is finite for any forecast, never negative, and 0 for an empty book.
 
@@ -92,9 +92,9 @@ def joint_loss(
         for values in (realized, value_at_risk, shortfall)
     )
     tail_outcome = quantile - np.maximum(quantile - outcome, 0) / level
-    slope = 1 / (1 - np.minimum(tail, 0))
+    slope = 1 + tail / (1 + np.abs(tail))
     return _convex(outcome) - _convex(tail) + slope * (tail - tail_outcome)
 
 
 def _convex(values: Floats) -> Floats:
-    return np.maximum(values, 0) - np.log1p(-np.minimum(values, 0))
+    return 2 * np.maximum(values, 0) - np.log1p(np.abs(values))

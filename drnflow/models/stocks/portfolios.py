@@ -1,124 +1,102 @@
 """Forecasts of portfolios' returns: from the stocks' forecasts, and by historical simulation.
 
-Each forecast is 11 numbers: the nine quantiles at `LEVELS`, then the shortfalls at 1% and 5%.
+A portfolio's return is `sum(weights * expm1(log returns))`: the origin's weights, held. A forecast
+of it is 11 numbers: the nine quantiles at `LEVELS`, then the shortfalls at 1% and 5%, which are
+the mean returns below those quantiles.
 """
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 
 import numpy as np
 
 from drnflow.distributions import Floats, Integers
-from drnflow.distributions.quantile_functions import LEVELS, SCORES
-from drnflow.models.stocks.common_tails import CommonTails, normal_cdf, normal_nodes
+from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.models.stocks.correlations import Correlations
+from drnflow.models.stocks.portfolio_integral import integrate_portfolios
+from drnflow.models.stocks.scenarios import draw_scenarios
 
-_TAIL_LEVELS = LEVELS[:2]
-_FIGURES = len(LEVELS) + len(_TAIL_LEVELS)
-_HISTORICAL_DAYS = 500
+_SHORTFALLS = 2
 _ORIGINS_AT_ONCE = 64
-
-_LATENT = 2 * np.sinh(np.linspace(-2, 2, 33))  # a stock's latent move
-_CORRELATIONS = np.linspace(-1, 1, 21)  # of a stock's normal with the portfolio's
-_NORMALS = np.linspace(-4.5, 4.5, 61)  # the portfolio's normal
+_DRAWS = 10_000
+_HISTORICAL_DAYS = 500
 
 
 def forecast_portfolios(
     returns: Floats, origins: Integers, quantiles: Mapping[int, Floats], weights: Floats
 ) -> dict[int, Floats]:
-    """The distribution that scenarios would give each portfolio, worked out without drawing any."""
+    """For each horizon, the forecasts that scenarios imply: (portfolios, origins, 11).
+
+    `returns` is (days, stocks), one-day log returns with NaN where missing, and `origins` are
+    rising rows of it. `quantiles` maps each horizon to the stocks' forecasts (origins, stocks, 9),
+    NaN for a stock that has none. `weights` is (portfolios, origins, stocks), signed, and 0 for
+    such a stock.
+
+    A forecast is an integral, which is quick. Where stocks may move so far that the integral would
+    be inexact, it is read off the 10,000 scenarios of seed 0 instead.
+
+    >>> from drnflow.distributions.quantile_functions import SCORES
+    >>> returns = np.random.default_rng(0).normal(0, 0.01, (100, 12))
+    >>> stocks, one_stock = np.tile(0.01 * SCORES, (1, 12, 1)), np.eye(12)[None, :1]
+    >>> forecast = forecast_portfolios(returns, np.array([99]), {1: stocks}, one_stock)[1][0, 0]
+    >>> forecast[[1, 10]].round(3)  # the 5% quantile and shortfall
+    array([-0.021, -0.032])
+    """
     forecasts = _blank(quantiles, weights)
     for first in range(0, len(origins), _ORIGINS_AT_ONCE):
         part = slice(first, first + _ORIGINS_AT_ONCE)
-        correlations = Correlations.at(returns, origins[part])
-        for horizon, stocks in quantiles.items():
-            margins = np.nan_to_num(stocks[part])
-            for portfolio, held in enumerate(weights[:, part]):
-                forecasts[horizon][portfolio, part] = _forecast(
-                    correlations, margins, held, horizon
-                )
+        correlations, held = Correlations.at(returns, origins[part]), weights[:, part]
+        for horizon, figures in forecasts.items():
+            margins = quantiles[horizon][part]
+            if held[:, np.isnan(margins[..., 0])].any():
+                raise ValueError("A stock without a forecast must have a weight of 0.")
+            levels, tails, inexact = integrate_portfolios(correlations, margins, held, horizon)
+            for at in np.flatnonzero(inexact.any(axis=0)):
+                past, books = returns[: origins[first + at] + 1], inexact[:, at]
+                draws = draw_scenarios(past, margins[at], horizon, _DRAWS, seed=0)
+                outcomes = held[books, at] @ np.expm1(np.nan_to_num(draws)).T
+                levels[books, at], tails[books, at] = _of_samples(outcomes)
+            figures[:, part] = np.concatenate([levels, tails[..., :_SHORTFALLS]], axis=-1)
     return forecasts
-
-
-def _forecast(correlations: Correlations, margins: Floats, held: Floats, horizon: int) -> Floats:
-    to_latent, expectations, masses = _tables(horizon)
-    linked = correlations.with_sums(held * (margins @ SCORES), horizon)
-    by_correlation = _shares(linked, _CORRELATIONS) * held[..., None]
-    holdings = by_correlation.swapaxes(1, 2) @ np.expm1(margins @ to_latent)
-    values = holdings.reshape(len(held), -1) @ expectations
-    return _figures(values.reshape(len(held), len(masses), -1), masses)
-
-
-@lru_cache(maxsize=16)
-def _tables(horizon: int) -> tuple[Floats, Floats, Floats]:
-    tails = CommonTails.over(horizon)
-    noises, chances = normal_nodes(16)
-    expectations = []
-    for correlation in _CORRELATIONS:
-        normals = correlation * _NORMALS[:, None] + np.sqrt(1 - correlation**2) * noises
-        latent = tails.shifts[:, None, None] + tails.scales[:, None, None] * normals
-        expectations.append((chances @ _shares(latent, _LATENT)).reshape(-1, len(_LATENT)).T)
-    steps = np.diff(normal_cdf(_NORMALS[1:-1]), prepend=0, append=1)
-    return tails.margin_weights(_LATENT), np.vstack(expectations), np.outer(tails.chances, steps)
-
-
-def _shares(values: Floats, points: Floats) -> Floats:
-    """Each value split between its two nearest points, as in linear interpolation."""
-    places = np.interp(values, points, np.arange(len(points)))[..., None]
-    below = np.minimum(places.astype(np.intp), len(points) - 2)
-    shares = np.zeros((*values.shape, len(points)))
-    np.put_along_axis(shares, below, below + 1 - places, axis=-1)
-    np.put_along_axis(shares, below + 1, places - below, axis=-1)
-    return shares
-
-
-def _figures(values: Floats, masses: Floats) -> Floats:
-    """Quantiles and shortfalls, where each mass lies evenly between two neighbouring values."""
-    origins = len(values)
-    size = np.abs(values).mean(axis=(1, 2))[:, None]
-    values = np.sort(values) / np.where(size > 0, size, 1)[..., None] + 1e-6 * _NORMALS
-    bends = np.diff(masses / np.diff(values), prepend=0, append=0).reshape(origins, -1)
-    order = values.reshape(origins, -1).argsort()
-    knots = np.take_along_axis(values.reshape(origins, -1), order, axis=1)
-    densities = np.take_along_axis(bends, order, axis=1).cumsum(axis=1)[:, :-1]
-    between = densities * np.diff(knots)
-    cdf = between.cumsum(axis=1)
-    partial_means = (between * (knots[:, 1:] + knots[:, :-1]) / 2).cumsum(axis=1)
-
-    at = np.arange(origins)[:, None], (cdf[:, None] < LEVELS[:, None]).sum(axis=-1)
-    excess, upper = cdf[at] - LEVELS, knots[:, 1:][at]
-    quantiles = upper - excess / densities[at]
-    shortfalls = (partial_means[at] - excess * (upper + quantiles) / 2) / LEVELS
-    return size * np.hstack([quantiles, shortfalls[:, : len(_TAIL_LEVELS)]])
 
 
 def historical_simulation(
     returns: Floats, origins: Integers, horizons: Iterable[int], weights: Floats
 ) -> dict[int, Floats]:
-    """The baseline: what the origin's weights would have returned on each of the last 500 days."""
+    """The baseline: what the origin's weights would have returned on each of the last 500 days.
+
+    The arguments and the result are as for `forecast_portfolios`. A day's log returns are scaled
+    by the square root of the horizon. A stock with no return on a day takes the others' mean.
+
+    >>> returns = np.log1p(np.linspace(-0.05, 0.049, 100))[:, None]
+    >>> historical_simulation(returns, np.array([99]), [1], np.ones((1, 1, 1)))[1][0, 0, [1, 10]]
+    array([-0.046, -0.048])
+    """
     forecasts = _blank(horizons, weights)
-    if not len(origins):
-        return forecasts
-    first = max(int(origins[0]) + 1 - _HISTORICAL_DAYS, 0)
-    rows = first + np.flatnonzero(~np.isnan(returns[first : origins[-1] + 1]).all(axis=1))
-    days = returns[rows]
-    days = np.where(np.isnan(days), np.nanmean(days, axis=1, keepdims=True), days)
-    ages = origins[:, None] - rows
-    counted = (ages >= 0) & (ages < _HISTORICAL_DAYS)
-    for horizon, figures in forecasts.items():
-        outcomes = weights @ np.expm1(np.sqrt(horizon) * days).T
-        figures[:] = _sample_figures(np.sort(np.where(counted, outcomes, np.inf)), counted.sum(1))
+    for first in range(0, len(origins), _ORIGINS_AT_ONCE):
+        part = slice(first, first + _ORIGINS_AT_ONCE)
+        rows = np.arange(max(origins[first] + 1 - _HISTORICAL_DAYS, 0), origins[part][-1] + 1)
+        rows = rows[~np.isnan(returns[rows]).all(axis=1)]
+        days = returns[rows]
+        days = np.where(np.isnan(days), np.nanmean(days, axis=1, keepdims=True), days)
+        ages = origins[part, None] - rows
+        counted = (ages >= 0) & (ages < _HISTORICAL_DAYS)
+        for horizon, figures in forecasts.items():
+            outcomes = weights[:, part] @ np.expm1(np.sqrt(horizon) * days).T
+            levels, tails = _of_samples(np.where(counted, outcomes, np.nan))
+            figures[:, part] = np.concatenate([levels, tails[..., :_SHORTFALLS]], axis=-1)
     return forecasts
 
 
-def _sample_figures(ordered: Floats, counts: Integers) -> Floats:
-    """Quantiles and shortfalls of the first `counts` of each row, all equally likely."""
-    tallies = LEVELS * counts[:, None]
-    at = np.arange(len(counts))[:, None], np.ceil(tallies - 1e-9).astype(np.intp) - 1
-    quantiles = ordered[:, *at]
-    shortfalls = (ordered.cumsum(axis=-1)[:, *at] - (at[1] + 1 - tallies) * quantiles) / tallies
-    return np.concatenate([quantiles, shortfalls[..., : len(_TAIL_LEVELS)]], axis=-1)
+def _of_samples(outcomes: Floats) -> tuple[Floats, Floats]:
+    """The quantiles at `LEVELS` along the last axis, and the means below them. NaN is no sample."""
+    ordered = np.sort(outcomes)
+    tallies = LEVELS * (~np.isnan(outcomes)).sum(axis=-1, keepdims=True)
+    ranks = np.ceil(tallies.round(6)).astype(np.intp)
+    quantiles = np.take_along_axis(ordered, ranks - 1, axis=-1)
+    sums = np.take_along_axis(ordered.cumsum(axis=-1), ranks - 1, axis=-1)
+    return quantiles, (sums - (ranks - tallies) * quantiles) / tallies
 
 
 def _blank(horizons: Iterable[int], weights: Floats) -> dict[int, Floats]:
-    return {horizon: np.empty((*weights.shape[:2], _FIGURES)) for horizon in horizons}
+    shape = (*weights.shape[:2], len(LEVELS) + _SHORTFALLS)
+    return {horizon: np.empty(shape) for horizon in horizons}

@@ -4,7 +4,7 @@ import numpy as np
 
 from drnflow.distributions import Floats
 from drnflow.models.stocks.common_tails import CommonTails
-from drnflow.models.stocks.correlations import Correlations
+from drnflow.models.stocks.correlations import MEMORY, Correlations
 
 # Each stock's return is tabulated at evenly spaced latent moves, and is straight between them.
 _LATENT, _STEP = np.linspace(-8, 8, 257, retstep=True)
@@ -27,24 +27,40 @@ def draw_scenarios(returns: Floats, quantiles: Floats, horizon: int, n: int, see
     ((10000, 12), 0.05)
     """
     random, pairs = np.random.default_rng(seed), (n + 1) // 2
-    correlations = Correlations.at(returns, np.array([len(returns) - 1]))
-    factors, own = (part.astype(np.float32) for part in correlations.factors(horizon))
-    normals = factors.T @ random.standard_normal((len(factors), pairs), np.float32)
-    for stock in np.flatnonzero(own):
-        normals[stock] += own[stock] * random.standard_normal(pairs, np.float32)
-
     tails = CommonTails.over(horizon)
     states = random.choice(len(tails.chances), (2, pairs), p=tails.chances)
+
+    # In an order of their own, so that a stock's draws do not depend on its column.
+    stocks = np.lexsort((quantiles[:, 0], np.nansum(returns[-MEMORY:], axis=0)))
+    stocks = stocks[~np.isnan(quantiles[stocks, 0])]
+    factors, own = Correlations.at(returns, np.array([len(returns) - 1])).factors(horizon)
+    normals = _correlated_normals(random, factors[:, stocks], own[stocks], pairs)
+
     centres = ((tails.shifts[states] - _LATENT[0]) / _STEP).astype(np.float32)
     strides = (tails.scales[states] * [[1], [-1]] / _STEP).astype(np.float32)
-    tables = (quantiles @ tails.margin_weights(_LATENT)).astype(np.float32)
+    tables = (quantiles[stocks] @ tails.margin_weights(_LATENT)).astype(np.float32)
     rises = np.diff(tables, append=tables[:, -1:])
 
     # `np.interp` without its search, and a stock at a time to stay in the processor's cache.
-    scenarios = np.empty((len(quantiles), 2, pairs))
-    for stock, (table, rise) in enumerate(zip(tables, rises, strict=True)):
-        places = (centres + strides * normals[stock]).clip(0, len(table) - 1)
+    scenarios = np.full((len(quantiles), 2, pairs), np.nan)
+    for stock, normal, table, rise in zip(stocks, normals, tables, rises, strict=True):
+        places = (centres + strides * normal).clip(0, len(table) - 1)
         below = np.floor(places)
         at = below.astype(np.intp)
         scenarios[stock] = table.take(at) + rise.take(at) * (places - below)
     return scenarios.reshape(len(quantiles), -1)[:, :n].T
+
+
+def _correlated_normals(
+    random: np.random.Generator, factors: Floats, own: Floats, count: int
+) -> Floats:
+    """(stocks, count), with the correlations F'F + own², from as few draws as will do."""
+    if len(own) <= len(factors):
+        correlations = factors.T @ factors + np.diag(own**2 + 1e-8)  # the same stock may come twice
+        factors, own = np.linalg.cholesky(correlations).T, np.zeros_like(own)
+    normals = factors.T.astype(np.float32) @ random.standard_normal(
+        (len(factors), count), np.float32
+    )
+    for stock in np.flatnonzero(own):
+        normals[stock] += own[stock] * random.standard_normal(count, np.float32)
+    return normals

@@ -1,0 +1,27 @@
+"""Simulated returns whose correlations are known: 0.7 inside a sector, and 0.3 across."""
+
+import numpy as np
+from scipy import stats
+
+from drnflow.distributions.quantile_functions import LEVELS
+
+STOCKS = 12
+SECTORS = np.arange(STOCKS) % 2
+CORRELATIONS = 0.3 + 0.4 * (SECTORS[:, None] == SECTORS) + 0.3 * np.eye(STOCKS)
+VOLATILITIES = np.linspace(0.008, 0.025, STOCKS)
+
+
+def daily_returns(days=700, gaps=False):
+    random = np.random.default_rng(0)
+    returns = random.multivariate_normal(np.zeros(STOCKS), CORRELATIONS, days) * VOLATILITIES
+    if gaps:
+        returns[random.random(returns.shape) < 0.03] = np.nan
+        returns[[0, days // 2]] = np.nan
+        returns[: days - 30, 0] = returns[:, 1] = np.nan
+    return returns
+
+
+def forecasts(horizon=1):
+    """Skewed, and with a centre off zero."""
+    shape = stats.t.ppf(LEVELS, 6) * np.where(LEVELS < 0.5, 0.85, 0.75) + 0.03
+    return np.sqrt(horizon) * VOLATILITIES[:, None] * shape
