@@ -1,6 +1,8 @@
 """Find where a table of prices starts and ends, and the date of each row."""
 
 import re
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +14,15 @@ from drnflow.data.readers import names
 from drnflow.data.readers.dates import (
     NUMBERED_DATE,
     WRITTEN_DATE,
-    DateOrder,
     Days,
+    is_compact_date,
     iso_days,
     looks_like_date,
     parse_dates,
 )
-from drnflow.data.readers.formats import TOP_ROWS
+from drnflow.data.readers.hints import Hints
 from drnflow.data.readers.numbers import is_missing, looks_like_number
-from drnflow.data.readers.table import Table, check_limit
+from drnflow.data.readers.table import TOP_ROWS, NoTableError, Table, as_text, check_limit
 from drnflow.errors import InputError
 
 _NO_DATES = (
@@ -30,9 +32,16 @@ _NO_DATES = (
 _EARLIEST, _LATEST = np.datetime64("1800-01-01"), np.datetime64("2200-01-01")
 
 
-def find_header(origin: str, top: list[list[str]]) -> tuple[list[int], int]:
+def find_header(origin: str, top: list[list[str]], hints: Hints) -> tuple[list[int], int]:
     """The rows that name the columns, and the first row of prices."""
-    start, date_column = _first_dated_row(origin, top)
+    if any(_heads_members(cells) for cells in top[:3]):
+        raise NoTableError(f"{origin}: it is a list of members, not of prices.")
+    found = _first_dated_row(top, hints, compact=False) or _first_dated_row(
+        top, hints, compact=True
+    )
+    if found is None:
+        raise _no_dated_row(origin, top, hints)
+    start, date_column = found
     above = [row for row in range(start) if any(top[row])]
     if not above:
         raise InputError(f"{origin}: there is no header. Add a first row that names the columns.")
@@ -59,12 +68,27 @@ def find_header(origin: str, top: list[list[str]]) -> tuple[list[int], int]:
     return above[-1:] + index_name, start
 
 
-def _first_dated_row(origin: str, top: list[list[str]]) -> tuple[int, int]:
-    """The first row and column of the dates, past any date in a title or an export's details."""
+def _heads_members(cells: list[str]) -> bool:
+    kinds = (names.TICKERS, names.JOINED + names.LEFT)
+    prices = (names.DATES, names.CLOSES)
+    return (
+        len(cells) < 20
+        and all(names.best(cells, kind) for kind in kinds)
+        and not any(names.best(cells, kind) for kind in prices)
+    )
+
+
+def _first_dated_row(top: list[list[str]], hints: Hints, compact: bool) -> tuple[int, int] | None:
+    """The first row and column of the dates, past any date in a title or an export's details.
+
+    With `compact`, 20240131 is a date under any header.
+    """
     named: set[int] = set()
     for row, cells in enumerate(top):
         for column, cell in enumerate(cells):
-            if not looks_like_date(cell, named=column in named):
+            if not (
+                looks_like_date(cell, named=column in named) or (compact and is_compact_date(cell))
+            ):
                 continue
             others = cells[:column] + cells[column + 1 :]
             below = next((later for later in top[row + 1 :] if any(later)), [])
@@ -75,8 +99,28 @@ def _first_dated_row(origin: str, top: list[list[str]]) -> tuple[int, int]:
             continues = any(looks_like_date(next_, named=True) for next_ in below[column:][:1])
             if row and others and continues and all(map(is_missing, others)):
                 return row, column
-        named.update(names.best(cells, names.DATES))
-    raise InputError(f"{origin}: {_NO_DATES if any(map(any, top)) else 'it is empty.'}")
+        named.update(names.best(cells, names.DATES) + hints.named("date", cells))
+    return None
+
+
+def _no_dated_row(origin: str, top: list[list[str]], hints: Hints) -> InputError:
+    """Prices whose dates cannot be read are refused. Anything else is merely no table."""
+    rows = [cells for cells in top if any(cells)]
+    for header, below in pairwise(rows):
+        if len(header) < 2 or not any(map(looks_like_number, below)):
+            continue
+        if dates := hints.named("date", header) or names.best(header, names.DATES):
+            cell = "".join(below[dates[0] :][:1])
+            return InputError(f"{origin}: {cell[:80]!r} is not a date, so it {_NO_DATES}")
+        counts = [
+            at for at, cell in enumerate(below[: len(header)]) if looks_like_date(cell, named=True)
+        ]
+        if counts and not names.is_one_of(header[counts[0]], names.TICKERS):
+            advice = hints.advice("date", header, counts[0])
+            return InputError(f"{origin}: no column is known to hold dates. {advice}")
+        if names.best(header, names.CLOSES[: names.VAGUE_CLOSE]):
+            return InputError(f"{origin}: {_NO_DATES}")
+    return NoTableError(f"{origin}: {_NO_DATES if rows else 'it is empty.'}")
 
 
 def _are_levels(upper: list[str], lower: list[str]) -> bool:
@@ -86,55 +130,93 @@ def _are_levels(upper: list[str], lower: list[str]) -> bool:
     given = [name for name in lower if name]
     repeats = len(set(given)) < len(given)
     filled = len(upper) >= len(given) and all(upper[: len(given)])
+    if given and 3 * len(set(given)) <= 2 * len(given):
+        return True  # the lower row alone could not tell the columns apart
     fields = names.CLOSES + names.OTHER_FIELDS
     if all(names.is_one_of(name, fields) for name in set(upper) if name):
         return repeats or filled
     return bool(names.best(lower, names.CLOSES)) and (repeats or (filled and len(set(upper)) == 1))
 
 
-def take_dates(table: Table, order: DateOrder | None) -> tuple[int, Days]:
-    """The column of dates, and each row's date. Rows that hold no date leave the table."""
-    column = _date_column(table)
+def dated_blocks(table: Table, hints: Hints) -> list[tuple[Table, int]]:
+    """The table and its column of dates, or several where each stock has dates of its own."""
+    starts = _date_columns(table, hints)
+    if len(starts) == 1:
+        return [(table, starts[0])]
+    titles = table.names
+    filled = [at for at in range(len(titles)) if pc.any(pc.not_equal(table.text(at), "")).as_py()]
+    spans = [range(*ends) for ends in pairwise([*starts, len(titles)])]
+    spans_filled = [[at for at in span if at in filled or titles[at]] for span in spans]
+    if (
+        len({len(span) for span in spans_filled}) > 1
+        or len(spans_filled[0]) < 2
+        or filled[0] < starts[0]
+    ):
+        dated = names.listed([titles[column] for column in starts])
+        raise table.error(f"{dated} all hold dates. {hints.advice('date', titles, starts[0])}")
+    return [(_block(table, span, hints), 0) for span in spans_filled]
+
+
+def _block(table: Table, columns: list[int], hints: Hints) -> Table:
+    header = [[row[at] for at in columns] for row in table.header]
+    body = table.body[columns].set_axis(range(len(columns)), axis=1)
+    block = replace(table, header=header, body=body, name="")
+    # One name over the block, or over its dates alone, is the stock's.
+    over = {name for name in header[0] if name and not names.is_one_of(name, names.DATES)}
+    if len(over) == 1 and (len(header) > 1 or not any(header[0][1:])):
+        fields = header[-1][1:]
+        known = names.best(fields, names.CLOSES + names.OTHER_FIELDS) + hints.named("close", fields)
+        block.name = over.pop()
+        block.header = [["Date", *(fields if known or fields[1:] else ["Close"])]]
+    return block
+
+
+def take_dates(table: Table, column: int, hints: Hints) -> Days:
+    """Each row's date. Rows that hold no date leave the table."""
     cells = table.body[column]
     naive = isinstance(cells.dtype, np.dtype) and cells.dtype.kind == "M"
     days = iso_days(pa.array(cells)) if naive else None
     if days is None:
-        days = _from_text(table, column, order)
+        days = _from_text(table, column, hints)
     if misfits := [number for number in table.misfits if number in table.body.index]:
         raise table.misfit_error(misfits[0])
     if (outside := (days < _EARLIEST) | (days >= _LATEST)).any():
         row = int(outside.argmax())
         raise table.error(f"{days[row]} is no trading day. Correct the year.", row, column)
-    return column, days
+    return days
 
 
-def _date_column(table: Table) -> int:
+def _date_columns(table: Table, hints: Hints) -> list[int]:
     titles = table.names
+
+    def top(column: int) -> list[str]:
+        return [as_text(cell) for cell in table.body[column].iloc[:TOP_ROWS].tolist()]
+
+    def holding_dates(columns: list[int], named: bool) -> list[int]:
+        return [at for at in columns if any(looks_like_date(cell, named=named) for cell in top(at))]
+
+    if found := holding_dates(hints.named("date", titles), True):
+        hints.used.add("date")
+        return found
+    if found := holding_dates(names.best(titles, names.DATES), True):
+        return found
+    first = table.cells(table.body.iloc[:1])[0]
     kinds = [dtype.kind for dtype in table.body.dtypes]
-    top = table.body.iloc[:TOP_ROWS]
-
-    def holds_dates(column: int, named: bool) -> bool:
-        cells = top[column].tolist()
-        return any(
-            looks_like_date(str(cell).strip().removesuffix(".0"), named=named) for cell in cells
-        )
-
-    found = [column for column in names.best(titles, names.DATES) if holds_dates(column, True)]
-    if not found:
-        first = table.cells(top.iloc[:1])[0]
-        unnamed = (at for at, cell in enumerate(first) if not looks_like_number(cell))
-        found = [at for at in unnamed if kinds[at] in "OM" and holds_dates(at, False)]
-    if not found:
+    unnamed = [
+        at for at, cell in enumerate(first) if kinds[at] in "OM" and not looks_like_number(cell)
+    ]
+    compact = [at for at, cell in enumerate(first) if is_compact_date(cell)]
+    if found := holding_dates(unnamed, False) or compact:
+        return found
+    counts = [at for at, cell in enumerate(first) if looks_like_date(cell, named=True)]
+    if not counts:
         raise table.error(_NO_DATES)
-    if len(found) > 1:
-        raise table.error(
-            f"the columns {names.listed([titles[column] for column in found])} all hold dates. "
-            "Give one column called 'date' that all the prices share."
-        )
-    return found[0]
+    raise table.error(
+        f"no column is known to hold dates. {hints.advice('date', titles, counts[0])}"
+    )
 
 
-def _from_text(table: Table, column: int, order: DateOrder | None) -> Days:
+def _from_text(table: Table, column: int, hints: Hints) -> Days:
     encoded = table.text(column).dictionary_encode()  # a long file repeats each date many times
     text, codes = encoded.dictionary, encoded.indices.to_numpy()
     if (days := iso_days(text)) is not None:
@@ -149,7 +231,7 @@ def _from_text(table: Table, column: int, order: DateOrder | None) -> Days:
     def error(problem: str, at: int) -> InputError:
         return table.error(problem, int((codes == at).argmax()), column)
 
-    return parse_dates(text, order, error, table.notes)[codes]
+    return parse_dates(text, hints.date_order, error, table.notes, hints.market)[codes]
 
 
 def _set_aside(table: Table, column: int, dated: NDArray[np.bool_]) -> None:
@@ -166,7 +248,6 @@ def _set_aside(table: Table, column: int, dated: NDArray[np.bool_]) -> None:
                 row,
                 column,
             )
-    table.note_rows("for having no date", rows, table.body.index[undated].tolist())
-    table.body = table.body[dated]
+    table.drop_rows("for having no date", ~dated)
     if table.body.empty:
         raise table.error(_NO_DATES)

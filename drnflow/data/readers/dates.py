@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from drnflow.data.markets import Market
 from drnflow.errors import InputError
 
 DateOrder = Literal["day", "month"]
@@ -18,12 +19,18 @@ Days = NDArray[np.datetime64]
 
 _GAP = r"[-/., 年月]+"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_DAY = rf"(?:\d{{1,4}}|[a-z]{{3,9}}){_GAP}(?:\d{{1,2}}|[a-z]{{3,9}}){_GAP}\d{{1,4}}"
+_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_DAY = (
+    rf"(?:\d{{1,4}}|[a-z]{{3,9}}){_GAP}(?:\d{{1,2}}|[a-z]{{3,9}}){_GAP}\d{{1,4}}"
+    rf"|\d\d?(?:{_MONTH})\d{{2,4}}"  # Stata and SAS
+)
 _TIME = r"(?:[t, ]+(?P<hour>\d\d?):(?P<minute>\d\d)[:.\d]* ?(?P<half>[ap]m)?)?"
 _ZONE = r" ?(?P<zone>z|utc|gmt|[+-]\d\d:?\d\d)?"
 WRITTEN_DATE = rf"(?i)^{_WEEKDAY}(?P<day>{_DAY})日?{_TIME}{_ZONE}$"
-# 20240131, or a spreadsheet's 45322. Only a column's name tells these from prices.
-NUMBERED_DATE = r"^(?:(?:19|2\d|99)\d{6}|\d{5}(?:\.\d+)?)$"
+_COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+# 20240131, or a count of days, seconds or their thousandths. A column's name tells it from a price.
+NUMBERED_DATE = r"^(?:(?:19|2\d|99)\d{6}|\d{5}(?:\.\d+)?|\d{9,10}(?:\d{3}){0,3}(?:\.0)?)$"
+_DAY_ZERO = {"a spreadsheet's": "1899-12-30", "Stata's": "1960-01-01", "R's": "1970-01-01"}
 
 _YEARS = ("%Y", "%y")
 _FORMATS = (
@@ -38,6 +45,11 @@ _FIRST_EVENING_MINUTE = 10 * 60  # midnight in the zone furthest east, as a time
 def looks_like_date(cell: str, *, named: bool = False) -> bool:
     """Whether a cell has the form of a date. `named` says that its column is called one."""
     return bool(re.match(WRITTEN_DATE, cell) or (named and re.match(NUMBERED_DATE, cell)))
+
+
+def is_compact_date(cell: str) -> bool:
+    """Whether a cell is a date such as 20240131, which few other numbers resemble."""
+    return bool(re.fullmatch(_COMPACT, cell))
 
 
 def iso_days(cells: pa.Array) -> Days | None:
@@ -55,32 +67,55 @@ def parse_dates(
     order: DateOrder | None,
     error: Callable[[str, int], InputError],
     notes: list[str],
+    market: Market | None = None,
 ) -> Days:
-    """The local date of each cell. `error` places a problem at a position in `text`."""
+    """The local date of each cell. `error` places a problem at a position in `text`.
+
+    Where the cells leave the day in doubt, the calendar of `market` decides, or else the weekdays.
+    """
     if (days := iso_days(text)) is not None:
         return days
     if re.match(NUMBERED_DATE, text[0].as_py()):
-        return _numbered_days(text, error, notes)
+        stamps = _numbered_stamps(text, error, notes)
+        if np.isnat(stamps).any():
+            raise _not_a_date(text, stamps, error)
+        text = pa.array(np.datetime_as_string(stamps, "m"))
     parts = pc.extract_regex(pc.utf8_lower(text), WRITTEN_DATE)
-    dashed = pc.replace_substring_regex(parts.field("day"), _GAP, "-")
-    days = _in_one_format(text, pc.replace_substring(dashed, "sept-", "sep-"), order, error, notes)
-    return _undo_utc(days, parts, notes)
+    spaced = pc.replace_substring_regex(parts.field("day"), r"(\d)([a-z]{3})(\d)", r"\1-\2-\3")
+    dashed = pc.replace_substring(pc.replace_substring_regex(spaced, _GAP, "-"), "sept-", "sep-")
+    return _undo_utc(_in_one_format(text, dashed, order, error, notes), parts, notes, market)
 
 
-def _numbered_days(
+def _numbered_stamps(
     text: pa.Array, error: Callable[[str, int], InputError], notes: list[str]
 ) -> Days:
     cells = text.to_pandas()
-    if len(cells[0].partition(".")[0]) == 5:
-        serials = pd.to_numeric(cells.where(cells.str.match(NUMBERED_DATE)), errors="coerce")
-        stamps = pd.to_datetime(serials.where(serials < 1e5), unit="D", origin="1899-12-30")
-        notes.append("read the dates as a spreadsheet's day numbers, where 45292 is 2024-01-01")
-    else:
-        stamps = pd.to_datetime(cells.where(cells.str.len() == 8), format="%Y%m%d", errors="coerce")
-    days = stamps.to_numpy("datetime64[D]")
-    if np.isnat(days).any():
-        raise _not_a_date(text, days, error)
-    return days
+    numbers = pd.to_numeric(cells.where(cells.str.match(NUMBERED_DATE)), errors="coerce")
+    digits = len(cells[0].partition(".")[0])
+    if digits == 8:
+        compact = cells.where(cells.str.len() == 8)
+        return pd.to_datetime(compact, format="%Y%m%d", errors="coerce").to_numpy("datetime64[D]")
+    if digits > 8:
+        notes.append("read the dates as times since 1970 in UTC")
+        seconds = numbers / 1000 ** ((digits - 8) // 3)
+        return pd.to_datetime(seconds.where(seconds.between(1e8, 7e9)), unit="s").to_numpy()
+    readings = {
+        whose: pd.to_datetime(numbers.where(numbers < 1e5), unit="D", origin=zero).to_numpy("M8[D]")
+        for whose, zero in _DAY_ZERO.items()
+    }
+    whose = "a spreadsheet's"
+    if numbers.max() < 30_000:  # before 1982 in a spreadsheet, and a recent day in the others
+        # Calendars do not reach that far back, and the three readings fall on different weekdays.
+        fits = {name: np.is_busday(days).sum() for name, days in readings.items()}
+        whose, second, _ = sorted(fits, key=lambda name: -fits[name])
+        if fits[whose] == fits[second]:
+            raise error(
+                f"{cells[0]!r} could be {readings[whose][0]} or {readings[second][0]}. "
+                "Write the dates as 2024-01-31.",
+                0,
+            )
+    notes.append(f"read the dates as {whose} day numbers, which count from {_DAY_ZERO[whose]}")
+    return readings[whose]
 
 
 def _in_one_format(
@@ -138,10 +173,10 @@ def _not_a_date(text: pa.Array, days: Days, error: Callable[[str, int], InputErr
     )
 
 
-def _undo_utc(days: Days, parts: pa.StructArray, notes: list[str]) -> Days:
+def _undo_utc(days: Days, parts: pa.StructArray, notes: list[str], market: Market | None) -> Days:
     """Local midnights east of Greenwich, once converted to UTC, fall on the evening before.
 
-    The weekdays tell them from closing times: they run from Sunday to Thursday.
+    The trading days tell them from closing times: they fall a day too early.
     """
     hour, minute = (
         pc.cast(pc.utf8_lpad(parts.field(name), 1, "0"), pa.int64()).to_numpy()
@@ -156,9 +191,19 @@ def _undo_utc(days: Days, parts: pa.StructArray, notes: list[str]) -> Days:
     if not evening.any():
         return days
     moved = days + evening.astype("timedelta64[D]")
-    gain = np.is_busday(moved).sum() - np.is_busday(days).sum()
-    if gain > 0 or (gain == 0 and (minutes[evening] == 23 * 60).all()):
-        notes.append("took evening stamps for local midnights in UTC, and gave them the next date")
+    if market and market.calendar:
+        judge = f"the {market.calendar} calendar"
+        open_days = market.trading_days(pd.Timestamp(days.min()), pd.Timestamp(moved.max()))
+        fits = [np.isin(each, open_days.to_numpy("M8[D]")).sum() for each in (days, moved)]
+        stamps = pd.DatetimeIndex((days + minutes.astype("m8[m]"))[evening], tz="UTC")
+        local_stamps = stamps.tz_convert(market.time_zone())
+        midnights = (local_stamps.hour == 0).all()
+    else:
+        judge = "a week of Monday to Friday, for want of a --calendar"
+        fits = [np.is_busday(each).sum() for each in (days, moved)]
+        midnights = (minutes[evening] == 23 * 60).all()
+    if fits[1] > fits[0] or (fits[1] == fits[0] and midnights):
+        notes.append(f"gave evening stamps the next date, as local midnights in UTC, by {judge}")
         return moved
     notes.append("took the dates as written, and ignored their times of day")
     return days

@@ -1,41 +1,42 @@
 """What people call their columns, and how tickers are spelled."""
 
 import re
+import tomllib
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
+from importlib.resources import files
 
-# Each tuple runs from the name that is trusted most to the one trusted least.
-CLOSES = (
-    r"(adj|adjusted)(close|closing|last|price)(price)?|(close|price)adj(usted)?|adjusted"
-    r"|調整後終値|終値調整値?",
-    r"(unadj|unadjusted)?(close|closing)(last|price)?|pxlast|last(price|close)|prccd"
-    r"|schluss(kurs)?|zuletzt|clôture|dernier|cierre|último|chiusura|fechamento|zamkni[eę]cie|終値|收盘价?",
-    r"price|last|value|px|prc|kurs|cours",
-)
-VAGUE_CLOSE = 2  # the rank of names that could as well be tickers
-TICKERS = (
-    r"(stock)?(ticker|symbol)s?|tickersymbol|tic|sym|ric|epic|tidm|銘柄コード|コード",
-    r"(stock)?code|stocks?|security|instrument|asset|members?|constituents?",
-    r"permno|isin|sedol|cusip",
-    r"name|company|id|variable|level1",
-)
-DATES = (
-    r"(trade|trading|price|data)?dates?|datum|fecha|data|(データ)?日付|日期",
-    r"datetime|timestamp|time|day|dt|asof(date)?",
-)
-JOINED = (r"(date)?(join|joined|optin|start|from|added|entry|entered|since|in|begin)(date|on)?",)
-LEFT = (r"(date)?(left|leave|optout|end|ending|to|thru|until|removed|deleted|exit|out)(date|on)?",)
-OTHER_FIELDS = (
-    r"(adj|px)?(open|high|low|volume|vol)|change|returns?|dividends|stocksplits|capitalgains"
-    r"|erster|hoch|tief|volumen|ouverture|apertura|abertura|m[aá]xim[ao]|m[ií]nim[ao]|[始高安]値",
-)
+
+def _without_accents(text: str) -> str:
+    letters = unicodedata.normalize("NFKD", text.casefold())
+    return unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", letters))
+
+
+_TABLE = tomllib.loads(files(__package__).joinpath("words.toml").read_text(encoding="utf-8"))
+_WORDS = {
+    kind: tuple("|".join(_without_accents(entry).split()) for entry in entries)
+    for kind, entries in _TABLE.items()
+}
+CLOSES, SIGNED_CLOSES, FACTORS = _WORDS["closes"], _WORDS["signed_closes"], _WORDS["factors"]
+TICKERS, PERMANENT_IDS = _WORDS["tickers"], _WORDS["permanent_ids"]
+DATES, OTHER_FIELDS = _WORDS["dates"], _WORDS["other_fields"]
+JOINED, LEFT, CHANGES = _WORDS["joined"], _WORDS["left"], _WORDS["changes"]
+ASSET_CLASSES, NOT_STOCKS = _WORDS["asset_classes"], _WORDS["not_stocks"]
+ADJUSTED_CLOSE, VAGUE_CLOSE = 0, 2  # ranks in CLOSES
+FIRST_DAY_OUT, LAST_DAY_IN = 0, 1  # ranks in LEFT
+
 _DECORATION = re.compile(r"^\d\. |\((?!adj).*\)$|[\W_]")
 
 
 def rank(name: str, patterns: tuple[str, ...]) -> int | None:
     """Which pattern a name fits, whatever its case, punctuation, numbering or "(unit)"."""
-    found = _any_of(patterns).fullmatch(_DECORATION.sub("", name.casefold()))
+    found = _any_of(patterns).fullmatch(_bare(name))
     return None if found is None else int(str(found.lastgroup).removeprefix("rank"))
+
+
+@lru_cache(maxsize=50_000)
+def _bare(name: str) -> str:
+    return _DECORATION.sub("", name.lower() if name.isascii() else _without_accents(name))
 
 
 @cache
@@ -45,6 +46,11 @@ def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
 
 def is_one_of(name: str, patterns: tuple[str, ...]) -> bool:
     return rank(name, patterns) is not None
+
+
+def is_other_field(name: str) -> bool:
+    """Whether a name is surely neither a close nor a ticker, as Volume is and LOW is not."""
+    return rank(name, OTHER_FIELDS) == 0
 
 
 def best(names: list[str], patterns: tuple[str, ...]) -> list[int]:
@@ -57,10 +63,17 @@ def best(names: list[str], patterns: tuple[str, ...]) -> list[int]:
 def ticker_of(text: str) -> str:
     """One spelling for a ticker, so that `bp.l` in one file is `BP.L` in another."""
     text = " ".join(unicodedata.normalize("NFKC", text).strip('\0" ').split())
+    if text.startswith(("'=", "'+", "'-", "'@")):  # the apostrophe only stops a formula
+        text = text[1:]
     return text.upper() if re.fullmatch(r"[\w.^=&/-]+", text, re.ASCII) else text
 
 
-def listed(names: list[str]) -> str:
+def skeleton(ticker: str) -> str:
+    """What the vendors' spellings BRK-B, BRK.B and BRK/B have in common."""
+    return re.sub(r"[-./_ ]+", ".", ticker).rstrip(".").upper()
+
+
+def listed(names: list[str], most: int = 8) -> str:
     """The first few names, for a message."""
-    shown = ", ".join(repr(name[:80]) for name in names[:8])
-    return shown if len(names) <= 8 else f"{shown} and {len(names) - 8:,} more"
+    shown = ", ".join(repr(name[:80]) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

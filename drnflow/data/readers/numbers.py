@@ -16,7 +16,7 @@ DecimalMark = Literal["point", "comma"]
 Prices = NDArray[np.float64]
 
 MISSING = r"(?i)^(?:|[-\x2e?–—]+|n[./]?a\.?|na[nt]|null|none|<na>|#n/a.*|#[a-z/0]+[!?])$"  # noqa: RUF001
-_COMMON_MISSING = pa.array(["", "null", "NA", "#N/A", "-"], pa.large_string())
+COMMON_MISSING = ["", "null", "NA", "#N/A", "-"]
 _CURRENCY = r"(?:[A-Z]{0,2}[$£€¥￥₹₩円]|USD|EUR|GB[PXp]|JPY|CHF|CAD|AUD|HKD|SEK|NOK|DKK|kr|p)"
 _SPACE = " '\u2019\u00a0\u202f"
 
@@ -46,16 +46,17 @@ def parse_prices(table: Table, columns: list[int], decimal: DecimalMark | None) 
     kinds = [dtype.kind for dtype in table.body.dtypes]
     written = [column for column in columns if kinds[column] not in "fiu"]
     if not written:
-        prices = table.body[columns].to_numpy(np.float64, na_value=np.nan)
+        prices = table.body.take(columns, axis=1).to_numpy(np.float64, na_value=np.nan)
     elif written == columns:
         prices = _from_text(table, columns, decimal)
     else:
         body = table.body[columns].copy()
         body[written] = _from_text(table, written, decimal)
         prices = body.to_numpy(np.float64, na_value=np.nan)
-    if np.isinf(prices).any():
-        row, at = np.argwhere(np.isinf(prices))[0]
-        raise table.error("the price is infinite. Correct it, or leave it empty.", row, columns[at])
+    if (infinite := np.isinf(prices)).any():
+        rows = table.body.index[infinite.any(axis=1)]
+        table.set_aside("infinite values", [f"row {row}" for row in rows])
+        prices = np.where(infinite, np.nan, prices)
     return prices
 
 
@@ -79,7 +80,7 @@ def _plain_numbers(table: Table, text: pa.ChunkedArray) -> pa.ChunkedArray | Non
         return None
     try:
         for cells in (probe, text):
-            present = pc.if_else(pc.is_in(cells, _COMMON_MISSING), None, cells)
+            present = pc.if_else(pc.is_in(cells, pa.array(COMMON_MISSING)), None, cells)
             pointed = pc.replace_substring(present, ",", ".") if comma else present
             numbers = pc.cast(pointed, pa.float64())
     except pa.ArrowInvalid:
@@ -101,6 +102,7 @@ def _formatted_numbers(
     if faults := pc.unique(text.filter(pc.ends_with(text, "!"))).to_pylist():
         table.notes.append(f"read the spreadsheet errors {listed(faults)} as missing prices")
     if pc.any(pc.match_substring_regex(bare, r"[^-\d., ]")).as_py():
+        bare = pc.replace_substring_regex(bare, "(?i)^[+-]?(inf(inity)?|∞)$", "1e999")
         marks = pc.extract_regex(bare, f"(?P<mark>{_CURRENCY})").drop_null()
         if found := sorted(pc.unique(pc.struct_field(marks, "mark")).to_pylist()):
             table.notes.append(f"left off the currency marks {listed(found)}, converting nothing")

@@ -23,7 +23,7 @@ def read_weights(
     encoding: str = "utf-8",
 ) -> pd.DataFrame:
     """The columns `ticker`, `weight` and `date`, which is NaT throughout for an undated book."""
-    table = load_table(source, _find_header)
+    table = load_table(source, _find_header, encoding)
     ticker, weight, date = (
         names.best(table.names, kind) for kind in (names.TICKERS, _WEIGHTS, names.DATES)
     )

@@ -6,7 +6,8 @@ import pandas as pd
 
 from drnflow.data.market_prices import Finding, MarketPrices, MemberList
 from drnflow.data.markets import find_market
-from drnflow.flows.steps.read_files import given_members, read_market
+from drnflow.data.readers.hints import Hints
+from drnflow.flows.steps.read_files import file_hints, given_members, read_market
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.settings import Settings
 from drnflow.store.folder import RunFolder
@@ -17,12 +18,19 @@ from drnflow.store.manifest import Manifest
 def receive_prices(
     request: Request, settings: Settings, manifest: Manifest | None, now: pd.Timestamp
 ) -> list[MarketPrices]:
-    markets = (_receive(name, request, settings, manifest, now) for name in settings.markets)
+    hints = file_hints(settings)
+    markets = [_receive(name, request, settings, manifest, now, hints) for name in settings.markets]
+    hints.check_used()
     return [replace(each, findings=each.findings + _survivors(each)) for each in markets]
 
 
 def _receive(
-    name: str, request: Request, settings: Settings, manifest: Manifest | None, now: pd.Timestamp
+    name: str,
+    request: Request,
+    settings: Settings,
+    manifest: Manifest | None,
+    now: pd.Timestamp,
+    hints: Hints,
 ) -> MarketPrices:
     market = find_market(name, settings.calendar)
     members, findings = given_members(name, request, settings)
@@ -36,7 +44,7 @@ def _receive(
         received = download_market(market, members, store, pd.Timestamp(settings.start), now)
         return replace(received, findings=findings + received.findings)
 
-    return read_market(market, request, settings, members, findings)
+    return read_market(market, request, settings, members, findings, hints)
 
 
 def index_members(

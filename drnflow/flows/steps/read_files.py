@@ -1,16 +1,32 @@
 """A market's closes and members from the user's own files or DataFrames."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from drnflow.data.market_prices import Finding, MarketPrices, MemberList
 from drnflow.data.markets import Market
-from drnflow.data.readers import read_closes, read_members
+from drnflow.data.readers import read_members
+from drnflow.data.readers.closes import read_with_hints
+from drnflow.data.readers.hints import Hints
+from drnflow.data.readers.names import skeleton
+from drnflow.data.readers.table import SetAside
 from drnflow.errors import InputError
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.settings import Settings
+
+
+def file_hints(settings: Settings) -> Hints:
+    """What the settings say about the run's price files. Call `check_used` once all are read."""
+    columns = {
+        "date": settings.date_column,
+        "ticker": settings.ticker_column,
+        "close": settings.close_column,
+    }
+    return Hints(settings.date_order, settings.decimal, columns, settings.encoding)
 
 
 def read_market(
@@ -19,6 +35,7 @@ def read_market(
     settings: Settings,
     members: MemberList | None,
     findings: list[Finding],
+    hints: Hints,
 ) -> MarketPrices:
     name = market.name
     source = request.prices[name] if name in request.prices else settings.prices[name]
@@ -27,12 +44,22 @@ def read_market(
             f"{settings.out} takes the prices of {name} from {source}, which is gone. "
             f"Give --prices {name}=PATH, and likewise for its other markets."
         )
-    reading = read_closes(source, date_order=settings.date_order, decimal=settings.decimal)
+    reading = read_with_hints(source, replace(hints, market=market))
     findings += _file_findings(name, reading.notes)
     if members is not None:
-        findings += _unmatched(name, members, reading.closes, settings)
+        members, respelled = _spelled_as_prices(name, members, reading.closes)
+        findings += respelled + _unmatched(name, members, reading.closes, settings)
     origin = "a DataFrame" if name in request.prices else str(source)
-    return MarketPrices(market, reading.closes, origin, reading.simulated, None, members, findings)
+    return MarketPrices(
+        market,
+        reading.closes,
+        origin,
+        reading.simulated,
+        None,
+        members,
+        findings,
+        adjusted=reading.adjusted,
+    )
 
 
 def given_members(
@@ -41,14 +68,39 @@ def given_members(
     source = request.members.get(name, settings.members.get(name))
     if source is None:
         return None, []
-    spells = read_members(source, date_order=settings.date_order)
+    spells = read_members(source, date_order=settings.date_order, encoding=settings.encoding)
     version = "a DataFrame" if name in request.members else str(source)
     findings = _file_findings(name, spells.attrs.pop("notes"))
     return MemberList(spells, version, survivors_only=bool(spells["left"].isna().all())), findings
 
 
 def _file_findings(name: str, notes: Sequence[str]) -> list[Finding]:
-    return [Finding(name, None, None, "file", note, "decided while reading") for note in notes]
+    return [
+        Finding(name, None, None, "set_aside", str(note), "left out")
+        if isinstance(note, SetAside)
+        else Finding(name, None, None, "file", note, "decided while reading")
+        for note in notes
+    ]
+
+
+def _spelled_as_prices(
+    name: str, members: MemberList, closes: pd.DataFrame
+) -> tuple[MemberList, list[Finding]]:
+    """Match BRK-B to BRK.B, where neither has its own match and no third ticker is like them."""
+    listed, priced = set(members.spells["ticker"]), set(closes.columns)
+    unlisted = {skeleton(ticker): ticker for ticker in priced - listed}
+    alike = Counter(map(skeleton, listed | priced))
+    respelled = {
+        ticker: unlisted[skeleton(ticker)]
+        for ticker in sorted(listed - priced)
+        if skeleton(ticker) in unlisted and alike[skeleton(ticker)] == 2
+    }
+    findings = [
+        Finding(name, new, None, "file", f"the member {old} has no prices", f"matched to {new}")
+        for old, new in respelled.items()
+    ]
+    spells = members.spells.assign(ticker=members.spells["ticker"].replace(respelled))
+    return replace(members, spells=spells), findings
 
 
 def _unmatched(
@@ -59,7 +111,8 @@ def _unmatched(
     if not listed & priced:
         raise InputError(
             f"No member in {members.version} has prices in {name}: it lists {min(listed)!r}, and "
-            f"the prices have {min(priced)!r}. Spell the tickers alike in both."
+            f"the prices have {min(priced)!r}. Spell the tickers alike in both, or choose "
+            "another column of the prices with --ticker-column."
         )
     in_period = set(spells["ticker"][~(spells["left"] <= pd.Timestamp(settings.start))])
     return [

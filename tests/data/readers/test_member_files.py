@@ -68,7 +68,8 @@ def test_date_order(tmp_path):
     [
         ("", "it is empty"),
         ("ticker,joined,left\n", "no rows"),
-        ("A,2001-03-19,2002-03-19\n", "no column of tickers"),
+        ("A,2001-03-19,2002-03-19\n", "nothing says what its dates mean"),
+        ("firm,sector\nA,Oil\n", "no column of tickers"),
         (TEXT + "A,2005-01-03,2004-01-05\n", "row 7: A left on 2004-01-05, before it joined"),
         (TEXT + "A,soon,\n", "row 7, column 'joined': 'soon' is not a date"),
         (TEXT + ",2005-01-03,\n", "row 7, column 'ticker': the ticker is empty"),

@@ -81,7 +81,7 @@ def test_a_folder_of_downloads(tmp_path):
     for name in (".DS_Store", "._NA.csv", "~$NA.xlsx", "README.md"):
         save(tmp_path, "not prices", name)
     notes = assert_reads(tmp_path, CLOSES).notes
-    assert "'README.md'" in notes[0]
+    assert "'README.md'" in notes[2]
     assert "took the closes from 'Adj Close'" in notes[1]
     assert len(notes) == 3
 
@@ -113,8 +113,8 @@ def test_a_workbook_with_a_cover_sheet_and_a_numeric_ticker(tmp_path):
     with pd.ExcelWriter(path, engine="openpyxl") as book:
         pd.DataFrame({"About": ["Made-up closes"]}).to_excel(book, sheet_name="Cover")
         CLOSES.rename(columns={"7203": 7203}).to_excel(book, sheet_name="A", startrow=3, startcol=2)
-    assert "sheet 'A'" in assert_reads(path, CLOSES).notes[0]
+    assert "sheet Cover" in assert_reads(path, CLOSES).notes[0]
     with pd.ExcelWriter(path, engine="openpyxl", mode="a") as book:
-        CLOSES.to_excel(book, sheet_name="B")
-    with pytest.raises(InputError, match="sheets 'A', 'B' each hold a table"):
+        (CLOSES * 2).to_excel(book, sheet_name="B")
+    with pytest.raises(InputError, match=r"sheet A, row 5: 0005 closes at .*sheet B, row 2"):
         read_closes(path)

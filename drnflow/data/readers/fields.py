@@ -1,0 +1,111 @@
+"""Headers that give each column both a ticker and a field, such as its close or its volume."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+
+from drnflow.data.readers import names
+from drnflow.data.readers.hints import Hints
+from drnflow.data.readers.table import Table
+from drnflow.errors import InputError
+
+Split = tuple[str, str]  # a field and a ticker
+_TUPLE = re.compile(r"""\(['"](.*)['"], ['"]?(.*?)['"]?\)""")
+_JOINT = re.compile(r"[-._ :|(]+")
+_FIELDS = names.CLOSES + names.OTHER_FIELDS
+
+
+def split_header(table: Table, columns: list[int], hints: Hints) -> dict[int, Split] | None:
+    """The field and the ticker of the columns, or None if the header gives no fields.
+
+    In a header of one row, a column that names no field has the field "".
+    """
+    rows = [[row[column] for column in columns] for row in table.header]
+    tuples = [_TUPLE.fullmatch(title) for title in rows[0]]
+    if len(rows) == 1 and tuples and all(tuples):
+        rows = [[found[level] for found in tuples if found] for level in (1, 2)]
+    splits = (
+        _from_joined(table, rows[0], hints) if len(rows) == 1 else _from_rows(table, rows, hints)
+    )
+    if splits is None:
+        return None
+    return {column: split for column, split in zip(columns, splits, strict=True) if split[1]}
+
+
+def _from_rows(table: Table, rows: list[list[str]], hints: Hints) -> list[Split]:
+    # A workbook writes a merged cell's name only once.
+    for at in range(1, len(rows[0])):
+        rows[0][at] = rows[0][at] or rows[0][at - 1]
+    if len(rows) != 2:
+        raise table.error("the header has over two rows. Keep one of tickers and one of fields.")
+    pairs = [(upper, lower) if lower else ("", "") for upper, lower in zip(*rows, strict=True)]
+    for trusted in (None, names.CLOSES[: names.VAGUE_CLOSE], names.CLOSES):
+        for level, row in enumerate(rows):
+            if names.best(row, trusted) if trusted else hints.named("close", row):
+                return [(pair[level], pair[1 - level]) for pair in pairs]
+    raise _unknown_fields(table, rows, hints)
+
+
+def _unknown_fields(table: Table, rows: list[list[str]], hints: Hints) -> InputError:
+    def like_fields(row: list[str]) -> tuple[bool, bool, int]:
+        return bool(names.best(row, _FIELDS)), "".join(row) != "".join(row).upper(), -len(set(row))
+
+    row = max(rows[::-1], key=like_fields)
+    fields = [field for field in dict.fromkeys(row) if field]
+    unknown = (at for at, field in enumerate(fields) if not names.is_one_of(field, _FIELDS))
+    advice = hints.advice("close", fields, next(unknown, None))
+    return table.error(f"the header gives each ticker fields, but none says 'Close'. {advice}")
+
+
+def _cuts(title: str) -> list[Split]:
+    """Every way to cut a title into a left and a right part."""
+    cuts = [(title[: at.start()], title[at.end() :].rstrip(")")) for at in _JOINT.finditer(title)]
+    return list(filter(all, cuts))
+
+
+def _cut_at_fields(
+    cuts: dict[str, list[Split]], is_field: Callable[[str], bool]
+) -> dict[str, Split]:
+    """The titles that end in a field, or those that start with one if they are more."""
+    ends = {t: (right, left) for t in cuts for left, right in cuts[t][::-1] if is_field(right)}
+    starts = {t: (left, right) for t in cuts for left, right in cuts[t] if is_field(left)}
+    return max(ends, starts, key=len)
+
+
+def _from_joined(table: Table, titles: list[str], hints: Hints) -> list[Split] | None:
+    """Names such as BP.L.Close. "Close Brothers" is one too, so a cut needs the others' support."""
+    cuts = {title: _cuts(title) for title in titles if title}
+    parts = Counter(part for title in cuts for part in {title}.union(*cuts[title]))
+    named = _cut_at_fields(cuts, lambda part: bool(hints.named("close", [part])))
+    if named and (len(named) == len(cuts) or all(parts[stem] > 1 for _, stem in named.values())):
+        return [named.get(title, ("", "")) for title in titles]
+
+    known = _cut_at_fields(cuts, lambda part: names.is_one_of(part, _FIELDS))
+    if len(known) < len(cuts) and (grid := _grid(list(cuts))):
+        known = dict(zip(cuts, _from_rows(table, grid, hints), strict=True))
+    elif len(known) < len(cuts):
+        uses = Counter(stem for _, stem in known.values())
+        closed = {stem for field, stem in known.values() if names.is_one_of(field, names.CLOSES)}
+        known = {
+            title: (field, stem)
+            for title, (field, stem) in known.items()
+            if (stem in closed and uses[stem] > 1)
+            or (names.is_other_field(field) and parts[stem] > 1)
+        }
+    if all(names.rank(field, names.OTHER_FIELDS) == 1 for field, _ in known.values()):
+        return None
+    return [known.get(title, ("", title)) for title in titles]
+
+
+def _grid(titles: list[str]) -> list[list[str]] | None:
+    """The titles' two halves, if each first half comes with each second one.
+
+    Points and dashes do not count as joints here: RIO.L and RIO.AX are two stocks.
+    """
+    for pattern in (r"(.+)[_:|(](.+?)\)?", r"(.+?)[_:|](.+)", r"([^a-z ]+) (.*[a-z].*)(?<!Equity)"):
+        halves = [found.groups() for title in titles if (found := re.fullmatch(pattern, title))]
+        rows = [list(row) for row in zip(*halves, strict=True)]
+        counts = [len(set(row)) for row in rows]
+        if halves and min(counts) > 1 and counts[0] * counts[1] == len(set(halves)) == len(titles):
+            return rows
+    return None
