@@ -18,6 +18,7 @@ def pytest_configure(config):
     os.environ |= {
         "PREFECT_HOME": f"{home.name}/prefect",
         "XDG_DATA_HOME": f"{home.name}/data",
+        "DRNFLOW_CACHE": f"{home.name}/cache",
         "OMP_NUM_THREADS": "1",  # the tests themselves run on every core
         "NO_PROXY": "127.0.0.1,localhost",
     }

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from drnflow.data.markets import Market
+from drnflow.data.open_days import with_shown_holidays
 
 
 class Finding(NamedTuple):
@@ -41,6 +42,7 @@ class MarketPrices:
     column a ticker, and NaN where there is no price. `splits` has the columns ticker, date and
     ratio (new shares for each old one), and is None where the source does not report splits.
     `corrections` has the columns ticker, date, verdict (real, bad_price or split) and ratio.
+    Past its calendar's end, `market` is given the holidays that the closes show.
     """
 
     market: Market
@@ -52,6 +54,10 @@ class MarketPrices:
     findings: list[Finding] = field(default_factory=list)
     adjusted: bool = False  # the source says that its closes are adjusted for splits
     corrections: pd.DataFrame | None = None
+
+    def __post_init__(self) -> None:
+        # Done here, so that everything that counts this market's days counts the same ones.
+        object.__setattr__(self, "market", with_shown_holidays(self.market, self.closes))
 
     @property
     def survivors_only(self) -> bool:
