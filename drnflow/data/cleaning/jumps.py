@@ -1,6 +1,9 @@
-"""Judging a price jump: a bad print, a change of unit, a split, or a real move."""
+"""Judging a price jump: a bad print, a change of unit, a split, or a real move.
 
-from collections.abc import Iterator
+In doubt a move is real. docs/cleaning.md gives the rules in words, and how often they err.
+"""
+
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,10 +16,26 @@ SMALLEST_JUMP = 0.18  # in log price, net of the market's move
 VERDICT_DAYS = 3  # trading days that a suspect price waits for what follows
 
 _SUSPECT_DEVIATIONS = 6
+_ALWAYS_SUSPECT = np.log(1.8)
+_USUAL_DEVIATION = 0.02  # stands in while a stock has too few returns of its own
 _UNIT_RATIOS = np.array([100, 1000])
+# Not 3 for 2: real falls of a third are commoner than such splits, and look the same.
 _SPLIT_RATIOS = np.array([2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50])
+_SMALLEST_MISSED_SPLIT = 4  # in adjusted closes, a smaller factor is likelier a crash
+_COMMON_BIDS, _LARGEST_BID, _DEEPEST_CRASH = np.log(2.6), np.log(4.5), np.log(12)
 
 Kind = Literal["unit_change", "split", "spike", "level_break", "real_move", "pending"]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What is known besides one stock's prices. Arrays have a value a row."""
+
+    market: Floats  # the market's cumulative log return
+    unrest: Floats  # the size of an ordinary move, going by the other stocks that day
+    adjusted: bool  # the closes are said to be adjusted for splits
+    splits: Mapping[int, float]  # the vendor's ratios, by the row that it dates them
+    real: Set[int]  # the rows of moves that the user vouches for
 
 
 @dataclass(frozen=True)
@@ -31,78 +50,129 @@ class JudgedJump:
     shift: float = 0.0  # taken off the log prices from `day` on
 
 
-def judge_jumps(
-    log_prices: Floats, market: Floats, splits: dict[int, float] | None
-) -> Iterator[JudgedJump]:
-    """Judge one stock's jumps in order of time. A verdict uses no price after its `decided` row.
+@dataclass(frozen=True)
+class _Jump:
+    day: int
+    size: float  # in log price, net of the market
+    deviation: float  # of an ordinary move of this stock, at this time
+    path: Floats  # net log prices from the jump's day to its verdict's, as far as they have come
 
-    `market` is the market's cumulative log return. `splits` maps rows to the vendor's split
-    ratios, and is None where the source reports none.
-    """
-    level = log_prices - market
-    earliest = 0
+
+def judge_jumps(log_prices: Floats, evidence: Evidence) -> Iterator[JudgedJump]:
+    """Judge one stock's jumps in order of time. A verdict uses nothing after its `decided` row."""
+    level = log_prices - evidence.market
+    splits = dict(evidence.splits)
+    earliest, last_shift = 0, 0.0
     while True:
-        days = np.flatnonzero(~np.isnan(level))
-        moves = np.diff(level[days])
-        large = (np.abs(moves) > SMALLEST_JUMP) & (np.diff(days) <= LONGEST_GAP + 1)
-        for index in np.flatnonzero(large & (days[1:] >= earliest)):
-            day = int(days[index + 1])
-            verdict = _judge(level, day, float(moves[index]), moves[:index][-20:], splits)
+        for jump in _jumps(level, evidence, earliest):
+            verdict = _judge(jump, evidence, splits, last_shift)
             if verdict is None:
                 continue
             yield verdict
             if verdict.dropped or verdict.shift:
-                level[day : day + verdict.dropped] = np.nan
-                level[day:] -= verdict.shift
-                earliest = day + 1
+                level[jump.day : jump.day + verdict.dropped] = np.nan
+                level[jump.day :] -= verdict.shift
+                earliest, last_shift = jump.day + 1, verdict.shift or last_shift
                 break
         else:
             return
 
 
-def _judge(
-    level: Floats, day: int, jump: float, recent: Floats, splits: dict[int, float] | None
-) -> JudgedJump | None:
-    if shift := _matching_ratio(jump, _UNIT_RATIOS, tolerance=0.25):
-        return JudgedJump("unit_change", day, day, jump, shift=shift)
-    for row in range(day - VERDICT_DAYS, day + 1):
-        shift = -np.log((splits or {}).get(row, 1.0))
-        if abs(jump - shift) < min(abs(jump) / 2, 0.25):
-            return JudgedJump("split", day, day, jump, shift=shift)
+def _jumps(level: Floats, evidence: Evidence, earliest: int) -> Iterator[_Jump]:
+    days = np.flatnonzero(~np.isnan(level))
+    moves, waits = np.diff(level[days]), np.diff(days)
+    large = (np.abs(moves) > SMALLEST_JUMP) & (waits <= LONGEST_GAP + 1) & (days[1:] >= earliest)
+    for index in np.flatnonzero(large).tolist():
+        day = int(days[index + 1])
+        if day not in evidence.real:
+            own = _own_deviation(moves[:index][-20:])
+            deviation = max(own, float(evidence.unrest[day]))
+            yield _Jump(day, float(moves[index]), deviation, level[day : day + VERDICT_DAYS + 1])
 
-    deviation = 1.48 * float(np.median(np.abs(recent))) if len(recent) >= 5 else 0.02
-    if abs(jump) < min(_SUSPECT_DEVIATIONS * deviation, np.log(1.8)):
+
+def _own_deviation(moves: Floats) -> float:
+    """From the last month's moves, or the last week's slide where trouble has just begun."""
+    if len(moves) < 5:
+        return _USUAL_DEVIATION
+    # Earlier bad prints cancel in the week's sum, so they cannot excuse the next one.
+    return float(max(1.48 * np.median(np.abs(moves)), abs(moves[-5:].mean())))
+
+
+def _judge(
+    jump: _Jump, evidence: Evidence, splits: dict[int, float], last_shift: float
+) -> JudgedJump | None:
+    """None for an ordinary move. A reported split that explains the jump leaves `splits`."""
+    day, size = jump.day, jump.size
+    if shift := _matching_ratio(size, _UNIT_RATIOS, tolerance=0.25):
+        return JudgedJump("unit_change", day, day, size, shift=shift)
+    if shift := _take_reported_split(size, splits, range(day - VERDICT_DAYS, day + 1)):
+        return JudgedJump("split", day, day, size, shift=shift)
+    if abs(size) < min(_SUSPECT_DEVIATIONS * jump.deviation, _ALWAYS_SUSPECT):
         return None
 
-    following = level[day : day + VERDICT_DAYS + 1]
-    later = np.flatnonzero(~np.isnan(following))[1:]
-    steps = np.diff(following[later], prepend=following[0])
-    for wait, step in zip(later, steps, strict=True):
-        remaining = jump + following[wait] - following[0]
-        if abs(remaining) < abs(jump) / 4 and -step / jump > 0.6:
-            return JudgedJump("spike", day, day + int(wait), jump, dropped=int(wait))
+    for wait in range(1, len(jump.path)):
+        if _came_back(jump, wait, evidence):
+            return JudgedJump("spike", day, day + wait, size, dropped=wait)
+        if shift := _take_reported_split(size, splits, range(day + wait, day + wait + 1)):
+            return JudgedJump("split", day, day + wait, size, shift=shift)
     decided = day + VERDICT_DAYS
-    if decided >= len(level):
-        return JudgedJump("pending", day, decided, jump, dropped=len(following))
+    if len(jump.path) <= VERDICT_DAYS:
+        return JudgedJump("pending", day, decided, size, dropped=len(jump.path))
 
-    # Real crashes leave turbulence behind them; a change in the bookkeeping does not.
-    if len(steps) and np.abs(steps).mean() < np.clip(1.5 * deviation, 0.03, 0.06):
-        if splits is None and (shift := _likely_split(jump, deviation)):
-            return JudgedJump("split", day, decided, jump, shift=shift)
-        if jump > np.log(2.2) or jump < -np.log(12):
-            return JudgedJump("level_break", day, decided, jump, dropped=1, shift=jump)
-    return JudgedJump("real_move", day, decided, jump)
-
-
-def _likely_split(jump: float, deviation: float) -> float:
-    # Real falls of a third are common, and so are bids at a premium of a half.
-    if abs(jump + np.log(1.5)) < 0.02:
-        return -np.log(1.5)
-    return _matching_ratio(jump, _SPLIT_RATIOS, float(np.clip(3 * deviation, 0.04, 0.06)))
+    if _left_no_trace(jump, evidence):
+        if shift := _likely_split(jump, evidence.adjusted, last_shift):
+            return JudgedJump("split", day, decided, size, shift=shift)
+        if size > _COMMON_BIDS or size < -_DEEPEST_CRASH:
+            return JudgedJump("level_break", day, decided, size, dropped=1, shift=size)
+    return JudgedJump("real_move", day, decided, size)
 
 
-def _matching_ratio(jump: float, ratios: Floats, tolerance: float) -> float:
-    """The signed log of the ratio that explains `jump`, or 0 where none does."""
-    candidates = np.sign(jump) * np.log(ratios)
-    nearest = float(candidates[np.abs(candidates - jump).argmin()])
-    return nearest if abs(nearest - jump) < tolerance else 0.0
+def _take_reported_split(size: float, splits: dict[int, float], rows: range) -> float:
+    """The log shift of a split on one of `rows` that explains the jump, or 0. It serves once."""
+    for row in rows:
+        if row in splits and abs(size + np.log(splits[row])) < min(abs(size) / 3, 0.25):
+            return -float(np.log(splits.pop(row)))
+    return 0.0
+
+
+def _came_back(jump: _Jump, wait: int, evidence: Evidence) -> bool:
+    """Whether the price leaps back after `wait` days, to where ordinary moves would have led."""
+    if np.isnan(jump.path[wait]) or evidence.real & set(range(jump.day, jump.day + wait + 1)):
+        return False
+    steps = _steps(jump.path[: wait + 1])
+    unexplained = abs(jump.size + steps.sum()) + np.abs(steps[:-1]).sum()
+    ordinary = 4 * jump.deviation * np.sqrt(wait + 1)
+    return unexplained < np.clip(ordinary, abs(jump.size) / 8, abs(jump.size) / 3)
+
+
+def _left_no_trace(jump: _Jump, evidence: Evidence) -> bool:
+    """A crash raises a stock's volatility and a bid pins its price; bookkeeping does neither."""
+    net = np.abs(_steps(jump.path))
+    if not len(net):
+        return False
+    gross = np.abs(_steps(jump.path + evidence.market[jump.day :][: len(jump.path)]))
+    pinned = 0 < jump.size < _LARGEST_BID and gross.mean() < jump.deviation / 2
+    turbulent = net.mean() > np.clip(2.5 * jump.deviation, 0.025, 0.06)
+    return not (pinned or turbulent)
+
+
+def _likely_split(jump: _Jump, adjusted: bool, last_shift: float) -> float:
+    """The log shift of the unreported split that the jump fits closely, or 0."""
+    tolerance = float(np.clip(3.5 * jump.deviation, 0.04, 0.08))
+    if abs(jump.size + last_shift) < tolerance:  # the end of a stretch on the wrong scale
+        return -last_shift
+    if 0 < jump.size < _COMMON_BIDS:
+        return 0.0
+    ratios = _SPLIT_RATIOS[_SPLIT_RATIOS >= _SMALLEST_MISSED_SPLIT] if adjusted else _SPLIT_RATIOS
+    return _matching_ratio(jump.size, ratios, tolerance)
+
+
+def _steps(path: Floats) -> Floats:
+    return np.diff(path[~np.isnan(path)])
+
+
+def _matching_ratio(size: float, ratios: Floats, tolerance: float) -> float:
+    """The signed log of the ratio that explains a jump of `size`, or 0 where none does."""
+    candidates = np.sign(size) * np.log(ratios)
+    nearest = float(candidates[np.abs(candidates - size).argmin()])
+    return nearest if abs(nearest - size) < tolerance else 0.0

@@ -6,7 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from drnflow.data.cleaning.jumps import SMALLEST_JUMP, VERDICT_DAYS, JudgedJump, judge_jumps
+from drnflow.data.cleaning.calendar_fit import calendar_ending, check_calendar
+from drnflow.data.cleaning.corrections import apply_corrections
+from drnflow.data.cleaning.jumps import (
+    SMALLEST_JUMP,
+    VERDICT_DAYS,
+    Evidence,
+    JudgedJump,
+    judge_jumps,
+)
 from drnflow.data.market_prices import Finding, MarketPrices, MemberList
 from drnflow.data.markets import Market
 from drnflow.distributions.grid import Flags, Floats
@@ -43,11 +51,13 @@ def clean_prices(received: MarketPrices, first: pd.Timestamp, last: pd.Timestamp
     dates = market.trading_days(first, last)
     tickers = tuple(closes.columns)
     prices = np.array(closes.reindex(dates), dtype=np.float64, order="C")
-    findings = []
+    findings = check_calendar(market, closes) + calendar_ending(market, last)
 
-    def note(row: int, column: int | None, kind: str, seen: str, done: str) -> None:
+    def note(
+        row: int, column: int | None, kind: str, seen: str, done: str, move: float | None = None
+    ) -> None:
         ticker = None if column is None else tickers[column]
-        findings.append(Finding(market.name, ticker, dates[row], kind, seen, done))
+        findings.append(Finding(market.name, ticker, dates[row], kind, seen, done, move))
 
     def drop_runs(cells: Flags, kind: str, seen: str) -> None:
         for column, start, stop in _runs(cells):
@@ -60,14 +70,15 @@ def clean_prices(received: MarketPrices, first: pd.Timestamp, last: pd.Timestamp
             seen = f"{count} prices on a day when {market.calendar} was shut"
             findings.append(Finding(market.name, None, date, "holiday", seen, "left out"))
 
-    findings += _calendar_doubts(market, closes, pd.DatetimeIndex(shut.index))
-
     drop_runs((prices <= 0) | np.isinf(prices), "not_positive", "a price of zero or less")
+    real, corrected = apply_corrections(received, dates, prices)
+    findings += corrected
     repeated, compared = _repeats(prices)
     for row in np.flatnonzero(_filled_days(repeated, compared)).tolist():
         note(row, None, "filled_day", "nearly every close repeats the one before", "left out")
-        prices[row] = np.nan
-    drop_runs(_stale(repeated, prices), "stale", f"a close repeated {STALE_REPEATS} times or more")
+        prices[row, ~real[row]] = np.nan
+    stale = _stale(repeated, prices) & ~real
+    drop_runs(stale, "stale", f"a close repeated {STALE_REPEATS} times or more")
 
     member = _membership(received.members, dates, tickers)
     came, expected = _arrivals(prices, member)
@@ -78,31 +89,18 @@ def clean_prices(received: MarketPrices, first: pd.Timestamp, last: pd.Timestamp
 
     suspect = np.zeros(prices.shape, dtype=bool)
     provisional = short & (np.arange(len(dates)) == len(dates) - 1)
-    for column, verdict in _verdicts(prices, dates, tickers, received.splits):
+    for column, verdict in _verdicts(received, dates, prices, real):
         day = verdict.day
         prices[day : day + verdict.dropped, column] = np.nan
         prices[day:, column] *= np.exp(-verdict.shift)
         suspect[day : verdict.decided, column] = True
         provisional[day:] |= verdict.kind == "pending"
         seen = f"the price moved by a factor of {np.exp(verdict.jump):.4g}, net of the market"
-        note(day, column, verdict.kind, seen, _remedy(verdict))
+        move = verdict.jump if verdict.dropped else verdict.shift or None
+        note(day, column, verdict.kind, seen, _remedy(verdict), move)
     return CleanPrices(
         market, dates, tickers, prices, suspect, member, short, provisional, findings
     )
-
-
-def _calendar_doubts(market: Market, closes: pd.DataFrame, shut: pd.DatetimeIndex) -> list[Finding]:
-    """Vendors fill holidays with old closes. New ones there point to another exchange."""
-    rows = closes.index.get_indexer(shut)
-    rows = rows[rows > 0]
-    today, before = closes.to_numpy()[rows], closes.to_numpy()[rows - 1]
-    moved = (np.abs(today - before) > 1e-3 * np.abs(before)).sum(axis=1)
-    days = int((moved > sample_counts(before) / 2).sum())
-    if days < max(3, len(closes) / 125):
-        return []
-    seen = f"most prices moved on {days} days when {market.calendar} was shut"
-    done = f"left out; if they are another exchange's, give --calendar {market.name}=MIC"
-    return [Finding(market.name, None, None, "wrong_calendar", seen, done)]
 
 
 def _runs(cells: Flags) -> Iterator[tuple[int, int, int]]:
@@ -159,24 +157,43 @@ def _arrivals(prices: Floats, member: Flags) -> tuple[Floats, Floats]:
 
 
 def _verdicts(
-    prices: Floats, dates: pd.DatetimeIndex, tickers: tuple[str, ...], splits: pd.DataFrame | None
+    received: MarketPrices, dates: pd.DatetimeIndex, prices: Floats, real: Flags
 ) -> Iterator[tuple[int, JudgedJump]]:
     log_prices = np.log(prices)
-    moves = np.diff(log_prices, axis=0, prepend=np.nan)
-    median = sample_quantiles(moves, [0.5])[:, 0]
-    # No market moves by a third in a day, so a larger median is a fault that the stocks share.
-    believable = (sample_counts(moves) >= FEWEST_FOR_CONSENSUS) & (np.abs(median) < 0.35)
-    market = np.cumsum(np.where(believable, median, 0))
-
+    market, unrest = _market_moves(log_prices - _latest_before(log_prices))
     level = log_prices - market[:, None]
     jumpy = (np.abs(level - _latest_before(level)) > SMALLEST_JUMP).any(axis=0)
+    adjusted = received.adjusted or received.splits is not None
+    splits = _reported_splits(received.splits, dates)
     for column in np.flatnonzero(jumpy).tolist():
-        events = None
-        if splits is not None:
-            own = splits[(splits["ticker"] == tickers[column]) & (splits["ratio"] > 0)]
-            events = dict(zip(dates.searchsorted(own["date"]).tolist(), own["ratio"], strict=True))
-        for verdict in judge_jumps(log_prices[:, column], market, events):
+        own_splits = splits.get(received.closes.columns[column], {})
+        vouched = set(np.flatnonzero(real[:, column]).tolist())
+        evidence = Evidence(market, unrest, adjusted, own_splits, vouched)
+        for verdict in judge_jumps(log_prices[:, column], evidence):
             yield column, verdict
+
+
+def _market_moves(moves: Floats) -> tuple[Floats, Floats]:
+    """The sum of the stocks' median move up to each day, and the day's usual distance from it."""
+    lower, median, upper = sample_quantiles(moves, [0.25, 0.5, 0.75]).T
+    # No market moves by a third in a day, so a larger median is a fault that the stocks share.
+    believable = (sample_counts(moves) >= FEWEST_FOR_CONSENSUS) & (np.abs(median) < 0.35)
+    # The quartiles of a normal law are 1.35 deviations apart, and betas differ by about a half.
+    unrest = np.maximum((upper - lower) / 1.35, np.abs(median) / 2)
+    return np.cumsum(np.where(believable, median, 0)), np.where(believable, unrest, 0)
+
+
+def _reported_splits(
+    splits: pd.DataFrame | None, dates: pd.DatetimeIndex
+) -> dict[str, dict[int, float]]:
+    """Each ticker's ratios, by the first row on or after their date."""
+    by_ticker: dict[str, dict[int, float]] = {}
+    if splits is not None and len(dates):
+        splits = splits[(splits["ratio"] > 0) & (splits["date"] >= dates[0])]
+        rows = dates.searchsorted(splits["date"]).tolist()
+        for ticker, row, ratio in zip(splits["ticker"], rows, splits["ratio"], strict=True):
+            by_ticker.setdefault(ticker, {})[row] = ratio
+    return by_ticker
 
 
 def _remedy(verdict: JudgedJump) -> str:

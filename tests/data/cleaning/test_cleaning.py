@@ -74,6 +74,7 @@ def test_a_spike_is_dropped(closes, factor, length):
     cleaned = clean(closes)
     np.testing.assert_array_equal(cleaned.prices, expected)
     assert kinds(cleaned) == [("A", DAYS[DAY], "spike")]
+    assert cleaned.findings[-1].move == pytest.approx(np.log(factor), abs=0.04)
 
 
 @pytest.mark.parametrize(
@@ -92,6 +93,7 @@ def test_a_change_of_unit_or_a_split_is_undone_from_its_day_on(closes, factor, k
     cleaned = clean(closes)
     np.testing.assert_allclose(cleaned.prices, expected)
     assert kinds(cleaned) == [("A", DAYS[DAY], kind)]
+    assert cleaned.findings[-1].move == pytest.approx(np.log(factor))
 
 
 def test_a_whole_market_may_change_its_unit(closes):
@@ -100,7 +102,10 @@ def test_a_whole_market_may_change_its_unit(closes):
     np.testing.assert_allclose(clean(closes).prices, expected)
 
 
-@pytest.mark.parametrize("path", [[0.6], [0.28], [1.45], [0.5, 0.9, 1.15, 0.93]])
+@pytest.mark.parametrize(
+    "path",
+    [[0.6], [2 / 3], [0.28], [1.45], [2], [2.3], [0.5, 0.9, 1.15, 0.93], [1.44, 0.92, 1, 0.71]],
+)
 def test_a_real_move_is_kept_but_hidden_until_its_verdict(closes, path):
     for offset, factor in enumerate(path):
         closes.iloc[DAY + offset :, 0] *= factor
@@ -108,6 +113,7 @@ def test_a_real_move_is_kept_but_hidden_until_its_verdict(closes, path):
     np.testing.assert_array_equal(cleaned.prices, closes)
     assert np.flatnonzero(cleaned.suspect[:, 0]).tolist() == [DAY, DAY + 1, DAY + 2]
     assert kinds(cleaned) == [("A", DAYS[DAY], "real_move")]
+    assert cleaned.findings[-1].move is None
 
     early = clean(closes, last=DAYS[DAY + 1])
     assert kinds(early) == [("A", DAYS[DAY], "pending")]
@@ -128,6 +134,108 @@ def test_the_vendors_split_events_tell_a_split_from_a_halving(closes):
     np.testing.assert_allclose(cleaned.prices[:, 1], closes["B"])
 
 
+@pytest.mark.parametrize("late", [-2, 1, 3])
+def test_a_split_that_the_vendor_dates_a_few_days_off_is_undone_once_known(closes, late):
+    expected = closes.copy()
+    closes.iloc[DAY:, 0] /= 1.5
+    splits = pd.DataFrame({"ticker": ["A"], "date": [DAYS[DAY + late]], "ratio": [1.5]})
+    cleaned = clean(closes, splits=splits)
+    np.testing.assert_allclose(cleaned.prices, expected)
+    assert np.flatnonzero(cleaned.suspect[:, 0]).tolist() == list(range(DAY, DAY + late))
+
+
+def test_a_reported_split_explains_one_jump_and_no_crash_beside_it(closes):
+    closes.iloc[DAY + 2 :, 0] /= 2
+    closes.iloc[DAY:, 1] *= 0.64
+    expected = closes.copy()
+    closes.iloc[DAY:, 0] /= 2
+    splits = pd.DataFrame({"ticker": ["A", "B"], "date": DAYS[DAY], "ratio": 2.0})
+    np.testing.assert_allclose(clean(closes, splits=splits).prices, expected)
+
+
+@pytest.mark.parametrize(("ratio", "kind"), [(2, "real_move"), (3, "real_move"), (5, "split")])
+def test_adjusted_closes_hide_only_large_splits(closes, ratio, kind):
+    closes.iloc[DAY:, 0] /= ratio
+    assert kinds(clean(closes, adjusted=True)) == [("A", DAYS[DAY], kind)]
+
+
+@pytest.mark.parametrize(("volatility", "kind"), [(0.1, "real_move"), (1.5, "split")])
+def test_a_bid_pins_the_price_and_a_reverse_split_does_not(closes, volatility, kind):
+    after = closes.iloc[DAY:, 0]
+    closes.iloc[DAY:, 0] = 3 * after.iloc[0] * (after / after.iloc[0]) ** volatility
+    assert kinds(clean(closes)) == [("A", DAYS[DAY], kind)]
+
+
+def test_a_doubling_that_ends_a_stretch_at_half_price_is_undone(closes):
+    expected = closes.copy()
+    closes.iloc[DAY : DAY + 20, 0] /= 2
+    np.testing.assert_allclose(clean(closes).prices, expected)
+
+
+def test_a_rise_that_is_too_large_for_a_bid_and_fits_no_split_is_left_out(closes):
+    closes.iloc[DAY:, 0] *= 12.5
+    assert kinds(clean(closes)) == [("A", DAYS[DAY], "level_break")]
+
+
+def test_a_rebound_is_real_when_the_other_stocks_are_wild_too(closes):
+    closes.iloc[DAY, 0] *= 0.75
+    assert kinds(clean(closes)) == [("A", DAYS[DAY], "spike")]
+    closes.iloc[DAY:, 1:] *= np.linspace(0.88, 1.12, 8)
+    np.testing.assert_array_equal(clean(closes).prices, closes)
+
+
+def test_a_rebound_is_real_when_the_stock_was_already_falling(closes):
+    closes.iloc[DAY, 0] *= 0.7
+    for row in (DAY - 3, DAY - 2, DAY - 1):
+        closes.iloc[row:, 0] *= 0.87
+    np.testing.assert_array_equal(clean(closes).prices, closes)
+
+
+def correction(verdict, ratio=1.0, day=DAY):
+    return pd.DataFrame({"ticker": ["A"], "date": DAYS[day], "verdict": verdict, "ratio": ratio})
+
+
+@pytest.mark.parametrize(("factor", "length"), [(0.5, 1), (0.5, 99), (0.01, 99)])
+def test_a_move_that_the_user_calls_real_is_kept_and_never_hidden(closes, factor, length):
+    closes.iloc[DAY : DAY + length, 0] *= factor
+    cleaned = clean(closes, corrections=correction("real"))
+    np.testing.assert_array_equal(cleaned.prices, closes)
+    assert not cleaned.suspect[DAY, 0]
+
+
+def test_a_rebound_that_the_user_calls_real_keeps_the_fall_before_it(closes):
+    closes.iloc[DAY - 1, 0] *= 0.6
+    np.testing.assert_array_equal(clean(closes, corrections=correction("real")).prices, closes)
+
+
+@pytest.mark.parametrize("factor", [1.03, 2])
+def test_a_price_that_the_user_calls_bad_is_left_out_however_small_its_move(closes, factor):
+    closes.iloc[DAY, 0] *= factor
+    cleaned = clean(closes, corrections=correction("bad_price"))
+    assert np.argwhere(np.isnan(cleaned.prices)).tolist() == [[DAY, 0]]
+    assert kinds(cleaned) == [("A", DAYS[DAY], "correction")]
+
+
+@pytest.mark.parametrize("ratio", [1.05, 1.5, 2, 0.5])
+def test_a_split_that_the_user_gives_is_undone_once(closes, ratio):
+    expected = closes.copy()
+    closes.iloc[DAY:, 0] /= ratio
+    splits = pd.DataFrame({"ticker": ["A"], "date": [DAYS[DAY]], "ratio": [ratio]})
+    cleaned = clean(closes, splits=splits, corrections=correction("split", ratio))
+    np.testing.assert_allclose(cleaned.prices, expected)
+    assert [each.move for each in cleaned.findings] == [pytest.approx(-np.log(ratio))]
+
+
+@pytest.mark.parametrize(
+    "unusable", [correction("split", 2), correction("real", day=5), correction("real", day=-1)]
+)
+def test_a_correction_that_does_not_apply_changes_nothing_and_is_listed(closes, unusable):
+    closes.iloc[5, 0] = np.nan
+    cleaned = clean(closes, last=DAYS[-2], corrections=unusable)
+    np.testing.assert_array_equal(cleaned.prices, closes[:-1])
+    assert kinds(cleaned) == [("A", unusable["date"][0], "unused_correction")]
+
+
 def test_a_stock_is_a_member_from_joining_to_the_day_before_leaving(closes):
     spells = pd.DataFrame(
         {"ticker": ["A", "A", "B"], "joined": DAYS[[5, 20]].append(pd.DatetimeIndex([pd.NaT]))}
@@ -146,18 +254,24 @@ faults = st.tuples(
 )
 
 
-@given(st.lists(faults, min_size=1, max_size=6))
-def test_what_was_known_on_a_day_never_depends_on_later_prices(damage):
+reported = st.tuples(
+    st.just("A"), st.sampled_from([*DAYS[30:48]]), st.sampled_from([0.5, 1.4, 2.0])
+)
+
+
+@given(st.lists(faults, min_size=1, max_size=6), st.none() | st.lists(reported, min_size=1))
+def test_what_was_known_on_a_day_never_depends_on_later_prices(damage, events):
+    splits = events and pd.DataFrame(events, columns=["ticker", "date", "ratio"])
     closes = calm_closes()
     for row, length, columns, fault in damage:
         cells = slice(row, row + length), columns
         values = closes.to_numpy().copy()
         values[cells] = values[row - 1, columns] if fault == "stale" else values[cells] * fault
         closes = pd.DataFrame(values, closes.index, closes.columns)
-    whole = clean(closes)
+    whole = clean(closes, splits=splits)
     assert not (whole.prices <= 0).any()
     for last in range(30, 52, 2):
-        cut = clean(closes, last=DAYS[last])
+        cut = clean(closes, last=DAYS[last], splits=splits)
         np.testing.assert_array_equal(cut.suspect, whole.suspect[: last + 1])
         np.testing.assert_array_equal(cut.short, whole.short[: last + 1])
         settled = ~cut.suspect[-1]

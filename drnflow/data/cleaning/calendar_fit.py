@@ -1,0 +1,123 @@
+"""Whether a market's calendar fits its prices."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from drnflow.data.calendars import exchange_codes
+from drnflow.data.market_prices import Finding
+from drnflow.data.markets import Market
+from drnflow.data.open_days import active_days, moving_share
+from drnflow.errors import InputError
+
+_FEWEST_MISFITS = 4  # fewer may be chance, or the vendor's slips
+_LIKELIEST = (
+    *("XNYS", "XLON", "XTKS", "XETR", "XPAR", "XHKG", "XSHG", "XTSE", "XASX", "XBOM"),
+    *("XSWX", "XMIL", "XMAD", "XSTO", "XSES", "XTAI", "BVMF", "XJSE", "XKRX"),
+)
+_NO_STOCK_EXCHANGES = {"24/5", "24/7", "CMES", "IEPA", "XCBF", "XEEE", "XEUR", "us_futures"}
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """The days on which one calendar and the prices disagree."""
+
+    calendar: str
+    moved_when_shut: pd.DatetimeIndex
+    idle_when_open: pd.DatetimeIndex
+
+    @property
+    def misfits(self) -> pd.DatetimeIndex:
+        return self.moved_when_shut.union(self.idle_when_open)
+
+
+def check_calendar(market: Market, closes: pd.DataFrame) -> list[Finding]:
+    """Refuse prices that follow another exchange's holidays, and list lesser doubts."""
+    share = moving_share(closes.loc[: market.calendar_end()])
+    active, busy = active_days(share), pd.DatetimeIndex(share.index[share > 0.5][1:])
+    if active.empty:
+        return []
+    years = (active[-1] - active[0]).days / 365
+
+    def fit(calendar: str) -> _Fit:
+        days = Market(market.name, calendar).trading_days(active[0], active[-1])
+        return _Fit(calendar, busy.difference(days), days.difference(active))
+
+    own = fit(str(market.calendar))
+    if not _is_doubtful(own, years):
+        return []
+
+    best = own
+    has_holidays = len(pd.bdate_range(active[0], active[-1]).difference(active)) > 0
+    for calendar in _stock_exchanges() if has_holidays else ():
+        if _fits_better(other := fit(calendar), best):
+            best = other
+            if not _is_doubtful(best, years):
+                break
+    if best is not own and not _is_often(len(best.moved_when_shut), years):
+        raise _wrong_calendar(market, own, best)
+    if not _is_often(len(own.moved_when_shut), years):
+        return []
+    seen = f"most prices moved on {len(own.moved_when_shut)} days when {market.calendar} was shut"
+    done = "left out; no other exchange's calendar fits them either"
+    return [Finding(market.name, None, None, "wrong_calendar", seen, done)]
+
+
+def calendar_ending(market: Market, last: pd.Timestamp) -> list[Finding]:
+    """A finding where the days used, or the month that follows them, pass the calendar's end."""
+    end = market.calendar_end()
+    if end is None or last + pd.Timedelta(days=31) <= end:
+        return []
+    seen = f"the {market.calendar} calendar knows no holidays after {end:%Y-%m-%d}"
+    done = (
+        "every later weekday counts as a trading day until the prices show a holiday; "
+        "a newer exchange-calendars may know them"
+    )
+    return [Finding(market.name, None, end, "calendar_ended", seen, done)]
+
+
+def _stock_exchanges() -> list[str]:
+    """The likeliest first, since each takes time to build."""
+    others = set(exchange_codes().values()) - _NO_STOCK_EXCHANGES - set(_LIKELIEST)
+    return [*_LIKELIEST, *sorted(others)]
+
+
+def _occasions(days: pd.DatetimeIndex) -> int:
+    """Days close together count once: a missing week is one accident, not five."""
+    return int((np.diff(days) > np.timedelta64(3, "D")).sum()) + (len(days) > 0)
+
+
+def _is_doubtful(fit: _Fit, years: float) -> bool:
+    """Whether misfits come yearly, as holidays do, and not as a vendor's scattered slips."""
+    idle = fit.idle_when_open
+    recurrences = np.bincount(idle.month * 31 + idle.day).max(initial=0)
+    return _is_often(_occasions(fit.misfits), years) and (
+        len(fit.moved_when_shut) >= max(1, years / 3) or recurrences >= max(2, years / 3)
+    )
+
+
+def _is_often(count: int, years: float) -> bool:
+    return count >= max(_FEWEST_MISFITS, years)
+
+
+def _fits_better(one: _Fit, other: _Fit) -> bool:
+    """Whether the prices side with `one` on nearly all the days when the two calendars differ."""
+    won, lost = other.misfits.difference(one.misfits), one.misfits.difference(other.misfits)
+    return _occasions(won) >= _FEWEST_MISFITS and 10 * len(lost) <= len(won)
+
+
+def _wrong_calendar(market: Market, own: _Fit, best: _Fit) -> InputError:
+    signs = [
+        f"{sign.format(len(days), own.calendar)} (such as {days[-1]:%Y-%m-%d})"
+        for sign, misfits in (
+            ("they move on {} day(s) when {} was shut", own.moved_when_shut),
+            ("they stand still or are absent on {} day(s) when {} was open", own.idle_when_open),
+        )
+        if len(days := misfits.difference(best.misfits))
+    ]
+    return InputError(
+        f"The prices of {market.name} do not fit its calendar: {', and '.join(signs)}. "
+        f"They fit {best.calendar}. Check that they are the right prices, and give "
+        f"--calendar {market.name}={best.calendar}, with another --out if this one holds results."
+    )
