@@ -10,17 +10,20 @@ from benchmarks.common import markdown, price_files
 from benchmarks.plain_drn import fit_plain, reference_optimum
 from drnflow import Settings
 from drnflow.data.markets import current_time
+from drnflow.features.period import last_covered_date
 from drnflow.flows.executors.local import single_threaded_libraries
-from drnflow.flows.steps.build_history import Prepared, prepare
+from drnflow.flows.steps.build_history import Target, prepare
 from drnflow.flows.steps.load_prices import receive_prices
 from drnflow.flows.steps.resolve_settings import Request, resolve
 from drnflow.models.drn import PaperDRN
 
 
-def prepared_from(settings: Settings) -> Prepared:
+def prepared_from(settings: Settings) -> Target:
     request, now = Request(settings), current_time()
     settings = resolve(request, None, has_results=False)
-    return prepare(receive_prices(request, settings, None, now), settings, now.tz_convert(None))
+    markets, today = receive_prices(request, settings, None, now), now.tz_convert(None)
+    end = last_covered_date(markets, settings, today)
+    return prepare(markets, settings, today, end, {}).targets[settings.target]
 
 
 def main() -> None:

@@ -3,13 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from drnflow.data.simulated import SIMULATED_CALENDARS as SIMULATED_CALENDARS
     from drnflow.data.simulated import simulate_markets as simulate_markets
     from drnflow.data.simulated import simulated_sector as simulated_sector
     from drnflow.distributions import Grid as Grid
+    from drnflow.distributions.quantile_functions import LEVELS as LEVELS
     from drnflow.errors import DrnflowError as DrnflowError
     from drnflow.errors import InputError as InputError
     from drnflow.features.history import History as History
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from drnflow.models import Forecaster as Forecaster
     from drnflow.models import Forecasts as Forecasts
     from drnflow.models import State as State
+    from drnflow.models import StockForecasts as StockForecasts
     from drnflow.reports.forecast import Forecast as Forecast
     from drnflow.reports.run import Run as Run
     from drnflow.reports.run import load_run as load_run
@@ -35,7 +37,8 @@ _NAMES_BY_MODULE = {
     "features.history": ["History"],
     "features.windows": ["Split"],
     "flows.launch": ["backtest", "forecast", "ingest", "sweep"],
-    "models": ["Forecaster", "Forecasts", "State"],
+    "distributions.quantile_functions": ["LEVELS"],
+    "models": ["Forecaster", "Forecasts", "State", "StockForecasts"],
     "reports.forecast": ["Forecast"],
     "reports.run": ["Run", "load_run"],
     "settings": ["Settings"],

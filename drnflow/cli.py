@@ -1,7 +1,6 @@
 """The command line: its options, and failures as one message. The work is in `commands`."""
 
 import argparse
-import gc
 import os
 import sys
 from collections.abc import Collection, Sequence
@@ -10,11 +9,14 @@ from typing import Any, NoReturn, get_origin
 
 from drnflow import __version__
 from drnflow.errors import DrnflowError, InputError
-from drnflow.settings import Settings
+from drnflow.settings import CUMULATIVE_DEFAULTS, Settings
 
 _EVERY = set(Settings.model_fields)
 _COMMANDS: dict[str, tuple[str, Collection[str]]] = {
-    "demo": ("backtest and forecast simulated markets, through Prefect", {"out", "seed", "report"}),
+    "demo": (
+        "backtest and forecast simulated markets, through Prefect",
+        {"out", "seed", "cumulative", "report"},
+    ),
     "ingest": ("fetch or read closes into DIR/prices", _EVERY - {"overwrite", "dask"}),
     "backtest": ("forecast every test day in history, and score the forecasts", _EVERY),
     "forecast": ("bring DIR up to date, and print the newest forecast", _EVERY - {"overwrite"}),
@@ -49,14 +51,14 @@ def build_parser() -> argparse.ArgumentParser:
                 _add_setting(command, option, name)
     commands["forecast"].add_argument(
         "--as-of",
-        metavar="DATE",
-        help="replay the run of that date's evening",
+        metavar="DATE[..DATE]",
+        help="replay the run of that date's evening, or of each evening in a span",
     )
     commands["schedule"].add_argument(
         "--cron",
         metavar="EXPR",
         help="when to run, in the time zone of the market that closes last (default: 45 minutes "
-        "after that close, on the target's weekdays)",
+        "after that close, on the targets' weekdays)",
     )
     commands["sweep"].add_argument("grid", type=Path, metavar="FILE.toml", help="the sweep")
     commands["report"].add_argument("folder", type=Path, metavar="DIR", help="the run folder")
@@ -74,15 +76,21 @@ def _add_setting(command: argparse.ArgumentParser, name: str, command_name: str)
     if name == "out" and command_name in ("demo", "sweep"):
         default = f"runs/{command_name}"
     if default not in (None, (), {}):
-        shown = ",".join(map(str, default)) if isinstance(default, tuple) else default
+        shown = _as_typed(default)
+        if (other := CUMULATIVE_DEFAULTS.get(name)) is not None:
+            shown = f"{shown}; with --cumulative, {_as_typed(other)}"
         text = f"{text} (default: {shown})"
-    repeats = get_origin(field.annotation) in (dict, tuple)
+    repeats = get_origin(field.annotation) in (dict, tuple) or name == "target"
     command.add_argument(
         flag,
         action="append" if repeats else "store",
         metavar=field.json_schema_extra["placeholder"],  # type: ignore[index, arg-type]
         help=f"{text}; repeatable" if isinstance(default, dict) else text,
     )
+
+
+def _as_typed(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, tuple) else str(value)
 
 
 def _settings(arguments: dict[str, Any]) -> Settings:
@@ -95,19 +103,26 @@ def _settings(arguments: dict[str, Any]) -> Settings:
     return Settings.from_toml(config).overridden_by(settings) if config else settings
 
 
-def _joined(option: str, texts: Sequence[str]) -> str | dict[str, str]:
-    """The value of an option that may be repeated: a list, or a value for each market."""
-    if not isinstance(Settings.model_fields[option].default, dict):
+def _joined(option: str, texts: Sequence[str]) -> str | dict[str, Any]:
+    """The value of an option that may be repeated: a list, or a value for each name."""
+    field = Settings.model_fields[option]
+    if not isinstance(field.default, dict):
         return ",".join(texts)
     pairs: dict[str, str] = {}
     for text in texts:
         name, _, value = text.partition("=")
-        if not value:
-            form = Settings.model_fields[option].json_schema_extra["placeholder"]  # type: ignore[index]
-            raise InputError(f"--{option} takes {form}, where NAME is the market; it got '{text}'.")
+        if not value or (option == "options" and "." not in name):
+            form = field.json_schema_extra["placeholder"]  # type: ignore[index]
+            raise InputError(f"--{option} takes {form}; it got '{text}'.")
         if pairs.setdefault(name, value) != value:
-            raise InputError(f"--{option} names the market '{name}' twice. Give it once.")
-    return pairs
+            raise InputError(f"--{option} names '{name}' twice. Give it once.")
+    if option != "options":
+        return pairs
+    by_model: dict[str, dict[str, str]] = {}
+    for name, value in pairs.items():
+        model, _, key = name.rpartition(".")
+        by_model.setdefault(model, {})[key] = value
+    return by_model
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -136,16 +151,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run_process() -> NoReturn:
-    """`main`, for a process that ends with it.
-
-    The libraries make a million objects that never die. By default the garbage collector walks
-    through them again and again as they load, and once more at exit: a fifth of a daily run.
-    """
-    gc.set_threshold(200_000)
+    """`main`, for a process that ends with it."""
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
-    status = main()
-    gc.freeze()
-    sys.exit(status)
+    sys.exit(main())
 
 
 def _describe(error: Exception) -> str:

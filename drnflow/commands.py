@@ -11,9 +11,9 @@ from drnflow.files import locked
 from drnflow.flows import launch
 from drnflow.flows.steps.load_prices import index_members
 from drnflow.reports import terminal
-from drnflow.reports.results import choose
 from drnflow.reports.run import load_run
-from drnflow.settings import Settings, parse_day
+from drnflow.reports.tables import choose
+from drnflow.settings import Settings, parse_days
 from drnflow.store.folder import RunFolder
 from drnflow.store.inputs import stored_input
 from drnflow.sweep_settings import Sweep
@@ -29,7 +29,12 @@ def demo(settings: Settings) -> None:
     if manifest and set(manifest.markets) != set(SIMULATED_CALENDARS):
         raise InputError(f"{out} holds a run that is not the demo. Give another --out.")
     settings = settings.replace(
-        out=out, calendar=SIMULATED_CALENDARS, target="sim_london", prefect=True, overwrite=True
+        out=out,
+        calendar=SIMULATED_CALENDARS,
+        target="sim_london",
+        cumulative=settings.cumulative,
+        prefect=True,
+        overwrite=True,
     )
     console.print("Simulating three markets, and backtesting them in a Prefect flow...")
     run = launch.backtest(settings, prices=simulate_markets(seed=settings.seed))
@@ -49,8 +54,8 @@ def backtest(settings: Settings) -> None:
 
 
 def forecast(settings: Settings, as_of: str | None = None) -> None:
-    day = None if as_of is None else parse_day("--as-of", as_of)
-    run = launch.forecast(settings, as_of=day)
+    day = None if as_of is None else parse_days("--as-of", as_of)[1]
+    run = launch.forecast(settings, as_of=as_of)
     terminal.print_newest(console, run, day)
     terminal.print_summary(console, run, only_headline=True)
     terminal.print_notices(console, run, settings.report)

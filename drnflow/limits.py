@@ -7,3 +7,4 @@ MAX_PRICES = 100_000_000  # tickers times days, in one market
 MAX_BINS = 2_000
 MAX_HORIZON = 250
 MAX_SWEEP_RUNS = 10_000
+MAX_SCENARIO_CELLS = 500_000_000  # draws times tickers

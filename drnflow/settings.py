@@ -4,7 +4,7 @@ import datetime
 import math
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from drnflow.catalogue import BASELINES, DEFAULT_MODELS, MODELS
+from drnflow.catalogue import EQUAL, MODEL_NAMES, catalogue
 from drnflow.errors import InputError
 from drnflow.limits import MAX_BINS, MAX_DAYS, MAX_HORIZON, MAX_TICKERS
 
@@ -50,11 +50,11 @@ def _with_ranges(value: Any) -> Any:
     return horizons
 
 
-def _known_models(names: tuple[str, ...]) -> tuple[str, ...]:
-    for name in names:
-        if name not in (*MODELS, "all"):
-            raise ValueError(f"'{name}' is no model; choose from {', '.join(MODELS)} or all")
-    return tuple(name for name in MODELS if name in (*names, *BASELINES) or "all" in names)
+def _joined_names(value: Any) -> Any:
+    names = _listed(value)
+    if not (names and all(isinstance(name, str) for name in names)):
+        raise ValueError("give one or more markets, or all")
+    return ",".join(dict.fromkeys(map(checked_name, names)))
 
 
 def _iso_date(value: Any) -> Any:
@@ -83,7 +83,7 @@ Horizons = Annotated[
     BeforeValidator(_with_ranges),
     AfterValidator(lambda horizons: tuple(sorted(set(horizons)))),
 ]
-Models = Annotated[tuple[str, ...], BeforeValidator(_listed), AfterValidator(_known_models)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_listed)]
 Widths = Annotated[
     tuple[Annotated[int, Field(ge=1, le=100)], ...], Field(max_length=20), BeforeValidator(_listed)
 ]
@@ -94,6 +94,24 @@ def parse_day(name: str, value: Any) -> datetime.date:
         return TypeAdapter(Day).validate_python(value)
     except ValidationError:
         raise InputError(f"{name} cannot be {value!r}: give a date as YYYY-MM-DD.") from None
+
+
+def parse_days(name: str, value: Any) -> tuple[datetime.date, datetime.date]:
+    """The first and last day of "A..B", or one date as both."""
+    first, dots, last = value.partition("..") if isinstance(value, str) else (value, "", "")
+    days = parse_day(name, first), parse_day(name, last if dots else first)
+    if days[0] > days[1]:
+        raise InputError(f"{name} cannot be {value!r}: give the earlier date first.")
+    return days
+
+
+# The defaults that differ under `cumulative`.
+CUMULATIVE_DEFAULTS = {
+    "smoothing": 1,
+    "horizons": (1, 5, 10, 21),
+    "models": catalogue(cumulative=True).defaults,
+}
+_DRN_OPTIONS = ("hidden", "hidden_bins", "loss", "guard")
 
 
 def _setting(default: Any, description: str, placeholder: str = "N", **bounds: Any) -> Any:
@@ -118,7 +136,7 @@ class Settings(BaseModel):
     tickers: dict[Name, Tickers] = _setting(
         {}, "a market to download from Yahoo, by its tickers", "NAME=A,B,C"
     )
-    markets: Annotated[tuple[Name, ...], BeforeValidator(_listed)] = _setting(
+    markets: Names = _setting(
         (),
         "the input markets (default: those named by --prices and --tickers, or else "
         "ftse100,dow30,nikkei225 from Yahoo)",
@@ -147,8 +165,12 @@ class Settings(BaseModel):
         None, "where downloads are kept (default: the user's data folder)", "DIR"
     )
 
-    target: Name = _setting("ftse100", "the market to forecast", "NAME")
-    start: Day = _setting(datetime.date(2007, 1, 1), "the first training day", "DATE")
+    target: Annotated[str, BeforeValidator(_joined_names)] = _setting(
+        "ftse100", "the markets to forecast, or all", "A,B"
+    )
+    start: Day = _setting(
+        datetime.date(2007, 1, 1), "the first training day, unless the prices begin later", "DATE"
+    )
     end: Day | None = _setting(
         None, "the last day to use (default: the last finished day in the prices)", "DATE"
     )
@@ -156,7 +178,18 @@ class Settings(BaseModel):
         False, "forecast the unsmoothed return over the whole horizon, for each stock too"
     )
     horizons: Horizons = _setting(tuple(range(1, 11)), "trading days ahead", "1,5,10")
-    models: Models = _setting(DEFAULT_MODELS, "which to run, or all", "A,B")
+    models: Names = _setting(catalogue(cumulative=False).defaults, "which to run, or all", "A,B")
+    options: dict[Name, dict[str, Any]] = _setting(
+        {},
+        "an option of one model; NAME.model=drn adds a drn under a name of your own",
+        "NAME.OPTION=VALUE",
+    )
+    portfolio: dict[Name, Location] = _setting(
+        {}, "with --cumulative, a file of ticker, weight and optionally date", "NAME=PATH"
+    )
+    stock_models: Names = _setting(
+        (), "whose rows the stocks and portfolios tables keep (default: the headline's)", "A,B"
+    )
 
     smoothing: int = _setting(
         50, "span of the exponential average of prices; 1 gives raw returns", ge=1, le=1000
@@ -196,6 +229,51 @@ class Settings(BaseModel):
             raise InputError(_explain(error)) from None
 
     @model_validator(mode="after")
+    def _follow_quantity(self) -> Self:
+        if self.cumulative:
+            # Through __dict__, so that they stay defaults and never override a folder's settings.
+            unset = CUMULATIVE_DEFAULTS.keys() - self.model_fields_set
+            self.__dict__.update({name: CUMULATIVE_DEFAULTS[name] for name in unset})
+            if self.smoothing != 1:
+                raise ValueError("cumulative returns are not smoothed, so leave smoothing out")
+        if EQUAL in self.portfolio:
+            raise ValueError(f"the portfolio '{EQUAL}' is built in, so give yours another name")
+        return self
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        return tuple(self.target.split(","))
+
+    @property
+    def model_names(self) -> list[str]:
+        """`models` with "all" spelled out, the baselines, and the models that `options` adds."""
+        built_in = catalogue(self.cumulative)
+        added = [name for name, options in self.options.items() if "model" in options]
+        chosen = built_in.paths if "all" in self.models else ()
+        return built_in.ordered({*built_in.baselines, *self.models, *chosen, *added} - {"all"})
+
+    def options_of(self, model: str) -> dict[str, Any]:
+        """`hidden`, `hidden_bins`, `loss` and `guard` are short for those options of `drn`."""
+        options = {name: getattr(self, name) for name in _DRN_OPTIONS if model == "drn"}
+        for name, value in self.options.get(model, {}).items():
+            options[name] = (
+                getattr(Settings(**{name: value}), name) if name in _DRN_OPTIONS else value
+            )
+        return options
+
+    def require_known_models(self) -> None:
+        """Not a validator, since a name may be one that the run folder remembers."""
+        added = {name for name, options in self.options.items() if "model" in options}
+        if taken := sorted(added & {*MODEL_NAMES, "all"}):
+            raise InputError(f"The model name '{taken[0]}' is taken. Give yours another.")
+        if unknown := sorted({*self.models, *self.options} - {*MODEL_NAMES, *added, "all"}):
+            raise InputError(
+                f"'{unknown[0]}' is no model. Choose from "
+                f"{', '.join(catalogue(self.cumulative).paths)} or all, or add one under that "
+                f"name with --options {unknown[0]}.model=drn."
+            )
+
+    @model_validator(mode="after")
     def _check_together(self) -> Self:
         if self.end and self.end <= self.start:
             raise ValueError(f"end {self.end} must come after start {self.start}")
@@ -228,10 +306,7 @@ class Settings(BaseModel):
     def overridden_by(self, other: "Settings") -> "Settings":
         """With every field that `other` sets; for one that names markets, market by market."""
         return self.replace(
-            **{
-                name: getattr(self, name) | value if isinstance(value, dict) else value
-                for name, value in other.given().items()
-            }
+            **{name: merged(getattr(self, name), value) for name, value in other.given().items()}
         )
 
     @classmethod
@@ -245,13 +320,22 @@ class Settings(BaseModel):
 
     def anchored(self, folder: Path) -> "Settings":
         """The same settings with each path that was given made absolute, from `folder`."""
+        return self.with_paths(lambda path: (folder / path).absolute())
 
-        def anchor(value: Any) -> Any:
+    def with_paths(self, change: Callable[[Path], Path]) -> "Settings":
+        def changed(value: Any) -> Any:
             if isinstance(value, dict):
-                return {name: anchor(each) for name, each in value.items()}
-            return (folder / value).absolute() if isinstance(value, Path) else value
+                return {name: changed(each) for name, each in value.items()}
+            return change(value) if isinstance(value, Path) else value
 
-        return Settings(**anchor(self.given()))
+        return Settings(**changed(self.given()))
+
+
+def merged(first: Any, second: Any) -> Any:
+    """`second`, with the entries of `first` that it lacks wherever both are dictionaries."""
+    if not (isinstance(first, dict) and isinstance(second, dict)):
+        return second
+    return first | {key: merged(first.get(key), value) for key, value in second.items()}
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict
 
 from drnflow.errors import InputError
 from drnflow.limits import MAX_SWEEP_RUNS
-from drnflow.settings import Settings, parse_day, read_toml
+from drnflow.settings import Settings, merged, parse_day, read_toml
 
 HISTORY_KEYS = ("target", "start", "smoothing", "support", "bandwidth", "bins")
 WINDOW_KEYS = ("train_size", "validation_size", "test_size")
@@ -41,22 +41,35 @@ class Sweep(BaseModel):
                 f"{path} needs a line such as `holdout = 2013-01-01`, and below it a [grid] table "
                 "with lines such as `smoothing = [20, 50]`."
             )
+        for model in [name for name, values in grid.items() if isinstance(values, dict)]:
+            grid |= {f"{model}.{option}": values for option, values in grid.pop(model).items()}
         settings = Settings.from_table(table, Path(path).parent)
         return cls(settings=settings, grid=grid, holdout=parse_day("holdout", holdout))
 
     def runs(self, shared: Settings) -> list[Settings]:
         for name, values in self.grid.items():
-            if name not in GRID_KEYS:
+            if name not in GRID_KEYS and "." not in name:
                 raise InputError(
-                    f"A grid cannot vary '{name}'. It can vary {', '.join(GRID_KEYS)}; put any "
-                    "other setting above [grid]."
+                    f"A grid cannot vary '{name}'. It can vary {', '.join(GRID_KEYS)} and a "
+                    "model's option, such as trailing.days; put any other setting above [grid]."
                 )
             if not isinstance(values, list | tuple) or not values:
                 raise InputError(f"The grid's {name} is {values!r}. Give a list of values.")
         count = math.prod(len(values) for values in self.grid.values())
         if count > MAX_SWEEP_RUNS:
             raise InputError(f"The grid has {count:,} runs, and the limit is {MAX_SWEEP_RUNS:,}.")
-        return [
-            shared.replace(**dict(zip(self.grid, values, strict=True)))
+        runs = (
+            _varied(shared, dict(zip(self.grid, values, strict=True)))
             for values in itertools.product(*self.grid.values())
-        ]
+        )
+        return [run.replace(target=target) for run in runs for target in run.targets]
+
+
+def _varied(shared: Settings, choices: dict[str, Any]) -> Settings:
+    options = shared.options
+    for key in [key for key in choices if "." in key]:
+        model, _, option = key.rpartition(".")
+        options = merged(options, {model: {option: choices.pop(key)}})
+    run = shared.replace(**choices, options=options)
+    run.require_known_models()
+    return run

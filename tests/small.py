@@ -39,7 +39,7 @@ def small_settings(out, **changes):
 
 def write_prices(folder, prices=None):
     """Parquet files, as the value of the setting `prices`."""
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(exist_ok=True, parents=True)
     files = {}
     for name, frame in (prices or small_prices()).items():
         files[name] = folder / f"{name}.parquet"

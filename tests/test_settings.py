@@ -3,7 +3,7 @@ import datetime
 import pytest
 
 from drnflow import InputError, Settings
-from drnflow.catalogue import MODELS
+from drnflow.catalogue import ONE_DAY
 
 
 def test_support_and_bandwidth_follow_the_smoothing():
@@ -17,9 +17,9 @@ def test_support_and_bandwidth_follow_the_smoothing():
 def test_lists_may_be_typed_as_on_the_command_line():
     settings = Settings(horizons="10, 1-3,2", models="drn", hidden="3,4")
     assert settings.horizons == (1, 2, 3, 10)
-    assert settings.models == ("persistence", "trailing", "drn")
+    assert settings.model_names == ["persistence", "trailing", "drn"]
     assert settings.hidden == (3, 4)
-    assert Settings(models="all").models == tuple(MODELS)
+    assert Settings(models="all").model_names == list(ONE_DAY.paths)
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,8 @@ def test_lists_may_be_typed_as_on_the_command_line():
         ({"horizons": "0-3"}, "1 to 250"),
         ({"horizons": "1-99999999999"}, "1 to 250"),
         ({"bins": 10**6}, "2000"),
-        ({"models": "dnr"}, "'dnr' is no model"),
+        ({"cumulative": True, "smoothing": 50}, "not smoothed"),
+        ({"target": ""}, "one or more markets"),
         ({"start": 2007}, "YYYY-MM-DD"),
         ({"start": "01/02/2007"}, "YYYY-MM-DD"),
         ({"end": "2006-01-01"}, "after start"),

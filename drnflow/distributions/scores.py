@@ -77,3 +77,10 @@ def _entropy(pmfs: Floats) -> Floats:
 
 def _dot(first: Floats, second: Floats) -> Floats:
     return np.einsum("...i,...i->...", first, second)
+
+
+def pinball_losses(quantiles: Floats, outcomes: Floats, levels: Floats) -> Floats:
+    """The mean over levels p of (p - 1[y < q]) (y - q): (rows, levels) and (rows,) -> (rows,)."""
+    misses = outcomes[:, None] - quantiles
+    weights = (np.array([levels, np.ones_like(levels)]) / len(levels)).astype(misses.dtype)
+    return misses @ weights[0] - np.minimum(misses, 0) @ weights[1]

@@ -28,7 +28,7 @@ class Variant:
 
 
 def compare(
-    variants: Mapping[Path, Variant], holdout: datetime.date, simulated: bool
+    variants: Mapping[Path, Variant], holdout: datetime.date, cumulative: bool, simulated: bool
 ) -> pd.DataFrame:
     """Rank the variants that forecast the same quantity, on the days that all of them scored.
 
@@ -55,7 +55,7 @@ def compare(
                 quantity = {"target": target, "smoothing": smoothing, "horizon": horizon}
                 rows.append(
                     quantity
-                    | {"simulated": simulated, "model": variant.model}
+                    | {"cumulative": cumulative, "simulated": simulated, "model": variant.model}
                     | choices
                     | _means(scores[early], "")
                     | _means(scores[late], "holdout_")
@@ -72,6 +72,7 @@ def _means(scores: pd.DataFrame, prefix: str) -> dict[str, float]:
         f"{prefix}cramer": scores["cramer"].mean(),
         f"{prefix}crps": scores["crps"].mean(),
         f"{prefix}log_density": scores["log_likelihood"].sum() / stocks if stocks else np.nan,
+        f"{prefix}pinball": scores["pinball"].mean(),
     }
 
 

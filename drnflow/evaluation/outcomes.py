@@ -1,7 +1,7 @@
 """Forecasts and what happened -> the `moments` and `scores` tables."""
 
-import hashlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from drnflow.distributions import Floats, Grid, Integers, kde_pmfs
+from drnflow.distributions.grid import Flags
+from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.distributions.samples import (
     breadths,
     dispersions,
@@ -16,83 +18,138 @@ from drnflow.distributions.samples import (
     sample_moments,
     sample_quantiles,
 )
-from drnflow.distributions.scores import coverage, js_divergence, score_pmfs
+from drnflow.distributions.scores import coverage, js_divergence, pinball_losses, score_pmfs
 from drnflow.features.observations import Observations
-from drnflow.store.folder import RunFolder
-from drnflow.store.schemas import BANDS, FORECAST_LABELS, QUANTILES, build_table
+from drnflow.store.by_ticker import cells, flat_values
+from drnflow.store.schemas import (
+    BANDS,
+    DISPERSION_BAND,
+    FORECAST_LABELS,
+    KEY,
+    QUANTILES,
+    SCHEMAS,
+    STOCK_SCORES,
+    TAILS,
+    build_table,
+)
 
-_LEVELS = list(QUANTILES.values())
+
+class Outcomes(NamedTuple):
+    """What some forecasts of one target aim at. Those that aim at the same share a row."""
+
+    returns: Floats  # (outcomes, tickers)
+    provisional: Flags  # (outcomes,)
+    of_forecast: Integers
+
+    def of_cells(self, rows: Integers, places: Integers) -> Floats:
+        return np.where(places >= 0, self.returns[self.of_forecast[rows], places], np.nan)
 
 
-def mend_part(folder: RunFolder, target: Observations, longest_horizon: int, part: str) -> None:
-    """Remake a quarter's moments and scores, unless they follow from today's inputs already."""
-    quarter = pd.Period(part)
-    first, stop = target.dates.searchsorted([quarter.start_time, quarter.end_time])
-    rows = slice(first, stop + longest_horizon + 1)
-    returns = target.settled.returns[rows]
-    digest = hashlib.sha256(repr(folder.stamp("forecasts", part)).encode())
-    outcomes = (
-        returns[~np.isnan(returns)],
-        sample_counts(returns),
-        target.settled.provisional[rows],
+def find_outcomes(forecasts: pa.Table, target: Observations) -> Outcomes:
+    quantity = target.quantity
+    origins, ends = (
+        target.dates.get_indexer(pd.DatetimeIndex(forecasts[name].to_numpy()))
+        for name in ("origin_date", "target_date")
     )
-    for array in (*outcomes, target.dates[rows].to_numpy()):
-        digest.update(array.tobytes())
-    stamp = digest.hexdigest()
-    if stamp != folder.stamp("moments", part) or stamp != folder.stamp("scores", part):
-        moments, scores = evaluate(folder.read("forecasts", parts=[part]), target)
-        folder.write("moments", part, moments, stamp)
-        folder.write("scores", part, scores, stamp)
+    spans = ends + (len(target.dates) + 1) * (origins + 1) * quantity.cumulative
+    _, first, of_forecast = np.unique(spans, return_index=True, return_inverse=True)
+    arguments = target.settled, origins[first], ends[first]
+    return Outcomes(quantity.outcomes(*arguments), quantity.provisional(*arguments), of_forecast)
 
 
-def evaluate(forecasts: pa.Table, target: Observations) -> tuple[pa.Table, pa.Table]:
-    """The moments of every forecast, and the scores of those whose outcome is known."""
-    rows = target.dates.get_indexer(pd.DatetimeIndex(forecasts["target_date"].to_numpy()))
-    days, outcome = np.unique(rows, return_inverse=True)
-    returns = np.where(days[:, None] >= 0, target.settled.returns[days], np.nan)
+def evaluate(
+    forecasts: pa.Table, stock_forecasts: pa.Table, target: Observations
+) -> tuple[pa.Table, pa.Table]:
+    """The moments of one target's forecasts, and the scores of those whose outcome is known."""
+    count, outcomes = len(forecasts), find_outcomes(forecasts, target)
+    returns, outcome = outcomes.returns, outcomes.of_forecast
     realized = sample_moments(returns) | {
-        **dict(zip(QUANTILES, sample_quantiles(returns, _LEVELS).T, strict=True)),
+        **dict(zip(QUANTILES, sample_quantiles(returns, LEVELS).T, strict=True)),
         "dispersion": dispersions(returns),
         "breadth": breadths(returns),
     }
-    known = sample_counts(returns) > 0
-    labels = target.quantity.daily_grid.moments(
-        np.where(known[:, None], target.settled_pmfs[days], np.nan)
-    )
-
-    count = len(forecasts)
-    columns = {f"realized_{name}": values[outcome] for name, values in realized.items()}
-    columns |= {f"label_{name}": labels[name][outcome] for name in ("mean", "variance")}
+    known = (sample_counts(returns) > 0)[outcome]
+    columns = {name: np.full(count, np.nan) for name in SCHEMAS["scores"].names}
+    columns |= {f"realized_{name}": values[outcome] for name, values in realized.items()}
 
     def fill(positions: Integers, values: dict[str, Floats]) -> None:
         for name, value in values.items():
-            columns.setdefault(name, np.zeros(count))[positions] = value
+            columns.setdefault(name, np.full(count, np.nan))[positions] = value
 
-    for grid, positions, pmfs in pmfs_by_grid(forecasts):
-        quantiles = dict(zip(QUANTILES, grid.quantiles(pmfs, _LEVELS).T, strict=True))
+    for grid, days, positions, pmfs in _pmfs_by_grid(forecasts):
+        quantiles = dict(zip(QUANTILES, grid.quantiles(pmfs, LEVELS).T, strict=True))
         fill(positions, grid.moments(pmfs) | quantiles)
-        scored = known[outcome[positions]]
-        positions, pmfs = positions[scored], pmfs[scored]
-        day = outcome[positions]
-        fill(positions, score_pmfs(grid, pmfs, returns, day))
-        smoothed = kde_pmfs(returns, grid, target.quantity.daily_bandwidth)
-        fill(positions, {"js_divergence": js_divergence(pmfs, smoothed[day])})
+        positions, pmfs = positions[known[positions]], pmfs[known[positions]]
+        distinct, day = np.unique(outcome[positions], return_inverse=True)
+        actual = returns[distinct]
+        fill(positions, score_pmfs(grid, pmfs, actual, day))
         for band, (low, high) in BANDS.items():
-            held = coverage(returns, day, columns[low][positions], columns[high][positions])
+            held = coverage(actual, day, columns[low][positions], columns[high][positions])
             fill(positions, {f"coverage_{band}": held})
 
-    copied = {name: forecasts[name] for name in (*FORECAST_LABELS, "dispersion", "breadth")}
-    values = columns | copied | {"provisional": target.settled.provisional[rows]}
-    scores = build_table("scores", count, values).filter(known[outcome])
-    return build_table("moments", count, values), scores
+        observed_grid, bandwidth = target.quantity.grid(days), target.quantity.bandwidth(days)
+        estimates = {each: kde_pmfs(actual, each, bandwidth) for each in {grid, observed_grid}}
+        labels = observed_grid.moments(estimates[observed_grid])
+        fill(positions, {f"label_{name}": labels[name][day] for name in ("mean", "variance")})
+        fill(positions, {"js_divergence": js_divergence(pmfs, estimates[grid][day])})
+
+    bands = np.column_stack([forecasts[name].to_numpy() for name in DISPERSION_BAND])
+    columns |= _band_scores(bands, columns["realized_dispersion"])
+    if len(stock_forecasts):
+        positions = positions_of(stock_forecasts, forecasts)
+        own = outcomes._replace(of_forecast=outcome[positions])
+        fill(positions, _stock_scores(stock_forecasts, own, target))
+
+    copied = (*FORECAST_LABELS, "dispersion", "breadth", *DISPERSION_BAND)
+    values = columns | {name: forecasts[name] for name in copied}
+    values["provisional"] = outcomes.provisional[outcome]
+    return build_table("moments", count, values), build_table("scores", count, values).filter(known)
 
 
-def pmfs_by_grid(forecasts: pa.Table) -> Iterator[tuple[Grid, Integers, Floats]]:
-    """Each grid in a table, the rows that use it, and their pmfs as one float64 array."""
+def positions_of(rows: pa.Table, among: pa.Table) -> Integers:
+    """Where each row's key is found in `among`, or -1."""
+    wanted, keys = (
+        pd.MultiIndex.from_frame(each.select(KEY).to_pandas()) for each in (rows, among)
+    )
+    return keys.get_indexer(wanted)
+
+
+def _pmfs_by_grid(forecasts: pa.Table) -> Iterator[tuple[Grid, int, Integers, Floats]]:
+    """Each grid and span of days in a table, the rows that have them, and their pmfs."""
     grids = forecasts.select(["lower", "upper"]).to_pandas()
     grids["bins"] = pc.list_value_length(forecasts["pmf"]).to_numpy()
-    for (lower, upper, bins), positions in grids.groupby(list(grids)).indices.items():
+    grids["days"] = pc.if_else(forecasts["cumulative"], forecasts["horizon"], 1).to_numpy()
+    for (lower, upper, bins, days), positions in grids.groupby(list(grids)).indices.items():
         flat = pc.list_flatten(forecasts["pmf"].take(positions)).to_numpy()
         pmfs = flat.reshape(-1, bins).astype(np.float64)
         pmfs /= pmfs.sum(axis=1, keepdims=True)
-        yield Grid(float(lower), float(upper), int(bins)), positions, pmfs
+        yield Grid(float(lower), float(upper), int(bins)), int(days), positions, pmfs
+
+
+def _band_scores(band: Floats, realized: Floats) -> dict[str, Floats]:
+    losses = pinball_losses(band, realized, np.array([*DISPERSION_BAND.values()]))
+    held = (band[:, 0] <= realized) & (realized <= band[:, -1])
+    return {
+        "dispersion_pinball": losses,
+        "dispersion_coverage_90": np.where(np.isnan(losses), np.nan, held),
+    }
+
+
+def _stock_scores(
+    forecasts: pa.Table, outcomes: Outcomes, target: Observations
+) -> dict[str, Floats]:
+    """Each forecast's means over the stocks that have an outcome."""
+    rows, places = cells(forecasts, target.tickers)
+    actual = outcomes.of_cells(rows, places)
+    quantiles = flat_values(forecasts, "quantiles").reshape(-1, len(LEVELS))
+    named = dict(zip(QUANTILES, quantiles.T, strict=True))
+    scored = ~np.isnan(actual)
+    scores = [
+        np.where(scored, pinball_losses(quantiles, actual.astype(np.float32), LEVELS), 0),
+        *(actual < named[f"q{tail}"] for tail in TAILS),
+        (named["q05"] <= actual) & (actual <= named["q95"]),
+    ]
+    counts = np.bincount(rows, scored, len(forecasts))
+    with np.errstate(invalid="ignore"):
+        means = [np.bincount(rows, each, len(forecasts)) / counts for each in scores]
+    return dict(zip(STOCK_SCORES, means, strict=False))

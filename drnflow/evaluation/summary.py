@@ -1,60 +1,97 @@
 """Scores and moments -> the `summary` table."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from drnflow.catalogue import MODELS
+from drnflow.catalogue import EQUAL, catalogue
 from drnflow.distributions import Floats
+from drnflow.evaluation.outcomes import positions_of
 from drnflow.evaluation.skill import measure_skill
-from drnflow.store.schemas import COVERAGES, KINDS, REFERENCES, SCHEMAS, SKILLS, build_table
+from drnflow.store.schemas import (
+    COVERAGES,
+    GROUP,
+    KEY,
+    KINDS,
+    REFERENCES,
+    RISK_TESTS,
+    SCHEMAS,
+    SKILLS,
+    STOCK_REFERENCES,
+    STOCK_SCORES,
+)
 
-_GROUP = ["kind", "horizon", "model"]
-_AVERAGED = ["cramer", "crps", "log_likelihood", "js_divergence", *COVERAGES]
+_AVERAGED = ["cramer", "crps", "log_likelihood", "js_divergence", *COVERAGES, *STOCK_SCORES]
 _OUTCOME_OF = {
     "mean": "label_mean",
     "variance": "label_variance",
     "dispersion": "realized_dispersion",
     "breadth": "realized_breadth",
 }
-_LABELS = [*_GROUP, "target", "smoothing", "simulated"]
-SCORE_COLUMNS = [*_LABELS, "origin_date", "n_stocks", *_AVERAGED]
-MOMENT_COLUMNS = [*_OUTCOME_OF, *_OUTCOME_OF.values()]
+_COMPARED = [("cramer", "", REFERENCES), ("pinball", "pinball_", STOCK_REFERENCES)]
+_MOMENTS = [*_OUTCOME_OF, *_OUTCOME_OF.values()]
+SCORE_COLUMNS = [*GROUP, "origin_date", "n_stocks", *_AVERAGED]
+MOMENT_COLUMNS = [*KEY, *_MOMENTS]
 
 
-def summarise(scores: pa.Table, moments: pa.Table) -> pa.Table:
-    """A row for each model, horizon and kind.
-
-    The tables list forecasts in the same order, and `scores` leaves out those without an outcome.
-    """
-    if not len(scores):
-        return SCHEMAS["summary"].empty_table()
-    scored = moments.filter(moments["label_mean"].is_valid())
+def summarise(
+    scores: pa.Table, moments: pa.Table, risk: pa.Table, targets: Sequence[str]
+) -> pa.Table:
+    """A row for each target, kind, horizon and model, with the risk tests of `equal`."""
+    positions = positions_of(scores, moments)
     values = {name: scores[name].to_numpy() for name in ("n_stocks", "origin_date", *_AVERAGED)}
-    values |= {name: scored[name].to_numpy() for name in MOMENT_COLUMNS}
-    groups: dict[Any, Any] = scores.select(_LABELS).to_pandas().groupby(_LABELS).indices
+    values |= {name: moments[name].to_numpy()[positions] for name in _MOMENTS}
+    groups: dict[Any, Any] = scores.select([*GROUP]).to_pandas().groupby([*GROUP]).indices
+    records = [dict(zip(GROUP, labels, strict=True)) for labels in groups]
 
-    # Each model's Cramer distances on one axis of days, to pair them whatever their kind.
+    # Each model's scores on one axis of days, to pair them whatever their kind.
     days, day_of_row = np.unique(values["origin_date"], return_inverse=True)
-    references: dict[tuple[int, str], Floats] = {}
-    for (_, horizon, model, *_), rows in groups.items():
-        series = references.setdefault((horizon, model), np.full(len(days), np.nan))
-        series[day_of_row[rows]] = values["cramer"][rows]
+    series: dict[tuple[str, int, str, str], Floats] = {}
+    for record, rows in zip(records, groups.values(), strict=True):
+        for score, _, _ in _COMPARED:
+            key = record["target"], record["horizon"], record["model"], score
+            series.setdefault(key, np.full(len(days), np.nan))[day_of_row[rows]] = values[score][
+                rows
+            ]
 
-    records = []
-    for labels in sorted(groups, key=_reading_order):
-        rows = groups[labels]
+    tests = {
+        tuple(row[name] for name in GROUP): {name: row[name] for name in RISK_TESTS}
+        for row in risk.to_pylist()
+        if row["portfolio"] == EQUAL
+    }
+    for record, (labels, rows) in zip(records, groups.items(), strict=True):
         rows = rows[np.argsort(day_of_row[rows])]
         own = {name: column[rows] for name, column in values.items()}
-        record: dict[str, Any] = dict(zip(_LABELS, labels, strict=True)) | _averages(own)
-        for name in REFERENCES:
-            reference = references.get((record["horizon"], name), np.full(len(days), np.nan))
-            skill = measure_skill(own["cramer"], reference[day_of_row[rows]], record["horizon"])
-            record |= {key.format(name): value for key, value in zip(SKILLS, skill, strict=True)}
-        records.append(record)
-    return build_table("summary", len(records), dict(pd.DataFrame(records)))
+        record |= _averages(own) | tests.get(labels, {})
+        for score, prefix, references in _COMPARED:
+            for name in references:
+                reference = series.get((record["target"], record["horizon"], name, score))
+                if reference is not None:
+                    skill = measure_skill(
+                        own[score], reference[day_of_row[rows]], record["horizon"]
+                    )
+                    columns = (prefix + each.format(name) for each in SKILLS)
+                    record |= dict(zip(columns, skill, strict=True))
+    return in_reading_order("summary", records, targets)
+
+
+def in_reading_order(table: str, records: list[dict[str, Any]], targets: Sequence[str]) -> pa.Table:
+    """Records as a table, by target, kind, horizon and model. What a record lacks is null."""
+    if not records:
+        return SCHEMAS[table].empty_table()
+    models = catalogue(bool(records[0]["cumulative"])).ordered({each["model"] for each in records})
+
+    def place(record: dict[str, Any]) -> tuple[Any, ...]:
+        kind, model = KINDS.index(record["kind"]), models.index(record["model"])
+        portfolio = record.get("portfolio", EQUAL)
+        book = portfolio != EQUAL, portfolio
+        return targets.index(record["target"]), kind, record["horizon"], book, model
+
+    frame = pd.DataFrame(sorted(records, key=place), columns=SCHEMAS[table].names)
+    return pa.Table.from_pandas(frame, SCHEMAS[table], preserve_index=False)
 
 
 def _averages(own: dict[str, Floats]) -> dict[str, float]:
@@ -68,8 +105,3 @@ def _averages(own: dict[str, Floats]) -> dict[str, float]:
         varies = len(pair[0]) > 2 and np.ptp(pair[0]) and np.ptp(pair[1])
         averages[f"{name}_correlation"] = np.corrcoef(*pair)[0, 1] if varies else np.nan
     return averages
-
-
-def _reading_order(labels: tuple[Any, ...]) -> tuple[int, int, int, str]:
-    kind, horizon, model = labels[:3]
-    return KINDS.index(kind), horizon, [*MODELS, model].index(model), model

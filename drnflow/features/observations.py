@@ -116,7 +116,7 @@ def observe(clean: CleanPrices, settings: Settings) -> Observations:
         raw_returns=np.where(np.isnan(known[rows]), np.nan, log_returns(clean.prices)[rows]),
         spans=spans,
         listed=(clean.member & (clean.suspect | ~np.isnan(clean.prices)))[rows],
-        short=clean.short[rows],
+        short=(clean.short | ~priced)[rows],
         settled=Settled(
             settled[rows],
             clean.prices[rows],

@@ -28,30 +28,48 @@ def last_finished_date(markets: Iterable[Market], now: pd.Timestamp) -> pd.Times
     return finished
 
 
+def later_start(markets: Sequence[MarketPrices], settings: Settings) -> pd.Timestamp | None:
+    """Where every market's prices have begun, if one has none near the start."""
+    start, begins, too_late = pd.Timestamp(settings.start), [], False
+    for received in markets:
+        priced = received.priced_dates()
+        if len(priced):
+            days = received.market.trading_days(warm_up_start(settings), max(priced[-1], start))
+            begins.append(max([priced[0], *days[:1]]))
+            lacking = ((days >= start) & (days < priced[0])).sum()
+            too_late |= bool(lacking > LONGEST_GAP or any(days[:1] > start + 30 * DAY))
+    return max(begins) if too_late else None
+
+
+def last_priced_date(
+    markets: Sequence[MarketPrices], settings: Settings, limit: pd.Timestamp
+) -> pd.Timestamp:
+    """The newest date, up to `limit`, that any market has prices for."""
+    newest = max(_last_priced(received, settings, limit) for received in markets)
+    for received in markets:
+        days = received.market.trading_days(warm_up_start(settings), newest)
+        if days.empty or days[-1] < newest - 30 * DAY:
+            raise received.market.beyond_calendar(newest)
+    if earliest := later_start(markets, settings):
+        raise InputError(
+            f"Too little history: a market has no prices or calendar near the start, "
+            f"{settings.start}. Give --start {earliest:%Y-%m-%d} or later, or longer prices."
+        )
+    return newest
+
+
 def last_covered_date(
     markets: Sequence[MarketPrices], settings: Settings, limit: pd.Timestamp
 ) -> pd.Timestamp:
     """The newest date, up to `limit`, for which no market still owes its prices."""
-    start, first = pd.Timestamp(settings.start), warm_up_start(settings)
-    spans = {received.market.name: _priced_span(received, start, limit) for received in markets}
-    newest = max(last for _, last in spans.values())
-    covered = newest
+    covered = newest = last_priced_date(markets, settings, limit)
     for received in markets:
-        name, (earliest, last) = received.market.name, spans[received.market.name]
-        days = received.market.trading_days(first, newest)
-        if days.empty or days[-1] < newest - 30 * DAY:
-            raise received.market.beyond_calendar(newest)
-        if ((days >= start) & (days < earliest)).sum() > LONGEST_GAP or days[0] > start + 30 * DAY:
-            earliest = max(days[0], *(begins for begins, _ in spans.values()))
-            raise InputError(
-                f"Too little history: {name} has no prices or calendar near the start, "
-                f"{settings.start}. Give --start {earliest:%Y-%m-%d} or later, or longer prices."
-            )
-        owed = days[days > last]
+        last = _last_priced(received, settings, limit)
+        owed = received.market.trading_days(last + DAY, newest)
         if len(owed) > LONGEST_GAP:
             raise InputError(
-                f"The prices of {name} stop on {last:%Y-%m-%d}, while others run to "
-                f"{newest:%Y-%m-%d}. Bring them up to date, leave that market out, or give "
+                f"The prices of {received.market.name} stop on {last:%Y-%m-%d}, while others run "
+                f"to {newest:%Y-%m-%d}. Bring them up to date, leave that market out, or give "
                 f"--end {last:%Y-%m-%d}."
             )
         if len(owed):
@@ -59,10 +77,8 @@ def last_covered_date(
     return covered
 
 
-def _priced_span(
-    received: MarketPrices, start: pd.Timestamp, limit: pd.Timestamp
-) -> tuple[pd.Timestamp, pd.Timestamp]:
-    priced = received.priced_dates()
+def _last_priced(received: MarketPrices, settings: Settings, limit: pd.Timestamp) -> pd.Timestamp:
+    start, priced = pd.Timestamp(settings.start), received.priced_dates()
     usable = priced[(priced >= start) & (priced <= limit)]
     if not len(usable):
         held = f"{priced[0]:%Y-%m-%d} to {priced[-1]:%Y-%m-%d}" if len(priced) else "no day"
@@ -71,4 +87,4 @@ def _priced_span(
             f"{limit:%Y-%m-%d}: {received.source} has positive closes for {held}. "
             "Check the file, --start and --end."
         )
-    return priced[0], usable[-1]
+    return usable[-1]

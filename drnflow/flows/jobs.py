@@ -1,64 +1,34 @@
 """The jobs, each written once: ingest, backtest and the daily forecast."""
 
 import datetime
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
-from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import current_time
 from drnflow.errors import InputError
-from drnflow.features.period import last_finished_date
-from drnflow.files import locked
+from drnflow.features.period import last_covered_date, last_priced_date
 from drnflow.flows.executors.local import Executor
+from drnflow.flows.open_job import Job, opened
 from drnflow.flows.steps.build_history import Prepared, prepare
-from drnflow.flows.steps.load_prices import receive_prices
-from drnflow.flows.steps.make_forecasts import Wanted, issue_forecasts
-from drnflow.flows.steps.plan import HELD_COLUMNS, due_forecasts, find_wait, missing_forecasts
-from drnflow.flows.steps.refusals import (
-    refuse_changed_inputs,
-    refuse_other_prices,
-    refuse_shorter,
-    refuse_to_lose_issued,
-)
-from drnflow.flows.steps.resolve_settings import Request, resolve
-from drnflow.flows.steps.save import new_manifest, record_forecasts, record_outcomes, store_inputs
-from drnflow.models.interface import Model
-from drnflow.models.registry import build_models
+from drnflow.flows.steps.make_forecasts import NewRows, make_forecasts
+from drnflow.flows.steps.plan import Plan, find_waits, plan_backtest, plan_daily
+from drnflow.flows.steps.refusals import refuse_changed_inputs, refuse_shorter
+from drnflow.flows.steps.resolve_settings import Request
+from drnflow.flows.steps.save import save_forecasts, save_inputs, save_outcomes, save_portfolios
+from drnflow.progress import notify, with_progress
 from drnflow.reports.run import Run, load_run
-from drnflow.settings import Settings
+from drnflow.settings import parse_days
 from drnflow.store.fits import FitStore
-from drnflow.store.folder import WHOLE, RunFolder
+from drnflow.store.folder import WHOLE
 from drnflow.store.inputs import quality_table
-from drnflow.store.manifest import Manifest
-
-
-@dataclass(frozen=True)
-class _Job:
-    """A locked folder, and the prices that have come in for it."""
-
-    executor: Executor
-    settings: Settings
-    folder: RunFolder
-    stored: Manifest | None  # None where the folder's results, if any, are to be replaced
-    held: pd.DataFrame  # the forecasts that it keeps
-    markets: list[MarketPrices]
-    manifest: Manifest
-    now: pd.Timestamp
-
-    def last_finished_date(self) -> pd.Timestamp:
-        return last_finished_date((received.market for received in self.markets), self.now)
 
 
 def ingest(request: Request, executor: Executor) -> Run:
     """Fetch or read each market's closes into the folder."""
     _refuse_overwrite(request)
-    with _opened(request, executor) as job:
-        job.folder.write_manifest(job.manifest)
-        store_inputs(job.folder, job.markets)
+    with opened(request, executor, forecasting=False) as job:
+        save_inputs(job.folder, job.manifest, job.markets, job.books)
         if job.held.empty:
             findings = [finding for market in job.markets for finding in market.findings]
             job.folder.write("quality", WHOLE, quality_table(findings))
@@ -67,42 +37,33 @@ def ingest(request: Request, executor: Executor) -> Run:
 
 def backtest(request: Request, executor: Executor) -> Run:
     """Forecast from every test origin that the folder lacks, and score all that it holds."""
-    with _opened(request, executor) as job:
-        prepared = _prepare(job, job.last_finished_date())
-        if job.stored:
-            refuse_changed_inputs(job.folder, prepared, job.held, request.forecasters)
-        models = build_models(job.settings, request.forecasters)
-        wanted = _missing(job, prepared, models)
-        return _issue(job, prepared, models, wanted, ["backtest"] * len(prepared.history.dates))
-
-
-def forecast(request: Request, executor: Executor, as_of: datetime.date | None = None) -> Run:
-    """Issue every forecast that is due, and fill in the outcomes of earlier ones."""
-    _refuse_overwrite(request)
-    if as_of and as_of > (current_time() + pd.Timedelta(hours=14)).date():  # the furthest zone
-        raise InputError(f"--as-of {as_of} is in the future. Leave it out for today's forecast.")
-    with _opened(request, executor) as job:
+    with opened(request, executor) as job:
         limit = job.last_finished_date()
-        replayed = as_of is not None and pd.Timestamp(as_of) < limit
-        if as_of and replayed:
-            limit = pd.Timestamp(as_of)
-            if job.stored and job.stored.last_date and as_of < job.stored.last_date:
-                return load_run(job.folder.path)
-        prepared = _prepare(job, limit)
-        wait = find_wait(prepared, job.markets)
-        job.manifest.waiting = wait
-        job.manifest.replayed |= replayed
+        prepared = _prepare(job, limit, last_covered_date(job.markets, job.settings, limit))
+        plan = plan_backtest(prepared, job.held, job.models, job.settings.horizons)
+        if job.held["revision"].isin([model.revision for model in job.models]).any():
+            refuse_changed_inputs(job.folder, prepared, job.settings.kernel_bandwidth)
+        _issue(job, prepared, plan)
+        if len(plan.superseded):
+            names = ", ".join(plan.superseded["model"].unique())
+            notify(f"Made the backtest of {names} again, as other code had made the stored one.")
+        return _finish(job, prepared)
 
-        models = build_models(job.settings, request.forecasters)
-        wanted = due_forecasts(prepared, job.held, _missing(job, prepared, models), wait)
-        dates = prepared.history.dates
-        # A forecast is live while the target's next close, its first outcome, is still to come.
-        if replayed:
-            today = prepared.target.trading_days(dates[-1], limit)[-1]
-        else:
-            today = prepared.target.last_finished_day(job.now)
-        kinds = np.where(dates == today, "live", "caught_up").tolist()
-        return _issue(job, prepared, models, wanted, kinds)
+
+def forecast(request: Request, executor: Executor, as_of: datetime.date | str | None = None) -> Run:
+    """Issue every forecast that is due, and fill in the outcomes of earlier ones.
+
+    `as_of` is a date whose evening is replayed, or "A..B" for each evening in a span.
+    """
+    _refuse_overwrite(request)
+    span = None if as_of is None else parse_days("--as-of", as_of)
+    if span and span[1] > (current_time() + pd.Timedelta(hours=14)).date():  # the furthest zone
+        raise InputError(f"--as-of {span[1]} is in the future. Leave it out for today's forecast.")
+    with opened(request, executor) as job:
+        prepared, evenings = None, _evenings(job, span)
+        for evening in with_progress(evenings, "Replaying", len(evenings)) if span else evenings:
+            prepared = _run_evening(job, evening)
+        return _finish(job, prepared) if prepared else load_run(job.folder.path)
 
 
 def _refuse_overwrite(request: Request) -> None:
@@ -110,68 +71,84 @@ def _refuse_overwrite(request: Request) -> None:
         raise InputError("--overwrite replaces a backtest, and only `drnflow backtest` takes it.")
 
 
-@contextmanager
-def _opened(request: Request, executor: Executor) -> Iterator[_Job]:
-    folder = RunFolder(request.settings.out)
-    folder.manifest()  # refuses someone else's folder before a lock file is put in it
-    with locked(folder.path):
-        stored = folder.manifest()
-        held = folder.read("forecasts", HELD_COLUMNS).to_pandas()
-        settings = resolve(request, stored, has_results=not held.empty)
-        now = current_time()
-        if settings.overwrite:
-            refuse_to_lose_issued(folder, held)
-            held = held.iloc[:0]
-        markets = executor.stage("ingest", lambda: receive_prices(request, settings, stored, now))
-        manifest = new_manifest(request, settings, markets)
-        if stored and not held.empty:
-            for received in markets:
-                refuse_other_prices(folder, received, settings.start)
-            progress = {"last_date", "windows", "replayed"}
-            manifest = manifest.model_copy(update=stored.model_dump(include=progress))
-        kept = None if held.empty else stored
-        yield _Job(executor, settings, folder, kept, held, markets, manifest, now)
+def _evenings(job: Job, span: tuple[datetime.date, datetime.date] | None) -> list[pd.Timestamp]:
+    """The last day of each run to make. One before the folder's own last day would add nothing."""
+    finished = job.last_finished_date()
+    if span is None:
+        return [finished]
+    first, last = (min(pd.Timestamp(day), finished) for day in span)
+    days = {last}
+    for received in job.markets:
+        if received.market.name in job.settings.targets:
+            days.update(received.market.trading_days(first, last))
+    done = job.stored.last_date if job.stored else None
+    return sorted(day for day in days if done is None or day.date() >= done)
 
 
-def _prepare(job: _Job, limit: pd.Timestamp) -> Prepared:
+def _run_evening(job: Job, limit: pd.Timestamp) -> Prepared:
+    prepared = _prepare(job, limit, last_priced_date(job.markets, job.settings, limit))
+    replayed = limit < job.last_finished_date()
+    job.manifest.waits = waits = find_waits(prepared, job.markets)
+    job.manifest.replayed |= replayed
+    # A forecast is live while the target's next close, its first outcome, is still to come.
+    live_days = {
+        name: target.market.trading_days(target.history.dates[-1], limit)[-1]
+        if replayed
+        else target.market.last_finished_day(job.now)
+        for name, target in prepared.targets.items()
+    }
+    plan = plan_daily(prepared, job.held, job.models, job.settings.horizons, waits, live_days)
+    _issue(job, prepared, plan)
+    return prepared
+
+
+def _prepare(job: Job, limit: pd.Timestamp, end: pd.Timestamp) -> Prepared:
     prepared = job.executor.stage(
-        "features", lambda: prepare(job.markets, job.settings, limit, job.manifest.windows)
+        "features", lambda: prepare(job.markets, job.settings, limit, end, job.manifest.windows)
     )
     if job.stored:
         refuse_shorter(job.folder, job.stored, prepared)
     return prepared
 
 
-def _missing(job: _Job, prepared: Prepared, models: Sequence[Model]) -> Wanted:
-    names = [model.name for model in models]
-    return missing_forecasts(prepared, job.held, names, job.settings.horizons)
+def _issue(job: Job, prepared: Prepared, plan: Plan) -> None:
+    job.executor.stage("forecast", lambda: _make_and_save(job, prepared, plan))
+    if job.stock_models:
+        arguments = job.folder, prepared, job.books, job.stock_models, plan
+        job.executor.stage("portfolios", lambda: save_portfolios(*arguments))
 
 
-def _issue(
-    job: _Job, prepared: Prepared, models: Sequence[Model], wanted: Wanted, kinds: Sequence[str]
-) -> Run:
-    folder, settings, stage = job.folder, job.settings, job.executor.stage
-    stage("forecast", lambda: _make_and_record(job, prepared, models, wanted, kinds))
-    stage("score", lambda: record_outcomes(folder, prepared, max(settings.horizons)))
-    run = load_run(folder.path)
-    if settings.report:
-        from drnflow.reports.html.page import write_page
-
-        stage("report", lambda: write_page(run))
-    return run
-
-
-def _make_and_record(
-    job: _Job, prepared: Prepared, models: Sequence[Model], wanted: Wanted, kinds: Sequence[str]
-) -> None:
+def _make_and_save(job: Job, prepared: Prepared, plan: Plan) -> None:
     """Nothing in the folder changes until every new forecast has been made."""
-    store, seed = FitStore(job.folder, afresh=job.stored is None), job.settings.seed
-    forecasts = issue_forecasts(prepared, models, wanted, kinds, seed, store, job.executor)
-    dates = prepared.history.dates
-    job.manifest.last_date = dates[-1].date()
-    job.manifest.windows += [
-        window.start_dates(dates) for window in prepared.windows[len(job.manifest.windows) :]
-    ]
+    store, manifest = FitStore(job.folder, afresh=job.stored is None), job.manifest
+    rows = make_forecasts(prepared, job.models, plan, job.settings.seed, store, job.executor)
+    _require_stocks(rows, job.stock_models)
+    manifest.last_date = max(each.history.dates[-1] for each in prepared.targets.values()).date()
+    for name, target in prepared.targets.items():
+        begun = manifest.windows.setdefault(name, [])
+        begun += [each.start_dates(target.history.dates) for each in target.windows[len(begun) :]]
     if job.stored is None:
         job.folder.clear_results()
-    record_forecasts(job.folder, job.manifest, job.markets, prepared, store, forecasts)
+    save_inputs(job.folder, manifest, job.markets, job.books)
+    save_forecasts(job.folder, prepared, store, plan, rows)
+    job.take_stock()
+
+
+def _require_stocks(rows: NewRows, stock_models: Sequence[str]) -> None:
+    pooled, by_stock = (set(table["model"].unique().to_pylist()) for table in rows)
+    if lacking := sorted((pooled - by_stock) & set(stock_models)):
+        raise InputError(
+            f"{lacking[0]} forecasts only the cross-section. Give --stock-models one that "
+            "forecasts each stock, such as ewma."
+        )
+
+
+def _finish(job: Job, prepared: Prepared) -> Run:
+    arguments = job.folder, prepared, max(job.settings.horizons), job.stock_models
+    job.executor.stage("score", lambda: save_outcomes(*arguments))
+    run = load_run(job.folder.path)
+    if job.settings.report:
+        from drnflow.reports.html.page import write_page
+
+        job.executor.stage("report", lambda: write_page(run))
+    return run

@@ -14,7 +14,7 @@ from drnflow.flows.prefect_setup import wants_prefect
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.models.interface import Model
 from drnflow.reports.run import Run
-from drnflow.settings import Settings, parse_day
+from drnflow.settings import Settings, parse_days
 from drnflow.sweep_settings import Sweep
 
 Frames = Mapping[str, pd.DataFrame]
@@ -33,13 +33,15 @@ def backtest(
     prices: Frames | None = None,
     members: Frames | None = None,
     forecasters: Sequence[Model] = (),
+    portfolios: Frames | None = None,
 ) -> Run:
     """Walk forward through history, and write every forecast and score to `settings.out`.
 
     `prices` and `members` map market names to DataFrames, in any shape that a file may have.
-    `forecasters` run beside the models that the settings name.
+    `forecasters` run beside the models that the settings name. `portfolios` maps names to
+    DataFrames of ticker, weight and optionally date.
     """
-    return _launch("backtest", _request(settings, prices, members, forecasters))
+    return _launch("backtest", _request(settings, prices, members, forecasters, portfolios))
 
 
 def forecast(
@@ -49,14 +51,19 @@ def forecast(
     prices: Frames | None = None,
     members: Frames | None = None,
     forecasters: Sequence[Model] = (),
+    portfolios: Frames | None = None,
 ) -> Run:
     """Bring `settings.out` up to date. It takes what `backtest` does, and is safe to repeat.
 
-    `as_of` replays the run of that date's evening. `run.manifest.waiting` says whether the newest
+    `as_of` replays the run of that date's evening, or with "A..B" of each evening in a span.
+    `run.manifest.waiting` says whether the newest
     day is still waiting for its closes.
     """
-    request = _request(settings, prices, members, forecasters)
-    return _launch("forecast", request, as_of=None if as_of is None else parse_day("as_of", as_of))
+    request = _request(settings, prices, members, forecasters, portfolios)
+    if as_of is not None:
+        first, last = parse_days("as_of", as_of)
+        as_of = first if first == last else f"{first}..{last}"
+    return _launch("forecast", request, as_of=as_of)
 
 
 def sweep(plan: Sweep) -> pd.DataFrame:
@@ -74,13 +81,16 @@ def _request(
     prices: Frames | None,
     members: Frames | None,
     forecasters: Sequence[Model] = (),
+    portfolios: Frames | None = None,
 ) -> Request:
-    for name, frames in (("prices", prices), ("members", members)):
+    for name, frames in (("prices", prices), ("members", members), ("portfolios", portfolios)):
         if frames is not None and not isinstance(frames, Mapping):
-            raise InputError(f"{name} maps each market to its DataFrame: {name}={{'ftse100': df}}.")
+            raise InputError(f"{name} maps each name to its DataFrame: {name}={{'ftse100': df}}.")
     if not isinstance(settings, Settings | None):
         raise InputError(f"Pass a drnflow.Settings first, not a {type(settings).__name__}.")
-    return Request(settings or Settings(), prices or {}, members or {}, forecasters)
+    return Request(
+        settings or Settings(), prices or {}, members or {}, forecasters, portfolios or {}
+    )
 
 
 def _launch(job: str, request: Request, **arguments: Any) -> Run:

@@ -58,7 +58,7 @@ def backtest_flow(settings: Settings) -> Run:
 
 
 @flow(name="drnflow-forecast", persist_result=False)
-def forecast_flow(settings: Settings, as_of: datetime.date | None = None) -> Run:
+def forecast_flow(settings: Settings, as_of: datetime.date | str | None = None) -> Run:
     """Issue every forecast that is due, and score earlier ones."""
     with flow_executor(settings) as executor:
         return _published(jobs.forecast(_request(settings), executor, as_of))

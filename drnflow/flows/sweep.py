@@ -1,34 +1,29 @@
 """The sweep job: score each distinct model variant once, keep its scores, and compare them."""
 
-import hashlib
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from drnflow import __version__
 from drnflow.data.markets import current_time
-from drnflow.distributions import Floats
-from drnflow.distributions.samples import sample_counts
-from drnflow.distributions.scores import score_pmfs
 from drnflow.errors import InputError
 from drnflow.evaluation.comparison import COMPARISON, Variant, compare
-from drnflow.features.history import History
-from drnflow.features.period import last_finished_date
+from drnflow.evaluation.outcomes import evaluate
+from drnflow.features.period import last_covered_date, last_finished_date
 from drnflow.features.windows import sliding_windows
 from drnflow.files import locked, replacing
+from drnflow.fingerprints import digest, source_digest
 from drnflow.flows.executors.local import Executor
-from drnflow.flows.steps.build_history import Prepared, prepare, require_target
-from drnflow.flows.steps.load_prices import receive_prices
-from drnflow.flows.steps.resolve_settings import Request, resolve
-from drnflow.models.interface import Model
-from drnflow.models.registry import build_models, with_members
-from drnflow.models.walk_forward import Unit, run_unit
+from drnflow.flows.steps.build_history import Target, prepare
+from drnflow.flows.steps.load_prices import receive_prices, with_start
+from drnflow.flows.steps.make_forecasts import forecast_rows, joined
+from drnflow.flows.steps.resolve_settings import Request, require_targets, resolve
+from drnflow.models.registry import NamedModel, build_models, with_members
+from drnflow.models.walk_forward import HorizonWork, Unit, run_unit
 from drnflow.progress import with_progress
 from drnflow.settings import Settings
 from drnflow.sweep_settings import HISTORY_KEYS, MODEL_KEYS, WINDOW_KEYS, Sweep
@@ -48,45 +43,49 @@ def sweep(plan: Sweep, executor: Executor) -> pd.DataFrame:
     """Write the comparison table to the sweep's folder, and return it."""
     out = plan.out
     shared = resolve(Request(plan.settings), None, has_results=False)
-    groups = defaultdict(list)
+    if shared.portfolio:
+        raise InputError("A sweep compares models, not portfolios. Leave --portfolio out.")
     for run in plan.runs(shared):
-        require_target(run)
-        groups[tuple(getattr(run, key) for key in HISTORY_KEYS)].append(run)
+        require_targets(run)
     if (out / COMPARISON).exists() and not (out / _SCORES).exists():
         raise InputError(f"{out / COMPARISON} is not from a sweep. Give another --out.")
 
     with locked(out):
         now = current_time()
-        earliest = shared.replace(start=min(runs[0].start for runs in groups.values()))
+        earliest = shared.replace(start=min(run.start for run in plan.runs(shared)))
         markets = executor.stage(
             "ingest", lambda: receive_prices(Request(earliest), earliest, None, now)
         )
         limit = last_finished_date((received.market for received in markets), now)
+        limit = min(limit, pd.Timestamp(shared.end or limit))
+        groups = defaultdict(list)
+        for run in plan.runs(shared if "start" in plan.grid else with_start(shared, markets)):
+            groups[tuple(getattr(run, key) for key in HISTORY_KEYS if key != "target")].append(run)
         variants: dict[Path, Variant] = {}
 
         def score_groups() -> None:
             for runs in groups.values():
-                prepared = prepare(markets, runs[0], limit)
-                batches = list(_plan(prepared, runs, plan, out / _SCORES, variants))
-                _score(prepared, batches, executor)
+                together = runs[0].replace(target=[run.target for run in runs])
+                end = last_covered_date(markets, together, limit)
+                for name, target in prepare(markets, together, limit, end, {}).targets.items():
+                    own = [run for run in runs if run.target == name]
+                    _score(target, list(_plan(target, own, plan, variants)), executor)
 
         executor.stage("backtest", score_groups)
         simulated = any(received.simulated for received in markets)
-        table = executor.stage("compare", lambda: compare(variants, plan.holdout, simulated))
+        table = executor.stage(
+            "compare", lambda: compare(variants, plan.holdout, shared.cumulative, simulated)
+        )
         with replacing(out / COMPARISON) as temporary:
             table.to_parquet(temporary)
         return table
 
 
 def _plan(
-    prepared: Prepared,
-    runs: Sequence[Settings],
-    plan: Sweep,
-    folder: Path,
-    seen: dict[Path, Variant],
+    target: Target, runs: Sequence[Settings], plan: Sweep, seen: dict[Path, Variant]
 ) -> Iterator[_Batch]:
     """Add the variants of `runs` to `seen`, and yield the work that no file holds yet."""
-    history, inputs = prepared.history, _digest(prepared)
+    history, inputs = target.history, _inputs_digest(target)
     for run in runs:
         windows = sliding_windows(history.dates, run)
         first, last = history.dates[windows[0].test_start], history.dates[-1]
@@ -97,9 +96,9 @@ def _plan(
             )
         models, files = build_models(run), {}
         for model in models:
-            choices = _choices(model, run)
-            identity = repr((inputs, __version__, model.name, run.horizons, choices))
-            file = folder / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.parquet"
+            choices = _choices(model, models, run)
+            identity = digest(inputs, model.name, model.revision, run.horizons, choices)
+            file = plan.out / _SCORES / f"{identity}.parquet"
             if file not in seen and (run.overwrite or not file.exists()):
                 files[model.name] = file
             varied = {key: choices.get(key) for key in plan.grid}
@@ -107,41 +106,53 @@ def _plan(
         if files:
             needed = with_members(models, set(files))
             units = [
-                Unit(window, horizon, origins, needed, run.seed)
+                Unit(
+                    run.target,
+                    window,
+                    tuple(HorizonWork(k, origins, needed) for k in run.horizons),
+                    run.seed,
+                )
                 for window in windows
                 if len(origins := window.origins(history))
-                for horizon in run.horizons
             ]
             yield _Batch(units, files)
 
 
-def _choices(model: Model, run: Settings) -> dict[str, Any]:
-    """The settings that this model's forecasts depend on."""
-    own = {field.name for field in fields(model)}  # type: ignore[arg-type]
-    if getattr(model, "uses_seed", True):
-        own.add("seed")
-    keys = (*HISTORY_KEYS, *WINDOW_KEYS, *(key for key in MODEL_KEYS if key in own))
-    return {key: getattr(run, key) for key in keys}
+def _choices(model: NamedModel, models: Sequence[NamedModel], run: Settings) -> dict[str, Any]:
+    """The values, of those that a grid can vary, that this model's forecasts depend on."""
+    choices = {key: getattr(run, key) for key in (*HISTORY_KEYS, *WINDOW_KEYS)}
+    for each in with_members(models, {model.name}):
+        for option, value in (each.options or {}).items():
+            choices[f"{each.name}.{option}"] = value
+            if each.name == "drn" and option in MODEL_KEYS:
+                choices[option] = value
+        if getattr(each.model, "uses_seed", True):
+            choices["seed"] = run.seed
+    return choices
 
 
-def _digest(prepared: Prepared) -> str:
-    """Identifies the data, so that scores of other prices or members are never taken up."""
-    history = prepared.history
-    digest = hashlib.sha256(repr(history.markets).encode())
-    arrays = (history.dates.to_numpy(), history.prices, history.pmfs, history.market_returns)
-    for array in (*arrays, prepared.observations[0].settled.returns):
-        digest.update(array.tobytes())
-    return digest.hexdigest()
+def _inputs_digest(target: Target) -> str:
+    """Of the data and the scoring code, so that scores made from others are never taken up."""
+    history, settled = target.history, target.observations.settled
+    return digest(
+        source_digest(evaluate.__module__),
+        history.markets,
+        history.quantity,
+        history.dates.to_numpy(),
+        history.prices,
+        history.pmfs,
+        history.market_returns,
+        settled.returns,
+        settled.closes,
+    )
 
 
-def _score(prepared: Prepared, batches: Sequence[_Batch], executor: Executor) -> None:
-    history = prepared.history
-    outcomes = prepared.observations[0].settled.returns[-len(history.dates) :]
+def _score(target: Target, batches: Sequence[_Batch], executor: Executor) -> None:
     units = [unit for batch in batches for unit in batch.units]
     if not units:
         return
-    results = executor.map(score_unit, (history, outcomes), units)
-    results = iter(with_progress(results, f"Sweeping {history.markets[0]}", len(units)))
+    results = executor.map(score_unit, target, units)
+    results = iter(with_progress(results, f"Sweeping {target.market.name}", len(units)))
     for batch in batches:
         scores = pd.concat(itertools.islice(results, len(batch.units)), ignore_index=True)
         for name, file in batch.files.items():
@@ -150,21 +161,10 @@ def _score(prepared: Prepared, batches: Sequence[_Batch], executor: Executor) ->
     next(results, None)  # lets the progress bar and the pool finish
 
 
-def score_unit(shared: tuple[History, Floats], unit: Unit) -> pd.DataFrame:
+def score_unit(target: Target, unit: Unit) -> pd.DataFrame:
     """Scored where it is fitted, so that a worker sends back a few numbers a day and no pmfs."""
-    history, outcomes = shared
-    known = np.append(sample_counts(outcomes) > 0, np.zeros(unit.horizon, dtype=bool))
-    scored = known[unit.origins + unit.horizon]
-    origins = unit.origins[scored]
-    labels = {
-        "horizon": unit.horizon,
-        "origin_date": history.dates[origins],
-        "target_date": history.dates[origins + unit.horizon],
-    }
-    actual, rows = outcomes[origins + unit.horizon], np.arange(len(origins))
-    frames = []
-    for result in run_unit(history, unit):
-        grid, pmfs = result.forecasts.grid, result.forecasts.pmfs[scored].astype(np.float64)
-        scores = score_pmfs(grid, pmfs / pmfs.sum(axis=1, keepdims=True), actual, rows)
-        frames.append(pd.DataFrame({"model": result.model, **labels, **scores}))
-    return pd.concat(frames)
+    rows = [
+        forecast_rows(target, unit, output, kind="backtest", issued_at=None, state=None)
+        for output in run_unit(target.history, unit)
+    ]
+    return evaluate(*joined(rows), target.observations)[1].to_pandas()

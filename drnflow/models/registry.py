@@ -1,53 +1,104 @@
-"""Settings -> the models of a run."""
+"""Settings -> the models of a run, each under its name and with the revision of its code."""
 
 import pkgutil
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import Any
 
-from drnflow.catalogue import MODELS
+from pydantic import TypeAdapter, ValidationError
+
+from drnflow.catalogue import HISTORICAL, catalogue
 from drnflow.errors import InputError
+from drnflow.fingerprints import digest, object_digest, source_digest
 from drnflow.models.interface import Blend, Model
 from drnflow.settings import Settings, checked_name
 
+_WHERE_NOT_WHAT = {"device"}  # options that leave the fit as it is
 
-def build_models(settings: Settings, own: Sequence[Model] = ()) -> list[Model]:
+
+@dataclass(frozen=True)
+class NamedModel:
+    """`revision` changes with the model's code, its options, and its members' revisions."""
+
+    name: str
+    model: Model
+    revision: str
+    options: Mapping[str, Any] | None  # None for a user's own model
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        return self.model.members if isinstance(self.model, Blend) else ()
+
+
+def build_models(settings: Settings, own: Sequence[Model] = ()) -> list[NamedModel]:
     """The named models and the user's `own`, with each blend's members added before it."""
+    taken = {*catalogue(settings.cumulative).paths, *settings.options, HISTORICAL}
     supplied: dict[str, Model] = {}
     for model in own:
         if not isinstance(model, Model) or isinstance(model, type):
             raise InputError(
                 f"{model!r} is no Forecaster. Pass an instance with a name, fit() and predict()."
             )
-        if checked_name(model.name) in (*MODELS, *supplied):
+        if checked_name(model.name) in (*taken, *supplied):
             raise InputError(f"The model name '{model.name}' is taken. Give yours another.")
         supplied[model.name] = model
 
-    chosen: dict[str, Model] = {}
+    chosen: dict[str, NamedModel] = {}
 
-    def add(name: str) -> None:
-        if name not in (*MODELS, *supplied):
-            raise InputError(f"A blend names the member '{name}', and no model is called that.")
-        model = supplied.get(name) or _built_in(name, settings)
-        for member in model.members if isinstance(model, Blend) else ():
-            add(member)
-        chosen.setdefault(name, model)
+    def add(name: str) -> str:
+        if name not in chosen:
+            options: Mapping[str, Any] | None = None
+            if name in supplied:
+                model = supplied[name]
+                code = getattr(model, "revision", None) or object_digest(model)
+            else:
+                model, options = _built_in(name, settings)
+                code = source_digest(type(model).__module__)
+            members = [add(each) for each in (model.members if isinstance(model, Blend) else ())]
+            # The walk forward imports all that turns prices into what a model sees.
+            revision = digest(source_digest("drnflow.models.walk_forward"), code, options, members)
+            chosen[name] = NamedModel(name, model, revision, options)
+        return chosen[name].revision
 
-    for name in (*settings.models, *supplied):
+    for name in (*settings.model_names, *supplied):
         add(name)
     return list(chosen.values())
 
 
-def with_members(models: Sequence[Model], names: set[str]) -> tuple[Model, ...]:
+def with_members(models: Sequence[NamedModel], names: set[str]) -> tuple[NamedModel, ...]:
     """The named models, and those that their blends are made of."""
     names = set(names)
     for model in reversed(models):
-        if model.name in names and isinstance(model, Blend):
+        if model.name in names:
             names.update(model.members)
     return tuple(model for model in models if model.name in names)
 
 
-def _built_in(name: str, settings: Settings) -> Model:
-    """A built-in model is a dataclass, and each field named after a setting takes its value."""
-    kind = pkgutil.resolve_name(MODELS[name])
-    names = {field.name for field in fields(kind)} & set(Settings.model_fields)
-    return kind(**{name: getattr(settings, name) for name in names})
+def _built_in(name: str, settings: Settings) -> tuple[Model, dict[str, Any]]:
+    """A built-in model is a dataclass whose fields are its options."""
+    paths, given = catalogue(settings.cumulative).paths, settings.options_of(name)
+    base = given.pop("model", name)
+    if base not in paths:
+        other = "without" if settings.cumulative else "with"
+        raise InputError(
+            f"There is no model '{base}' for these returns: it may need a run {other} "
+            f"--cumulative. Choose from {', '.join(paths)}."
+        )
+    kind = pkgutil.resolve_name(paths[base])
+    known = [field.name for field in fields(kind)]
+    if unknown := sorted({*given} - {*known}):
+        raise InputError(
+            f"{base} has no option '{unknown[0]}'. "
+            + (f"Its options are {', '.join(known)}." if known else "It takes none.")
+        )
+    if "device" in known:
+        given.setdefault("device", settings.device)
+    try:
+        model = TypeAdapter(kind).validate_python(given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(
+            f"The option {name}.{problem['loc'][0]} cannot be {problem['input']!r:.80}: "
+            f"{problem['msg'].lower()}."
+        ) from None
+    return model, {key: value for key, value in asdict(model).items() if key not in _WHERE_NOT_WHAT}

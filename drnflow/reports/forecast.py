@@ -8,13 +8,19 @@ from numpy.typing import ArrayLike
 
 from drnflow.distributions import Floats, Grid
 from drnflow.distributions.grid import edge_cdfs
+from drnflow.distributions.quantile_functions import cdf, level_weights
 from drnflow.errors import InputError
+
+_STOCK_BINS = 20_000
+_STOCK_TAIL = 1e-6  # the mass beyond each end of the grid, which the end bins take
 
 
 @dataclass(frozen=True, eq=False)
 class Forecast:
-    """The distribution of the log return, on `target_date`, of a stock drawn from `target`.
+    """The distribution of the log return of `ticker`, or of a stock drawn from `target`.
 
+    If `cumulative`, that is the return over the whole period from `origin_date` to `target_date`.
+    Otherwise it is the return on `target_date` alone.
     The density is flat within each bin of `grid`. Methods take a number or an array of any shape.
     """
 
@@ -30,6 +36,8 @@ class Forecast:
     breadth: float
     grid: Grid
     pmf: Floats
+    cumulative: bool = False
+    ticker: str | None = None
 
     @property
     def mean(self) -> float:
@@ -63,12 +71,20 @@ class Forecast:
 
     def __repr__(self) -> str:
         low, median, high = self.quantile([0.05, 0.5, 0.95])
+        end = f"{self.target_date:%Y-%m-%d}"
         return (
-            f"<Forecast by {self.model} of {self.target}, {self.quantity}, from "
-            f"{self.origin_date:%Y-%m-%d} for {self.target_date:%Y-%m-%d} "
+            f"<Forecast by {self.model} of {self.ticker or self.target}, {self.quantity}, from "
+            f"{self.origin_date:%Y-%m-%d} {f'to {end}' if self.cumulative else f'for {end} alone'} "
             f"({self.kind}{', partial' * self.partial}): "
             f"median {median:+.3%}, 90% from {low:+.3%} to {high:+.3%}>"
         )
+
+
+def stock_pmf(quantiles: Floats) -> tuple[Grid, Floats]:
+    """A stock's nine quantiles as a pmf, on bins too fine to move any figure that is shown."""
+    lower, upper = quantiles @ level_weights([_STOCK_TAIL, 1 - _STOCK_TAIL])
+    grid = Grid(float(lower), float(upper), _STOCK_BINS)
+    return grid, np.diff(cdf(quantiles, grid.edges[1:-1]), prepend=0, append=1)
 
 
 def _numbers(values: ArrayLike) -> Floats:

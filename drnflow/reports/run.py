@@ -27,10 +27,10 @@ class Run(Results):
 
     def __repr__(self) -> str:
         held = f"models {', '.join(self.models)}" if self.models else "no forecasts"
-        return f"<Run {self.path}: {self.target}, {self.manifest.quantity}; {held}>"
+        return f"<Run {self.path}: {', '.join(self.targets)}, {self.manifest.quantity}; {held}>"
 
     def _repr_html_(self) -> str:
-        return render("notebook.html", self)
+        return "".join(render("notebook.html", self.for_target(name)) for name in self.targets)
 
 
 def load_run(path: str | Path) -> Run:

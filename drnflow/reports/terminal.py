@@ -9,10 +9,10 @@ from rich.console import Console
 from rich.table import Table
 
 from drnflow.evaluation.comparison import COMPARISON, QUANTITY
+from drnflow.features.quantity import describe_returns
 from drnflow.reports.run import Run
 from drnflow.reports.verdict import Standing, caveats, standing
 from drnflow.store.folder import REPORT, RunFolder
-from drnflow.store.manifest import describe_returns
 from drnflow.store.schemas import REFERENCES
 from drnflow.sweep_settings import Sweep
 
@@ -56,7 +56,7 @@ def print_summary(console: Console, run: Run, only_headline: bool = False) -> No
     summary = summary[summary["horizon"].isin({horizons[0], 5, horizons[-1]})]
     if only_headline:
         summary = summary[summary["model"] == run.headline_model]
-    for kind, rows in summary.groupby("kind", sort=False):
+    for (target, kind), rows in summary.groupby(["target", "kind"], sort=False):
         shown = {
             "model": rows["model"],
             "k": rows["horizon"],
@@ -66,7 +66,7 @@ def print_summary(console: Console, run: Run, only_headline: bool = False) -> No
             "log\ndensity": rows["log_density"].map("{:.3f}".format),
             "in 90%\nband": rows["coverage_90"].map("{:.1%}".format),
         }
-        title = f"{_KINDS[str(kind)]}: {run.manifest.settings['target']}, {run.manifest.quantity}"
+        title = f"{_KINDS[str(kind)]}: {target}, {run.manifest.quantity}"
         print_table(console, title, pd.DataFrame(shown), groups="" if only_headline else "k")
     console.print("Skill is the share of the other model's Cramer distance removed.")
     console.print("* significant at 5%; ? too few days to test.")
@@ -85,8 +85,13 @@ def _skill(rows: pd.DataFrame, reference: str) -> "pd.Series[str]":
 
 
 def print_newest(console: Console, run: Run, as_of: datetime.date | None) -> None:
+    for target in run.targets:
+        _print_newest(console, run.for_target(target), as_of)
+
+
+def _print_newest(console: Console, run: Run, as_of: datetime.date | None) -> None:
     moments = RunFolder(run.path).read("moments")
-    wanted = pc.field("model") == run.headline_model
+    wanted = (pc.field("model") == run.headline_model) & (pc.field("target") == run.target)
     if as_of:
         wanted &= pc.field("origin_date") <= pd.Timestamp(as_of)
     moments = moments.filter(wanted)
@@ -131,7 +136,7 @@ def print_comparison(console: Console, table: pd.DataFrame, plan: Sweep) -> None
             "ranked": _cramer(rows["cramer"]),
             "held out": _cramer(rows["holdout_cramer"]),
         }
-        returns = describe_returns(first["smoothing"], first["simulated"])
+        returns = describe_returns(first["smoothing"], first["cumulative"], first["simulated"])
         title = f"{first['target']}, {returns}, k={first['horizon']}: Cramer x 1e4"
         title += f" on {first['days']} days ranked and {first['holdout_days']} held out"
         print_table(console, title, pd.DataFrame(shown))
@@ -145,5 +150,5 @@ def print_notices(console: Console, run: Run, report: bool) -> None:
     console.print(f"Tables: {run.path} (prices up to {last}; {findings} findings in quality)")
     if report:
         console.print(f"Report: {run.path / REPORT}")
-    if run.manifest.waiting:
-        console.print(str(run.manifest.waiting), style="bold")
+    for wait in run.manifest.waits:
+        console.print(str(wait), style="bold")

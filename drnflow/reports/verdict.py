@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from drnflow.catalogue import BASELINES
+from drnflow.catalogue import CUMULATIVE
 from drnflow.reports.results import Results
 from drnflow.reports.wording import KIND_NAMES, ahead, counted, joined, percent, spans
 from drnflow.store.schemas import REFERENCES
@@ -42,7 +42,7 @@ def standing(row: Any, reference: str) -> Standing:
 def stronger_baseline(summary: pd.DataFrame, horizon: int, kind: str) -> str:
     """The simple baseline that is the harder to beat."""
     rows = summary[(summary["horizon"] == horizon) & (summary["kind"] == kind)]
-    errors = rows.set_index("model")["cramer"].reindex(list(BASELINES))
+    errors = rows.set_index("model")["cramer"].reindex(list(CUMULATIVE.baselines))
     return str(errors.fillna(float("inf")).idxmin())
 
 
@@ -145,9 +145,9 @@ def _data_warnings(quality: pd.DataFrame) -> list[str]:
     """The findings that usually mean a mistake in the inputs."""
     notes = [
         f"{row['market']}: {row['seen']} ({row['done']})."
-        for row in quality[quality["kind"].isin(["wrong_calendar", "old_member_list"])].to_dict(
-            "records"
-        )
+        for row in quality[
+            quality["kind"].isin(["calendar_ended", "wrong_calendar", "old_member_list"])
+        ].to_dict("records")
     ]
     phrases = {
         "no_prices": "left out for having no prices",

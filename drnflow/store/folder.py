@@ -1,28 +1,25 @@
 """The files of a run folder. Each is replaced atomically; the caller holds the folder's lock."""
 
-import hashlib
 import re
-from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from drnflow.errors import DrnflowError, InputError
 from drnflow.files import replacing
-from drnflow.store.manifest import MANIFEST, Manifest, read_manifest
-from drnflow.store.schemas import KEY, SCHEMAS
+from drnflow.store.manifest import MANIFEST, Manifest, read_manifest, require_known_format
+from drnflow.store.migrations import FORMAT_VERSION, steps_from
+from drnflow.store.schemas import RECORDS, SCHEMAS, TABLES, predates
 
 REPORT = "report.html"
 WHOLE = "all"  # the one part of a table that is not split by quarter
 REVISIONS = "revisions"  # the part of `quality` that accumulates from run to run
 
 _OWN_PART = re.compile(rf"\d{{4}}Q[1-4]|{WHOLE}|{REVISIONS}")
-_STAMP = b"drnflow.stamp"
+_STAMP, _FORMAT = b"drnflow.stamp", b"drnflow.format"
 
 
 class RunFolder:
@@ -36,13 +33,19 @@ class RunFolder:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Give a folder with --out.")
         manifest = read_manifest(self.path)
-        for name in () if manifest else (*SCHEMAS, "prices", "members", "models", REPORT):
+        for name in () if manifest else (*TABLES, "prices", "members", "models", REPORT):
             if (self.path / name).exists():
                 raise InputError(
                     f"{self.path} is not a run folder, and a run would write over its '{name}'. "
                     "Give a new or empty folder with --out."
                 )
         return manifest
+
+    @cached_property
+    def first_target(self) -> str:
+        """The only target of anything in format 1. Targets that are added come after it."""
+        manifest = read_manifest(self.path)
+        return manifest.targets[0] if manifest else ""
 
     def write_manifest(self, manifest: Manifest) -> None:
         self.write_bytes(MANIFEST, manifest.model_dump_json(indent=2).encode())
@@ -59,25 +62,41 @@ class RunFolder:
     def read(
         self, table: str, columns: Sequence[str] | None = None, parts: Sequence[str] | None = None
     ) -> pa.Table:
-        empty = SCHEMAS[table].empty_table()
-        pieces = [empty.select(columns or empty.column_names)]
-        for part in self.parts(table) if parts is None else parts:
-            try:
-                with pq.ParquetFile(self._file(table, part)) as file:
-                    pieces.append(file.read(columns).cast(pieces[0].schema))
-            except (pa.ArrowException, OSError) as error:
-                raise DrnflowError(
-                    f"Cannot read {self._file(table, part)} ({error}). Restore it from a backup; "
-                    "any table but forecasts can instead be deleted, and the next run rebuilds it."
-                ) from error
-        return pa.concat_tables(pieces)
+        """The rows in the newest format. Of `parts`, those that do not exist have none."""
+        schema = pa.schema(map(SCHEMAS[table].field, columns or SCHEMAS[table].names))
+        present = [part for part in self.parts(table) if parts is None or part in parts]
+        pieces = [self._read_part(table, part, schema) for part in present]
+        return pa.concat_tables([schema.empty_table(), *pieces])
+
+    def _read_part(self, table: str, part: str, schema: pa.Schema) -> pa.Table:
+        path = self._file(table, part)
+        try:
+            with pq.ParquetFile(path) as file:
+                version = int((file.metadata.metadata or {}).get(_FORMAT, 1))
+                require_known_format(path, version)
+                rows = file.read(schema.names if version == FORMAT_VERSION else None)
+            for step in steps_from(version):
+                rows = step.table(table, rows, self.first_target)
+            for name in {*schema.names} - {*rows.column_names}:
+                if not predates(version, table, name):
+                    raise pa.ArrowInvalid(f"it lacks the column {name}")
+                rows = rows.append_column(name, pa.nulls(len(rows)))
+            return rows.select(schema.names).cast(schema)
+        except (pa.ArrowException, OSError) as error:
+            remedy = "Restore it from a backup" if table in RECORDS else "Delete it, and run again"
+            raise DrnflowError(f"Cannot read {path} ({error}). {remedy}.") from error
 
     def write(self, table: str, part: str, rows: pa.Table, stamp: str = "") -> None:
         """Replace one part. `stamp` identifies what it was made from."""
-        rows = rows.replace_schema_metadata({_STAMP: stamp})
-        repetitive = [field.name for field in rows.schema if not _holds_floats(field.type)]
+        rows = rows.replace_schema_metadata({_STAMP: stamp, _FORMAT: str(FORMAT_VERSION)})
+        plain = [field.name for field in rows.schema if _is_label(field.type)]
         with replacing(self._file(table, part), scratch=self.path) as temporary:
-            pq.write_table(rows, temporary, use_dictionary=repetitive, write_statistics=repetitive)
+            pq.write_table(
+                rows,
+                temporary,
+                use_dictionary=[*plain, "tickers.list.element"],
+                write_statistics=plain,
+            )
 
     def stamp(self, table: str, part: str) -> str | None:
         """None for a part that is missing or unreadable, and so has to be made again."""
@@ -85,17 +104,6 @@ class RunFolder:
             return pq.read_metadata(self._file(table, part)).metadata[_STAMP].decode()
         except (pa.ArrowException, OSError, KeyError, TypeError):
             return None
-
-    def add_forecasts(self, rows: pa.Table) -> None:
-        """Add rows to the record, oldest first, so that a kill leaves no hole behind the newest."""
-        present = self.parts("forecasts")
-        for part, pieces in sorted(_by_quarter(rows).items()):
-            kept = self.read("forecasts", parts=[part] if part in present else [])
-            merged = pa.concat_tables([kept, pa.Table.from_batches(pieces)])
-            merged = merged.sort_by([(name, "ascending") for name in ("origin_date", *KEY)])
-            identity = merged.select([*KEY, "state", "issued_at"]).to_pandas()
-            hashes = pd.util.hash_pandas_object(identity).to_numpy().tobytes()
-            self.write("forecasts", part, merged, hashlib.sha256(hashes).hexdigest())
 
     def clear_results(self) -> None:
         """Delete the tables and the report. The forecasts go last, as the rest follow from them."""
@@ -108,17 +116,5 @@ class RunFolder:
         return self.path / table / f"{part}.parquet"
 
 
-def _by_quarter(rows: pa.Table) -> dict[str, list[pa.RecordBatch]]:
-    """Slices, which copy nothing, of each run of rows whose origins are in one quarter."""
-    pieces = defaultdict(list)
-    for batch in rows.to_batches():
-        quarters = batch["origin_date"].to_numpy().astype("datetime64[M]").astype(int) // 3
-        starts = np.flatnonzero(np.diff(quarters, prepend=np.inf)).tolist()
-        for start, stop in pairwise([*starts, len(batch)]):
-            years, quarter = divmod(quarters[start], 4)
-            pieces[f"{1970 + years}Q{quarter + 1}"].append(batch[start:stop])
-    return pieces
-
-
-def _holds_floats(kind: pa.DataType) -> bool:
-    return pa.types.is_floating(kind) or pa.types.is_list(kind)
+def _is_label(kind: pa.DataType) -> bool:
+    return not (pa.types.is_floating(kind) or pa.types.is_list(kind))

@@ -83,14 +83,14 @@ def store_members(folder: RunFolder, market: str, members: MemberList) -> None:
 
 
 def _list_revisions(folder: RunFolder, findings: Iterable[Finding]) -> None:
-    listed = folder.read("quality", parts=list({REVISIONS} & {*folder.parts("quality")}))
+    listed = folder.read("quality", parts=[REVISIONS])
     known = {Finding(**row) for row in listed.to_pylist()}
     if new := [finding for finding in findings if finding not in known]:
         folder.write("quality", REVISIONS, pa.concat_tables([listed, quality_table(new)]))
 
 
 def stored_input(
-    folder: RunFolder, kind: Literal["prices", "members"], market: str
+    folder: RunFolder, kind: Literal["prices", "members", "weights"], market: str
 ) -> pd.DataFrame | None:
     path = folder.path / kind / f"{market}.parquet"
     return pd.read_parquet(path) if path.exists() else None
@@ -108,6 +108,7 @@ def observed_table(market: Observations, start: pd.Timestamp, simulated: bool) -
         "market": market.market,
         "date": market.dates[rows],
         "smoothing": market.quantity.smoothing,
+        "cumulative": market.quantity.cumulative,
         "simulated": simulated,
         "lower": market.quantity.daily_grid.lower,
         "upper": market.quantity.daily_grid.upper,
@@ -122,9 +123,12 @@ def returns_table(target: Observations, start: pd.Timestamp, simulated: bool) ->
     scored = ~np.isnan(target.settled.returns) & (target.dates >= start)[:, None]
     rows, columns = np.nonzero(scored)
     values = {
+        "target": target.market,
         "date": target.dates.to_numpy()[rows],
         "ticker": pa.array(target.tickers, pa.string()).take(columns),
         "smoothing": target.quantity.smoothing,
+        "cumulative": target.quantity.cumulative,
+        "known": ~np.isnan(target.raw_returns[scored]),
         "simulated": simulated,
         "return": target.settled.returns[scored],
     }

@@ -1,14 +1,16 @@
 """manifest.json: what a run folder holds, and what made it."""
 
 import datetime
+import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, PositiveInt, ValidationError
 
 from drnflow.errors import InputError
+from drnflow.features.quantity import describe_returns
+from drnflow.store.migrations import FORMAT_VERSION, steps_from
 
-FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 
 
@@ -29,8 +31,9 @@ class MarketRecord(BaseModel):
 
 
 class Wait(BaseModel):
-    """A finished trading day whose forecast was not issued, for want of prices."""
+    """A target's finished trading day whose forecast was not issued, for want of prices."""
 
+    target: str
     day: datetime.date
     markets: list[str]
     overdue: bool  # by so long that a retry will not help
@@ -40,38 +43,62 @@ class Wait(BaseModel):
         if self.overdue:
             return f"The prices of {markets} are out of date: they stop well before {self.day}."
         return (
-            f"The forecast from {self.day} is waiting for the closes of {markets}. "
+            f"The {self.target} forecast from {self.day} is waiting for the closes of {markets}. "
             "Run again when they are in."
         )
 
 
 class Manifest(BaseModel):
-    format_version: int = FORMAT_VERSION
+    format_version: PositiveInt = FORMAT_VERSION  # on disk; the fields are always the newest's
     settings: dict[str, Any]
+    location: Path | None = None  # where the folder was when the settings' paths were written
     libraries: dict[str, str]
     markets: dict[str, MarketRecord]
+    portfolios: list[str] = []  # the user's own, whose weights the folder keeps
     last_date: datetime.date | None = None  # of the prices that the tables follow from
-    windows: list[list[str]] = []  # the first training, validation and test date of each
-    waiting: Wait | None = None
+    # For each target, the first training, validation and test date of each window.
+    windows: dict[str, list[list[str]]] = {}
+    waits: list[Wait] = []
     replayed: bool = False  # some forecasts were issued as of a date in the past
+
+    @property
+    def targets(self) -> list[str]:
+        return self.settings["target"].split(",")
+
+    @property
+    def waiting(self) -> Wait | None:
+        """The first of `waits`, or None where every target's newest forecast is issued."""
+        return self.waits[0] if self.waits else None
 
     @property
     def simulated(self) -> bool:
         return any(market.simulated for market in self.markets.values())
 
     @property
+    def cumulative(self) -> bool:
+        return self.settings.get("cumulative", False)
+
+    @property
     def quantity(self) -> str:
         """What every figure from this folder is a figure of."""
-        return describe_returns(self.settings["smoothing"], self.simulated)
+        return self.quantity_at(None)
+
+    def quantity_at(self, horizon: int | None) -> str:
+        return describe_returns(
+            self.settings["smoothing"], self.cumulative, self.simulated, horizon
+        )
 
 
 class _Versioned(BaseModel):
-    format_version: int
+    format_version: PositiveInt
 
 
-def describe_returns(smoothing: int, simulated: bool) -> str:
-    returns = "raw returns" if smoothing == 1 else f"{smoothing}-day smoothed returns"
-    return f"simulated {returns}" if simulated else returns
+def require_known_format(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format {version}, from a newer drnflow, and this one reads up to "
+            f"{FORMAT_VERSION}. Upgrade drnflow."
+        )
 
 
 def read_manifest(folder: Path) -> Manifest | None:
@@ -81,14 +108,14 @@ def read_manifest(folder: Path) -> Manifest | None:
     text = path.read_bytes()
     try:
         version = _Versioned.model_validate_json(text).format_version
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has format {version}, and this drnflow reads up to {FORMAT_VERSION}. "
-                "Upgrade drnflow."
-            )
-        return Manifest.model_validate_json(text)
-    except ValidationError as error:
+        require_known_format(folder, version)
+        content = json.loads(text)
+        for step in steps_from(version):
+            content = step.manifest(content)
+        return Manifest.model_validate(content)
+    except (ValidationError, KeyError, TypeError) as error:
+        reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else repr(error)
         raise InputError(
-            f"{path} is damaged or is not drnflow's ({error.errors()[0]['msg']}). "
+            f"{path} is damaged or is not drnflow's ({reason}). "
             "Restore it from a backup, or choose another folder."
         ) from None

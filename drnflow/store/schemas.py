@@ -8,22 +8,51 @@ import pyarrow as pa
 QUANTILES = {f"q{percent:02d}": percent / 100 for percent in (1, 5, 10, 25, 50, 75, 90, 95, 99)}
 BANDS = {50: ("q25", "q75"), 90: ("q05", "q95"), 98: ("q01", "q99")}
 MOMENTS = ("mean", "variance", "skewness", "excess_kurtosis", *QUANTILES, "dispersion", "breadth")
-REFERENCES = ("persistence", "trailing", "carry")  # the models that skill is measured against
+REFERENCES = ("persistence", "trailing", "carry", "ewma", "garch")  # what skill is measured against
+STOCK_REFERENCES = ("ewma", "garch")
 KINDS = ("backtest", "live", "caught_up")
 KEY = ["model", "target", "origin_date", "horizon"]
+
+DISPERSION_BAND = {"dispersion_q05": 0.05, "dispersion_q50": 0.5, "dispersion_q95": 0.95}
+TAILS = {"01": 0.01, "05": 0.05}
+PORTFOLIO_FORECAST = (*QUANTILES, *(f"shortfall_{tail}" for tail in TAILS))
+COVERAGES = tuple(f"coverage_{band}" for band in BANDS)
+STOCK_SCORES = (
+    "pinball",
+    *(f"stock_breaches_{tail}" for tail in TAILS),
+    "stock_coverage_90",
+    "dispersion_pinball",
+    "dispersion_coverage_90",
+)
+ERRORS = ("mean_error", "variance_error", "dispersion_error", "breadth_error")
+SKILLS = ("skill_vs_{}", "skill_vs_{}_low", "skill_vs_{}_high", "dm_vs_{}", "p_value_vs_{}")
+_TAIL_TESTS = ("breaches", "due", "kupiec_p", "christoffersen_p", "joint_loss", "historical_loss")
+RISK_TESTS = (
+    "n_independent",
+    *(f"{test}_{tail}" for tail in TAILS for test in (*_TAIL_TESTS, "p_value_vs_historical")),
+)
 
 _DATE = pa.timestamp("ns")
 _TEXT = pa.string()
 _COUNT = pa.int64()
 _FLAG = pa.bool_()
+_SINGLES = pa.list_(pa.float32())
+
+_Columns = dict[str, pa.DataType]
 
 
-def _numbers(*names: str) -> dict[str, pa.DataType]:
+def _numbers(*names: str) -> _Columns:
     return dict.fromkeys(names, pa.float64())
 
 
-_QUANTITY = {"smoothing": _COUNT, "simulated": _FLAG}
-_PMF = _numbers("lower", "upper") | {"pmf": pa.list_(pa.float32())}
+def _skills(*references: str, prefix: str = "") -> _Columns:
+    return _numbers(*(prefix + skill.format(name) for name in references for skill in SKILLS))
+
+
+_QUANTITY = {"smoothing": _COUNT, "cumulative": _FLAG, "simulated": _FLAG}
+_PMF = _numbers("lower", "upper") | {"pmf": _SINGLES}
+_MADE = {"issued_at": pa.timestamp("us", "UTC"), "revision": _TEXT}
+GROUP = {"model": _TEXT, "horizon": _COUNT, "kind": _TEXT, "target": _TEXT, **_QUANTITY}
 FORECAST_LABELS = {
     "model": _TEXT,
     "target": _TEXT,
@@ -33,17 +62,15 @@ FORECAST_LABELS = {
     **_QUANTITY,
     "kind": _TEXT,
 }
-COVERAGES = tuple(f"coverage_{band}" for band in BANDS)
-ERRORS = ("mean_error", "variance_error", "dispersion_error", "breadth_error")
-SKILLS = ("skill_vs_{}", "skill_vs_{}_low", "skill_vs_{}_high", "dm_vs_{}", "p_value_vs_{}")
+_PORTFOLIO = {**FORECAST_LABELS, "portfolio": _TEXT, **_numbers(*PORTFOLIO_FORECAST, "unforecast")}
 
-_COLUMNS: dict[str, dict[str, pa.DataType]] = {
+_COLUMNS: dict[str, _Columns] = {
     "forecasts": {
         **FORECAST_LABELS,
         **_PMF,
         **_numbers("dispersion", "breadth"),
         "partial": _FLAG,
-        "issued_at": pa.timestamp("us", "UTC"),
+        **_MADE,
         "window": _COUNT,
         "state": _TEXT,
         "version": _TEXT,
@@ -61,14 +88,10 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "provisional": _FLAG,
     },
     "summary": {
-        "model": _TEXT,
-        "horizon": _COUNT,
-        "kind": _TEXT,
-        "target": _TEXT,
-        **_QUANTITY,
+        **GROUP,
         "n_days": _COUNT,
         **_numbers("cramer", "crps", "log_likelihood", "log_density", "js_divergence"),
-        **_numbers(*(skill.format(name) for name in REFERENCES for skill in SKILLS)),
+        **_skills(*REFERENCES[:3]),
         **_numbers("mean_correlation", "variance_correlation", *ERRORS, *COVERAGES),
     },
     "observed": {
@@ -80,9 +103,16 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "n_stocks": _COUNT,
         "provisional": _FLAG,
     },
-    "returns": {"date": _DATE, "ticker": _TEXT, **_QUANTITY, "return": pa.float64()},
+    "returns": {
+        "target": _TEXT,
+        "date": _DATE,
+        "ticker": _TEXT,
+        **_QUANTITY,
+        "return": pa.float64(),
+    },
     "windows": {
         "model": _TEXT,
+        "target": _TEXT,
         "window": _COUNT,
         "horizon": _COUNT,
         **{
@@ -94,6 +124,7 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "n_parameters": _COUNT,
         "seconds": pa.float64(),
         "state": _TEXT,
+        "revision": _TEXT,
         "details": _TEXT,
     },
     "quality": {
@@ -105,11 +136,61 @@ _COLUMNS: dict[str, dict[str, pa.DataType]] = {
         "done": _TEXT,
     },
 }
-SCHEMAS = {name: pa.schema(columns) for name, columns in _COLUMNS.items()}
+TABLES = tuple(_COLUMNS)  # that every run has
+
+# Columns that came with format 2, and are null in rows that were written before.
+_SINCE_FORMAT_2: dict[str, _Columns] = {
+    "forecasts": _numbers(*DISPERSION_BAND),
+    "moments": _numbers(*DISPERSION_BAND),
+    "scores": _numbers(*STOCK_SCORES),
+    "summary": {
+        **_skills(*STOCK_REFERENCES),
+        **_numbers(*STOCK_SCORES),
+        **_skills(*STOCK_REFERENCES, prefix="pinball_"),
+        **_numbers(*RISK_TESTS),
+    },
+    "returns": {"known": _FLAG},
+    "quality": _numbers("move"),
+}
+_COLUMNS |= {
+    "stock_forecasts": {
+        **FORECAST_LABELS,
+        "tickers": pa.list_(_TEXT),
+        "quantiles": _SINGLES,
+        "betas": _SINGLES,
+        **_MADE,
+    },
+    "portfolio_forecasts": {
+        **_PORTFOLIO,
+        "tickers": pa.list_(_TEXT),
+        "weights": pa.list_(pa.float64()),
+        **_MADE,
+    },
+    "stocks": {
+        **FORECAST_LABELS,
+        "ticker": _TEXT,
+        **dict.fromkeys(("volatility", "beta", *QUANTILES), pa.float32()),
+        "realized": pa.float64(),
+    },
+    "portfolios": {**_PORTFOLIO, **_numbers("realized", "unpriced"), "provisional": _FLAG},
+    "risk": {**GROUP, "portfolio": _TEXT, "n_days": _COUNT, **_numbers(*RISK_TESTS)},
+}
+CUMULATIVE_TABLES = tuple(name for name in _COLUMNS if name not in TABLES)
+# The tables that nothing can rebuild, and their keys.
+RECORDS = {"forecasts": KEY, "stock_forecasts": KEY, "portfolio_forecasts": [*KEY, "portfolio"]}
+SCHEMAS = {
+    table: pa.schema(columns | _SINCE_FORMAT_2.get(table, {}))
+    for table, columns in _COLUMNS.items()
+}
+
+
+def predates(version: int, table: str, column: str) -> bool:
+    """Whether a part of this format rightly lacks the column."""
+    return version < 2 and column in _SINCE_FORMAT_2.get(table, ())
 
 
 def build_table(name: str, rows: int, columns: Mapping[str, Any]) -> pa.Table:
-    """A table of the declared schema. A scalar fills its column, and NaN becomes null."""
+    """A table of the declared schema. A scalar fills its column, and NaN is null."""
     arrays = []
     for field in SCHEMAS[name]:
         values = columns[field.name]

@@ -19,7 +19,8 @@ def history_of(prices, **changes):
     request = Request(small_settings("unused", **changes), prices)
     settings = resolve(request, None, has_results=False)
     markets = receive_prices(request, settings, None, pd.Timestamp.now("UTC"))
-    return prepare(markets, settings, pd.Timestamp("2020-01-01")).history
+    end = pd.Timestamp("2011-10-31")
+    return prepare(markets, settings, end, end, {}).targets[settings.target].history
 
 
 def test_the_average_is_pandas_but_never_outlives_its_price():

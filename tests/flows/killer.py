@@ -13,7 +13,7 @@ from pathlib import Path
 import pandas as pd
 
 import drnflow
-from drnflow.store.schemas import KEY, SCHEMAS
+from drnflow.store.schemas import KEY, TABLES
 from tests.small import assert_same_forecasts, small_prices, small_settings
 
 
@@ -49,7 +49,7 @@ def main(folder, kills):
         killed = run_in_child(settings, day, moments.uniform(0.2, 1.1) * duration)
         kills -= killed
         duration *= 1.03 if killed else 0.85  # keeps the kills spread to the very end of a run
-        for table in SCHEMAS:
+        for table in TABLES:
             pd.read_parquet(settings.out / table)
         now = pd.read_parquet(settings.out / "forecasts")
         pd.testing.assert_frame_equal(now.merge(issued[KEY]), issued)

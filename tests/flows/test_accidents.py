@@ -13,7 +13,7 @@ import pytest
 import drnflow
 from drnflow import DrnflowError, files
 from drnflow.cli import main
-from drnflow.store.schemas import KEY, SCHEMAS
+from drnflow.store.schemas import KEY, TABLES
 from tests.small import assert_same_tables, options, small_settings, write_prices
 
 
@@ -51,7 +51,7 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(settings, tmp_path, monkey
             break
         assert status == 1
         assert "free space" in capsys.readouterr().err
-        tables = {table: pd.read_parquet(copy.out / table) for table in SCHEMAS}
+        tables = {table: pd.read_parquet(copy.out / table) for table in TABLES}
         pd.testing.assert_frame_equal(tables["forecasts"].merge(issued[KEY]), issued)
         drnflow.forecast(copy, as_of="2011-10-04")
         assert_same_tables(copy.out, tmp_path / "undisturbed", exactly=False)

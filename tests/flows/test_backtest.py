@@ -9,7 +9,7 @@ import pytest
 import drnflow
 from drnflow import InputError, Settings
 from drnflow.reports.verdict import caveats
-from drnflow.store.schemas import KEY, SCHEMAS
+from drnflow.store.schemas import KEY, SCHEMAS, TABLES
 from tests.small import (
     FIRST_ORIGIN,
     assert_same_forecasts,
@@ -76,7 +76,7 @@ def test_the_summary_follows_from_the_scores(run):
     )
 
 
-@pytest.mark.parametrize("table", SCHEMAS)
+@pytest.mark.parametrize("table", TABLES)
 def test_pandas_duckdb_and_polars_open_each_table(run, table):
     folder = run.path / table
     frame = pd.read_parquet(folder)
@@ -88,7 +88,7 @@ def test_pandas_duckdb_and_polars_open_each_table(run, table):
 
 def test_the_manifest_and_prices_say_that_they_are_simulated(run, tmp_path):
     manifest = json.loads((run.path / "manifest.json").read_text())
-    assert manifest["format_version"] == 1
+    assert manifest["format_version"] == 2
     assert manifest["markets"]["sim_tokyo"]["simulated"]
     files = {name: run.path / "prices" / f"{name}.parquet" for name in manifest["markets"]}
     assert drnflow.backtest(small_settings(tmp_path, prices=files)).summary()["simulated"].all()
@@ -155,6 +155,8 @@ def revise(prices):
     ("changes", "damage", "message"),
     [
         ({"smoothing": 20}, None, "smoothing is 50 there and 20 here"),
+        ({"models": "dnr"}, None, "'dnr' is no model"),
+        ({"models": "pooled"}, None, "with --cumulative"),
         ({"end": "2011-08-31"}, None, "holds results up to 2011-09-30"),
         ({"train_size": 400, "overwrite": True}, None, "Too little history.*--train-size"),
         ({"start": "2007-01-01", "overwrite": True}, None, "--start 2011-01-04"),

@@ -25,7 +25,7 @@ def fitted(monkeypatch):
     names, run_unit = [], sweeping.run_unit
 
     def counting(history, unit):
-        names.extend(model.name for model in unit.models)
+        names.extend(model.name for work in unit.horizons for model in work.models)
         return run_unit(history, unit)
 
     monkeypatch.setattr(sweeping, "run_unit", counting)
@@ -80,6 +80,17 @@ def test_a_wrong_sweep_is_refused_before_any_fit(plan, fitted, changes, message)
     with pytest.raises(InputError, match=message):
         drnflow.sweep(Sweep(**dict(plan) | changes))
     assert fitted == []
+
+
+def test_a_sweep_takes_several_targets_and_a_models_own_option(plan, tmp_path):
+    file = tmp_path / "sweep.toml"
+    file.write_text("holdout = 2011-09-01\n[grid]\ntrailing.days = [5, 20]\n")
+    arguments = [option for option in options(plan.settings) if option != "--no-report"]
+    assert main(["sweep", str(file), *arguments, "--target", "sim_tokyo"]) == 0
+    rows = pd.read_parquet(plan.out / "comparison.parquet").query("model == 'trailing'")
+    errors = rows.set_index(["target", "trailing.days"])["cramer"].unstack()
+    assert errors.index.tolist() == ["sim_london", "sim_tokyo"]
+    assert (errors[5] < errors[20]).all()
 
 
 def test_the_command_reads_a_toml_file(plan, tmp_path, capsys):

@@ -3,7 +3,7 @@
 import pytest
 
 import drnflow
-from drnflow.catalogue import MODELS
+from drnflow.catalogue import ONE_DAY
 from tests.small import assert_same_forecasts, small_prices, small_settings
 
 CUTS = {
@@ -41,6 +41,6 @@ def whole(request, tmp_path_factory):
 def test_no_model_looks_ahead(whole, cut, tmp_path):
     smoothing = int(whole["smoothing"][0])
     early = forecasts(tmp_path, cut, smoothing)
-    assert smoothing == 1 or set(early["model"]) == set(MODELS)
+    assert smoothing == 1 or set(early["model"]) == set(ONE_DAY.paths)
     assert len(early) == (whole["origin_date"] <= cut).sum()
     assert_same_forecasts(early, whole)

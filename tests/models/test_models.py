@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import drnflow
-from drnflow import DrnflowError, Forecasts, Grid, InputError, State
+from drnflow import DrnflowError, Forecasts, Grid, State
 from tests.small import small_prices, small_settings
 
 
@@ -112,8 +112,6 @@ def test_a_users_forecaster_is_scored_beside_the_baselines(tmp_path):
     settings = small_settings(tmp_path)
     run = drnflow.backtest(settings, prices=small_prices(), forecasters=[Mine()])
     assert (run.summary().query("model == 'mine'")["skill_vs_persistence"] < 0).tolist() == [1, 1]
-    with pytest.raises(InputError, match="already holds forecasts by 'mine'"):
-        drnflow.backtest(settings, prices=small_prices(), forecasters=[Mine()])
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -16,7 +15,6 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 _MOST_THREADS = 4  # the interpreter's lock leaves little to gain from more
-_SECONDS_WORTH_A_THREAD = 0.3  # quicker units are mostly small steps that hold that lock
 
 
 class Executor:
@@ -29,13 +27,7 @@ class Executor:
         self, function: Callable[[Shared, Item], Output], shared: Shared, items: Sequence[Item]
     ) -> Iterator[Output]:
         """`function(shared, item)` for each item, in order. The function must be pure."""
-        work = partial(function, shared)
-        with single_threaded_libraries():
-            began = time.perf_counter()
-            first = [work(item) for item in items[:1]]
-            quick = time.perf_counter() - began < _SECONDS_WORTH_A_THREAD
-            yield from first
-            yield from (map if quick else map_on_threads)(work, items[1:])
+        return map_on_threads(partial(function, shared), items)
 
 
 def map_on_threads(function: Callable[[Item], Output], items: Sequence[Item]) -> Iterator[Output]:

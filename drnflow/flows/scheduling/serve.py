@@ -20,8 +20,7 @@ from drnflow.data.markets import current_time, find_market
 from drnflow.errors import InputError
 from drnflow.flows.scheduling.cron import after_last_close
 from drnflow.flows.scheduling.local_server import local_server
-from drnflow.flows.steps.build_history import require_target
-from drnflow.flows.steps.resolve_settings import Request, resolve
+from drnflow.flows.steps.resolve_settings import Request, require_targets, resolve
 from drnflow.settings import Settings
 from drnflow.store.folder import RunFolder
 
@@ -62,10 +61,10 @@ def serve_schedule(settings: Settings, cron: str | None, announce: Callable[[str
 
 
 def _schedule(settings: Settings, cron: str | None) -> Schedule:
-    require_target(settings)
+    require_targets(settings)
     markets = {name: find_market(name, settings.calendar) for name in settings.markets}
     now = current_time()
-    usual, zone = after_last_close(markets[settings.target], list(markets.values()), now)
+    usual, zone = after_last_close(markets[settings.targets[0]], list(markets.values()), now)
     try:
         return Cron(cron or usual, timezone=zone)
     except ValueError:
@@ -74,7 +73,7 @@ def _schedule(settings: Settings, cron: str | None) -> Schedule:
 
 def _deployment_name(settings: Settings) -> str:
     """One deployment a folder, so that two schedules on a server do not replace each other."""
-    return f"{settings.target}-{hashlib.sha256(bytes(settings.out)).hexdigest()[:8]}"
+    return f"{settings.targets[0]}-{hashlib.sha256(bytes(settings.out)).hexdigest()[:8]}"
 
 
 def _exit_with(server: "subprocess.Popen[bytes]", stopping: threading.Event, log: Path) -> None:

@@ -1,6 +1,6 @@
-"""Prices as received -> the history that models see and the outcomes that score them."""
+"""Prices as received -> for each target, the history that models see and its windows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -11,64 +11,77 @@ from drnflow.data.markets import Market
 from drnflow.errors import InputError
 from drnflow.features.history import History, align
 from drnflow.features.observations import Observations, observe
-from drnflow.features.period import last_covered_date, warm_up_start
+from drnflow.features.period import warm_up_start
 from drnflow.features.windows import Window, sliding_windows
 from drnflow.settings import Settings
 
 
 @dataclass(frozen=True)
-class Prepared:
-    target: Market
-    limit: pd.Timestamp  # the last day that could be used
-    end: pd.Timestamp  # the last that every market's prices reach
-    calendar: pd.DatetimeIndex  # the history's dates, and on to the furthest target date
-    simulated: bool
-    observations: list[Observations]  # the target's first
+class Target:
+    """A market that is forecast, with every market aligned to its trading days."""
+
+    market: Market
+    observations: Observations
     history: History
     windows: list[Window]
+    calendar: pd.DatetimeIndex  # the history's dates, and on to the furthest target date
+    simulated: bool
+
+
+@dataclass(frozen=True)
+class Prepared:
+    start: pd.Timestamp
+    limit: pd.Timestamp  # the last day that could be used
+    end: pd.Timestamp  # the last that is
+    simulated: bool
+    observations: dict[str, Observations]
+    targets: dict[str, Target]
     findings: list[Finding]
-
-
-def require_target(settings: Settings) -> None:
-    if settings.target not in settings.markets:
-        raise InputError(
-            f"The target, {settings.target}, is not among the markets "
-            f"({', '.join(settings.markets)}). Choose one with --target."
-        )
 
 
 def prepare(
     markets: Sequence[MarketPrices],
     settings: Settings,
     limit: pd.Timestamp,
-    begun: Sequence[Sequence[str]] = (),
+    end: pd.Timestamp,
+    begun: Mapping[str, Sequence[Sequence[str]]],
 ) -> Prepared:
-    """Use the prices dated up to `limit`. `begun` holds the dates of windows already in use."""
-    require_target(settings)
-    markets = sorted(markets, key=lambda received: received.market.name != settings.target)
-    if settings.end:
-        limit = min(limit, pd.Timestamp(settings.end))
-    end = last_covered_date(markets, settings, limit)
-
-    observations, findings = [], []
+    """Use the prices dated up to `end`. `begun` holds the dates of the windows already in use."""
+    observations, findings = {}, []
     for received in markets:
         clean = clean_prices(received, warm_up_start(settings), end)
-        observations.append(observe(clean, settings))
-        findings += received.findings + clean.findings + observations[-1].findings
+        observed = observations[received.market.name] = observe(clean, settings)
+        findings += received.findings + clean.findings + observed.findings
         findings += _unused_days(received, clean, limit)
-    history = align(observations[0], observations[1:], pd.Timestamp(settings.start))
+    simulated = any(received.simulated for received in markets)
+    by_name = {received.market.name: received.market for received in markets}
+    targets = {
+        name: _target(by_name[name], observations, settings, begun.get(name, ()), simulated)
+        for name in settings.targets
+    }
+    return Prepared(
+        pd.Timestamp(settings.start), limit, end, simulated, observations, targets, findings
+    )
+
+
+def _target(
+    market: Market,
+    observations: Mapping[str, Observations],
+    settings: Settings,
+    begun: Sequence[Sequence[str]],
+    simulated: bool,
+) -> Target:
+    own = observations[market.name]
+    others = [each for each in observations.values() if each is not own]
+    history = align(own, others, pd.Timestamp(settings.start))
     windows = sliding_windows(history.dates, settings, begun)
     if not history.usable[windows[0].test_start :].any():
         raise InputError(
             f"No test day, from {history.dates[windows[0].test_start]:%Y-%m-%d} on, has one-day "
-            f"returns for enough stocks of {settings.target}. Check its prices and --members."
+            f"returns for enough stocks of {market.name}. Check its prices and --members."
         )
-    simulated = any(received.simulated for received in markets)
-    target = markets[0].market
-    calendar = target.extended(history.dates, max(settings.horizons))
-    return Prepared(
-        target, limit, end, calendar, simulated, observations, history, windows, findings
-    )
+    calendar = market.extended(history.dates, max(settings.horizons))
+    return Target(market, own, history, windows, calendar, simulated)
 
 
 def _unused_days(received: MarketPrices, clean: CleanPrices, limit: pd.Timestamp) -> list[Finding]:

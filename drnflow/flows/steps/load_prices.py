@@ -1,5 +1,6 @@
 """Each market's closes and members, from a DataFrame, a file or Yahoo."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -7,8 +8,10 @@ import pandas as pd
 from drnflow.data.market_prices import Finding, MarketPrices, MemberList
 from drnflow.data.markets import find_market
 from drnflow.data.readers.hints import Hints
+from drnflow.features.period import later_start
 from drnflow.flows.steps.read_files import file_hints, given_members, read_market
 from drnflow.flows.steps.resolve_settings import Request
+from drnflow.progress import notify
 from drnflow.settings import Settings
 from drnflow.store.folder import RunFolder
 from drnflow.store.inputs import stored_input
@@ -22,6 +25,15 @@ def receive_prices(
     markets = [_receive(name, request, settings, manifest, now, hints) for name in settings.markets]
     hints.check_used()
     return [replace(each, findings=each.findings + _survivors(each)) for each in markets]
+
+
+def with_start(settings: Settings, markets: Sequence[MarketPrices]) -> Settings:
+    """Settle a start that was not given: the usual one, or later where the prices begin later."""
+    if "start" in settings.model_fields_set:
+        return settings
+    if start := later_start(markets, settings):
+        notify(f"Starting on {start:%Y-%m-%d}, the first day that every market has prices for.")
+    return settings.replace(start=start.date() if start else settings.start)
 
 
 def _receive(

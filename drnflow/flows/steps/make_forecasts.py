@@ -1,93 +1,133 @@
-"""The walk forward: plan the units that are missing, run them, and lay out their forecasts."""
+"""The walk forward: split a plan into units, run them, and lay out their forecasts as rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from drnflow import __version__
 from drnflow.data.markets import current_time
-from drnflow.distributions.grid import Flags
+from drnflow.features.history import History
 from drnflow.flows.executors.local import Executor
-from drnflow.flows.steps.build_history import Prepared
-from drnflow.models.interface import Model
-from drnflow.models.registry import with_members
-from drnflow.models.walk_forward import ModelOutput, Unit, run_unit
+from drnflow.flows.steps.build_history import Prepared, Target
+from drnflow.flows.steps.plan import Plan
+from drnflow.models.registry import NamedModel, with_members
+from drnflow.models.walk_forward import HorizonWork, ModelOutput, Unit, run_unit
 from drnflow.progress import with_progress
-from drnflow.store.fits import FitStore, short_hash
-from drnflow.store.schemas import SCHEMAS, build_table
-
-# For each model and horizon, a flag for each row of the history.
-Wanted = dict[tuple[str, int], Flags]
+from drnflow.store.by_ticker import ticker_lists, value_lists
+from drnflow.store.fits import FitKey, FitStore, short_hash
+from drnflow.store.schemas import DISPERSION_BAND, SCHEMAS, build_table
 
 
-def issue_forecasts(
+class NewRows(NamedTuple):
+    forecasts: pa.Table
+    stock_forecasts: pa.Table
+
+
+def make_forecasts(
     prepared: Prepared,
-    models: Sequence[Model],
-    wanted: Wanted,
-    kinds: Sequence[str],
+    models: Sequence[NamedModel],
+    plan: Plan,
     seed: int,
     store: FitStore,
     executor: Executor,
-) -> pa.Table:
-    """The wanted forecasts, whose kind follows their row in `kinds`. New fits go into `store`."""
-    units = _plan(prepared, models, wanted, seed, store)
-    outputs = executor.map(run_unit, prepared.history, units)
-    tables = [SCHEMAS["forecasts"].empty_table()]
-    issued_at, kind_of_row = current_time(), np.array(kinds, dtype=object)
-    for results, unit in zip(with_progress(outputs, "Forecasting", len(units)), units, strict=True):
-        for result in results:
-            key = result.model, unit.window.number, unit.horizon
-            if result.seconds is not None:
-                store.add(key, result.state, result.seconds, result.info)
-            provenance = {
-                "kind": kind_of_row[unit.origins],
-                "issued_at": issued_at,
-                "state": short_hash(store.fits[key].sha256),
-            }
-            rows = _forecast_rows(prepared, unit, result, provenance)
-            tables.append(rows.filter(wanted[result.model, unit.horizon][unit.origins]))
-    return pa.concat_tables(tables)
+) -> NewRows:
+    """The forecasts that `plan` wants. New fits go into `store`."""
+    units = list(_units(prepared, models, plan, seed, store))
+    histories = {name: target.history for name, target in prepared.targets.items()}
+    results = with_progress(executor.map(_run, histories, units), "Forecasting", len(units))
+    pieces, issued_at = [], current_time()
+    for outputs, unit in zip(results, units, strict=True):
+        for output in outputs:
+            key = FitKey(
+                output.model, unit.target, unit.window.number, output.horizon, output.revision
+            )
+            if output.seconds is not None:
+                store.add(key, output.state, output.seconds, output.info)
+            rows = forecast_rows(
+                prepared.targets[unit.target],
+                unit,
+                output,
+                kind=plan.kinds[unit.target][output.origins],
+                issued_at=issued_at,
+                state=short_hash(store.fits[key].sha256),
+            )
+            wanted = plan.wanted[unit.target, output.model, output.horizon][output.origins]
+            if not wanted.all():
+                rows = NewRows(*(table.filter(wanted[: len(table)]) for table in rows))
+            pieces.append(rows)
+    return joined(pieces)
 
 
-def _plan(
-    prepared: Prepared, models: Sequence[Model], wanted: Wanted, seed: int, store: FitStore
-) -> list[Unit]:
-    units = []
-    for window in prepared.windows:
-        origins = window.origins(prepared.history)
-        for horizon in sorted({horizon for _, horizon in wanted}):
-            missing = {model.name: wanted[model.name, horizon][origins] for model in models}
-            needed = with_members(models, {name for name, rows in missing.items() if rows.any()})
-            if needed:
-                window.split(prepared.history, horizon)  # refuses a bad window before any work
-                states = {m.name: store.load((m.name, window.number, horizon)) for m in needed}
-                stored = {name: state for name, state in states.items() if state is not None}
+def joined(pieces: Sequence[NewRows]) -> NewRows:
+    return NewRows._make(
+        pa.concat_tables([SCHEMAS[name].empty_table(), *(getattr(each, name) for each in pieces)])
+        for name in NewRows._fields
+    )
+
+
+def _run(histories: Mapping[str, History], unit: Unit) -> list[ModelOutput]:
+    return list(run_unit(histories[unit.target], unit))
+
+
+def _units(
+    prepared: Prepared, models: Sequence[NamedModel], plan: Plan, seed: int, store: FitStore
+) -> Iterator[Unit]:
+    horizons = sorted({horizon for _, _, horizon in plan.wanted})
+    for name, target in prepared.targets.items():
+        for window in target.windows:
+            origins, work = window.origins(target.history), []
+            for horizon in horizons:
+                missing = {m.name: plan.wanted[name, m.name, horizon][origins] for m in models}
+                needed = with_members(models, {m for m, rows in missing.items() if rows.any()})
+                if not needed:
+                    continue
+                window.split(target.history, horizon)  # refuses a bad window before any work
+                states = {
+                    m.name: store.load(FitKey(m.name, name, window.number, horizon, m.revision))
+                    for m in needed
+                }
+                stored = {model: state for model, state in states.items() if state is not None}
                 due = origins[np.any(list(missing.values()), axis=0)]
-                units.append(Unit(window, horizon, due, needed, seed, stored))
-    return units
+                work.append(HorizonWork(horizon, due, needed, stored))
+            if work:
+                yield Unit(name, window, tuple(work), seed)
 
 
-def _forecast_rows(
-    prepared: Prepared, unit: Unit, result: ModelOutput, provenance: dict[str, object]
-) -> pa.Table:
-    history, forecasts = prepared.history, result.forecasts
-    origin_dates = history.dates[unit.origins]
+def forecast_rows(target: Target, unit: Unit, output: ModelOutput, **provenance: Any) -> NewRows:
+    """`provenance` gives the columns kind, issued_at and state."""
+    history, forecasts, origins = target.history, output.forecasts, output.origins
+    stocks = forecasts.stocks
+    band = stocks.dispersion_band if stocks else None
     columns = provenance | {
-        "model": result.model,
-        "target": prepared.target.name,
-        "origin_date": origin_dates.to_numpy(),
-        "horizon": unit.horizon,
-        "target_date": prepared.calendar[unit.origins + unit.horizon].to_numpy(),
+        "model": output.model,
+        "revision": output.revision,
+        "target": unit.target,
+        "origin_date": history.dates[origins].to_numpy(),
+        "horizon": output.horizon,
+        "target_date": target.calendar[origins + output.horizon].to_numpy(),
         "smoothing": history.smoothing,
-        "simulated": prepared.simulated,
+        "cumulative": history.quantity.cumulative,
+        "simulated": target.simulated,
         "lower": forecasts.grid.lower,
         "upper": forecasts.grid.upper,
         "pmf": forecasts.pmfs,
         "dispersion": forecasts.dispersion,
         "breadth": forecasts.breadth,
-        "partial": history.partial[unit.origins],
+        **dict(zip(DISPERSION_BAND, [None] * 3 if band is None else band.T, strict=True)),
+        "partial": history.partial[origins],
         "window": unit.window.number,
         "version": __version__,
     }
-    return build_table("forecasts", len(origin_dates), columns)
+    pooled = build_table("forecasts", len(origins), columns)
+    if stocks is None:
+        return NewRows(pooled, SCHEMAS["stock_forecasts"].empty_table())
+    listed = history.listed[origins]
+    betas = np.full(listed.shape, np.nan) if stocks.beta is None else np.asarray(stocks.beta)
+    columns |= {
+        "tickers": ticker_lists(listed, history.tickers),
+        "quantiles": value_lists(listed, stocks.quantiles),
+        "betas": value_lists(listed, betas.astype(np.float32)),
+    }
+    return NewRows(pooled, build_table("stock_forecasts", len(origins), columns))

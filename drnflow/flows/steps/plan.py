@@ -1,64 +1,119 @@
 """Which forecasts a run owes, given those that the folder already holds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions.grid import Flags
-from drnflow.flows.steps.build_history import Prepared
-from drnflow.flows.steps.make_forecasts import Wanted
+from drnflow.flows.steps.build_history import Prepared, Target
+from drnflow.models.registry import NamedModel
 from drnflow.store.manifest import Wait
 
-HELD_COLUMNS = ["model", "horizon", "origin_date", "kind"]
+HELD_COLUMNS = ["model", "target", "horizon", "origin_date", "kind", "revision"]
+
+_Series = tuple[str, str, int]  # target, model, horizon: each has a record of its own
 
 
-def missing_forecasts(
-    prepared: Prepared, held: pd.DataFrame, models: Sequence[str], horizons: Sequence[int]
-) -> Wanted:
-    """Every test origin that has no forecast yet: what a backtest owes."""
-    origins = prepared.history.usable.copy()
-    origins[: prepared.windows[0].test_start] = False
-    wanted = {(model, horizon): origins.copy() for model in models for horizon in horizons}
-    rows = prepared.history.dates.get_indexer(pd.Index(held["origin_date"]))
-    for key, positions in held.groupby(["model", "horizon"]).indices.items():
-        if key in wanted:
-            wanted[key][rows[positions][rows[positions] >= 0]] = False
-    return wanted
+@dataclass(frozen=True)
+class Plan:
+    """`wanted` has a flag, and `kinds` a label, for each row of a target's history."""
+
+    wanted: dict[_Series, Flags]
+    kinds: dict[str, NDArray[np.object_]]
+    superseded: pd.DataFrame  # held forecasts that go
+    is_backtest: bool
 
 
-def due_forecasts(
-    prepared: Prepared, held: pd.DataFrame, missing: Wanted, wait: Wait | None
-) -> Wanted:
-    """What the daily job owes: the newest origin, and every day missed since the folder began."""
-    dates = prepared.history.dates
-    ready: Flags = prepared.history.usable.copy()
-    if wait:
-        ready &= dates < pd.Timestamp(wait.day)
-    days = np.zeros(len(dates), dtype=bool)
-    if len(held):
-        days = (dates > held["origin_date"].min()) & ~dates.isin(held["origin_date"].unique())
-    days[np.flatnonzero(ready)[-1:]] = True
-    return {key: rows & days & ready for key, rows in missing.items()}
+def outdated_backtest(held: pd.DataFrame, models: Sequence[NamedModel]) -> "pd.Series[bool]":
+    """Which held forecasts a backtest made with other code than these models have now."""
+    current = held["model"].map({model.name: model.revision for model in models})
+    return (held["kind"] == "backtest") & current.notna() & (held["revision"] != current)
 
 
-def find_wait(prepared: Prepared, markets: Sequence[MarketPrices]) -> Wait | None:
-    """Whether the target's last finished day still lacks closes.
+def plan_backtest(
+    prepared: Prepared, held: pd.DataFrame, models: Sequence[NamedModel], horizons: Sequence[int]
+) -> Plan:
+    """Every test origin without a current forecast. A daily folder's newest is the daily job's."""
+    outdated = outdated_backtest(held, models)
+    is_daily = (held["kind"] != "backtest").any()
+    wanted = {}
+    for series, missing, _ in _missing(prepared, held[~outdated], models, horizons):
+        missing[-1] &= not is_daily
+        wanted[series] = missing
+    kinds = {
+        name: np.full(len(target.history.dates), "backtest", dtype=object)
+        for name, target in prepared.targets.items()
+    }
+    return Plan(wanted, kinds, held[outdated], is_backtest=True)
 
-    Only that day waits. Once another has finished, a short day is issued and marked partial.
+
+def plan_daily(
+    prepared: Prepared,
+    held: pd.DataFrame,
+    models: Sequence[NamedModel],
+    horizons: Sequence[int],
+    waits: Sequence[Wait],
+    live_days: dict[str, pd.Timestamp],
+) -> Plan:
+    """The newest origin, and every day that a model has missed since its own record began."""
+    ready, kinds = {}, {}
+    for name, target in prepared.targets.items():
+        dates = target.history.dates
+        waiting = [pd.Timestamp(wait.day) for wait in waits if wait.target == name]
+        ready[name] = target.history.usable & ~dates.isin(waiting)
+        kinds[name] = np.where(dates == live_days[name], "live", "caught_up").astype(object)
+    wanted = {}
+    for series, missing, began in _missing(prepared, held, models, horizons):
+        name = series[0]
+        days = prepared.targets[name].history.dates > began
+        days[np.flatnonzero(ready[name])[-1:]] = True
+        wanted[series] = missing & days & ready[name]
+    return Plan(wanted, kinds, held.iloc[:0], is_backtest=False)
+
+
+def _missing(
+    prepared: Prepared, held: pd.DataFrame, models: Sequence[NamedModel], horizons: Sequence[int]
+) -> Iterator[tuple[_Series, Flags, Any]]:
+    """Each series, its test origins without a forecast, and its first origin with one or NaT."""
+    origins = held["origin_date"].to_numpy()
+    rows_of: dict[Any, Any] = held.groupby(["target", "model", "horizon"]).indices
+    for name, target in prepared.targets.items():
+        tested = target.history.usable.copy()
+        tested[: target.windows[0].test_start] = False
+        for series in ((name, model.name, horizon) for model in models for horizon in horizons):
+            days = pd.DatetimeIndex(origins[rows_of.get(series, [])])
+            yield series, tested & ~target.history.dates.isin(days), days.min()
+
+
+def find_waits(prepared: Prepared, markets: Sequence[MarketPrices]) -> list[Wait]:
+    waits = (_find_wait(prepared, target, markets) for target in prepared.targets.values())
+    return [wait for wait in waits if wait]
+
+
+def _find_wait(prepared: Prepared, target: Target, markets: Sequence[MarketPrices]) -> Wait | None:
+    """Whether the target's last finished day still lacks closes that can be expected.
+
+    Only that day waits. Once another has finished, a short day is issued and marked partial. Nor
+    does it wait for another market that was shut, or that already missed its day before.
     """
-    days = prepared.target.trading_days(prepared.history.dates[-1], prepared.limit)
-    day = days[-1]
-    if len(days) == 1:
-        short = [each.market for each in prepared.observations if day in each.dates[each.short]]
-    else:
-        short = [
-            received.market.name
-            for received in markets
-            if len(
-                received.market.trading_days(days[0], day)[-1:].difference(received.priced_dates())
-            )
-        ]
-    return Wait(day=day.date(), markets=short, overdue=len(days) > LONGEST_GAP) if short else None
+    day = target.market.trading_days(target.history.dates[-1], prepared.limit)[-1]
+    late, overdue = [], False
+    for received in markets:
+        observed, priced = prepared.observations[received.market.name], received.priced_dates()
+        owed = len(received.market.trading_days(priced[priced <= day][-1], day)[1:])
+        is_open = len(received.market.trading_days(day, day)) > 0
+        if received.market == target.market:
+            overdue = owed > LONGEST_GAP
+        elif owed > 1 or not is_open:
+            continue
+        if owed or day in observed.dates[observed.short]:
+            late.append(received.market.name)
+    if not late:
+        return None
+    return Wait(target=target.market.name, day=day.date(), markets=late, overdue=overdue)

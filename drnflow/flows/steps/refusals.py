@@ -1,7 +1,6 @@
 """Refusals that keep a folder's results true to one set of inputs."""
 
 import datetime
-from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,6 @@ from drnflow.data.market_prices import MarketPrices
 from drnflow.errors import InputError
 from drnflow.flows.steps.build_history import Prepared
 from drnflow.flows.steps.save import all_observed
-from drnflow.models.interface import Model
 from drnflow.store.folder import RunFolder
 from drnflow.store.inputs import returns_then_and_now, stored_input
 from drnflow.store.manifest import Manifest
@@ -54,22 +52,15 @@ def refuse_shorter(folder: RunFolder, stored: Manifest, prepared: Prepared) -> N
         raise InputError(f"{folder.path} cannot hold both simulated and real results. {_WAYS_OUT}")
 
 
-def refuse_changed_inputs(
-    folder: RunFolder, prepared: Prepared, held: pd.DataFrame, forecasters: Sequence[Model]
-) -> None:
+def refuse_changed_inputs(folder: RunFolder, prepared: Prepared, bandwidth: float) -> None:
     """A backtest keeps the forecasts that it finds, so they must be what it would make itself."""
-    if names := {model.name for model in forecasters} & set(held["model"].unique()):
-        raise InputError(
-            f"{folder.path} already holds forecasts by '{names.pop()}', and nothing shows that "
-            f"its code is the same. Rename the model. {_WAYS_OUT}"
-        )
     columns = ["market", "date", "n_stocks", "mean", "variance", "provisional"]
     before = folder.read("observed", columns).to_pandas()
     after = all_observed(prepared).select(columns).to_pandas()
     settled = before[~before["provisional"]].groupby("market")["date"].max()
     both = before.merge(after, "outer", ["market", "date"], suffixes=("", "_now"))
     both = both[both["date"] <= settled.reindex(both["market"]).to_numpy()]
-    tolerance = 1e-3 * prepared.history.bandwidth
+    tolerance = 1e-3 * bandwidth
     same = (
         (both["n_stocks"] == both["n_stocks_now"])
         & ((both["mean"] - both["mean_now"]).abs() < tolerance)

@@ -1,5 +1,6 @@
 """What a caller asked for, joined with what the run folder remembers."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,14 +11,31 @@ import pandas as pd
 from drnflow.data.markets import BUILT_IN_CALENDARS, find_market
 from drnflow.errors import InputError
 from drnflow.models.interface import Model
-from drnflow.settings import Settings
+from drnflow.settings import CUMULATIVE_DEFAULTS, Settings, merged
 from drnflow.store.manifest import Manifest
 
 _OF_ONE_RUN = {"out", "end", "device", "dask", "prefect", "report", "overwrite"}
 _SOURCES = {"prices", "tickers", "markets"}
 _READING = {"date_order", "decimal", "date_column", "ticker_column", "close_column", "encoding"}
-_MAY_CHANGE = {"prices", "tickers", "members", "corrections", "store", *_READING}
-_MAY_GROW = {"models", "horizons"}
+_OF_THE_QUANTITY = {
+    *CUMULATIVE_DEFAULTS,
+    "support",
+    "bandwidth",
+    "options",
+    "portfolio",
+    "stock_models",
+}
+_MAY_CHANGE = {
+    "prices",
+    "tickers",
+    "members",
+    "corrections",
+    "store",
+    "portfolio",
+    "stock_models",
+    *_READING,
+}
+_MAY_GROW = {"target", "models", "horizons", "options"}
 
 
 @dataclass(frozen=True)
@@ -28,23 +46,79 @@ class Request:
     prices: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     members: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     forecasters: Sequence[Model] = ()
+    portfolios: Mapping[str, pd.DataFrame] = field(default_factory=dict)
 
 
 def remembered(settings: Settings) -> dict[str, Any]:
-    """The part of the settings that a folder keeps for later runs."""
-    return settings.model_dump(mode="json", exclude=_OF_ONE_RUN)
+    """The part of the settings that a folder keeps. A start not yet settled follows the prices."""
+    unsettled = {"start"} - settings.model_fields_set
+    return settings.model_dump(mode="json", exclude=_OF_ONE_RUN | unsettled)
 
 
 def resolve(request: Request, manifest: Manifest | None, has_results: bool) -> Settings:
-    """The settings in force, with `markets` filled in. Refuses any that would change results."""
-    given = request.settings.anchored(Path.cwd()).given()
-    inherited = dict(manifest.settings) if manifest else {}
-    if request.prices or any(given.get(name) for name in _SOURCES):
-        inherited = {name: value for name, value in inherited.items() if name not in _SOURCES}
-    else:
-        given = {name: value for name, value in given.items() if name not in _SOURCES}
-    settings = Settings(**inherited | given)
+    """The settings in force, with markets, targets and models spelled out.
 
+    Refuses any that would change the folder's results.
+    """
+    given = request.settings.anchored(Path.cwd()).given()
+    stored = _stored_settings(manifest, request.settings.out) if manifest else Settings()
+    inherited = stored.given()
+    if request.prices or any(given.get(name) for name in _SOURCES):
+        inherited = _without(inherited, _SOURCES)
+    else:
+        given = _without(given, _SOURCES)
+    if given.get("cumulative", stored.cumulative) != stored.cumulative:
+        inherited = _without(inherited, _OF_THE_QUANTITY)
+    added_to = ("calendar", "members", "options", "portfolio")
+    both = {name: merged(inherited.get(name), given[name]) for name in added_to if name in given}
+    settings = _with_markets(Settings(**inherited | given | both), request, given)
+    settings.require_known_models()
+    settings = settings.replace(models=settings.model_names)
+    if not settings.cumulative and (
+        request.portfolios or settings.portfolio or settings.stock_models
+    ):
+        raise InputError(
+            "Portfolios and --stock-models are of cumulative returns. Add --cumulative."
+        )
+
+    if has_results and not settings.overwrite:
+        _refuse_changes(stored, settings)
+        settings = settings.replace(
+            target=(*stored.targets, *settings.targets),
+            horizons=(*stored.horizons, *settings.horizons),
+            models=settings.replace(models=(*stored.models, *settings.models)).model_names,
+        )
+        require_targets(settings)
+    if manifest:
+        _require_frames_again(request, settings, manifest)
+    return settings
+
+
+def require_targets(settings: Settings) -> None:
+    for target in settings.targets:
+        if target not in settings.markets:
+            raise InputError(
+                f"The target, {target}, is not among the markets "
+                f"({', '.join(settings.markets)}). Choose from those with --target."
+            )
+
+
+def _without(values: Mapping[str, Any], names: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in names}
+
+
+def _stored_settings(manifest: Manifest, out: Path) -> Settings:
+    """A file that has moved along with the folder is taken from its new place."""
+
+    def followed(path: Path) -> Path:
+        moved = Path(os.path.normpath(out.absolute() / os.path.relpath(path, manifest.location)))
+        return moved if moved.exists() else path
+
+    stored = Settings(**manifest.settings)
+    return stored.with_paths(followed) if manifest.location else stored
+
+
+def _with_markets(settings: Settings, request: Request, given: Mapping[str, Any]) -> Settings:
     named = [*request.prices, *settings.prices, *settings.tickers]
     markets = sorted({*(settings.markets or named or BUILT_IN_CALENDARS), *named})
     if twice := {name for name in named if named.count(name) > 1}:
@@ -56,24 +130,24 @@ def resolve(request: Request, manifest: Manifest | None, has_results: bool) -> S
                 f"--{option} names '{unknown.pop()}', and the markets are {', '.join(markets)}. "
                 "Use the same name as for its prices."
             )
-        merged = inherited.get(option, {}) | given.get(option, {})
-        changes[option] = {name: merged[name] for name in markets if name in merged}
-    if "target" not in given and len(markets) == 1:
-        changes["target"] = markets[0]
-    settings = settings.replace(**changes)
-
-    if manifest and has_results and not settings.overwrite:
-        stored = Settings(**manifest.settings)
-        _refuse_changes(stored, settings)
-        grown = {name: (*getattr(stored, name), *getattr(settings, name)) for name in _MAY_GROW}
-        settings = settings.replace(**grown)
-    if manifest:
-        _require_frames_again(request, settings, manifest)
-    return settings
+        values = getattr(settings, option)
+        changes[option] = {name: values[name] for name in markets if name in values}
+    if "all" in set(settings.targets) - set(markets):
+        changes["target"] = sorted(markets, key=lambda name: name != Settings().target)
+    elif "target" not in given and len(markets) == 1:
+        changes["target"] = markets
+    return settings.replace(**changes)
 
 
 def _refuse_changes(stored: Settings, settings: Settings) -> None:
     before, after = _fixed(stored), _fixed(settings)
+    for model in stored.model_names:
+        old, new = stored.options_of(model), settings.options_of(model)
+        for option in sorted(
+            {*old, *new} & {*stored.options.get(model, ()), *settings.options.get(model, ())}
+        ):
+            before[f"{model}.{option}"] = str(old.get(option, "the default"))
+            after[f"{model}.{option}"] = str(new.get(option, "the default"))
     differences = [
         f"{name} is {before[name]} there and {after[name]} here"
         for name in before

@@ -4,14 +4,18 @@ import importlib.metadata
 from collections.abc import Sequence
 from functools import partial
 
-import pandas as pd
 import pyarrow as pa
 
 from drnflow.data.market_prices import MarketPrices
-from drnflow.evaluation.outcomes import mend_part
+from drnflow.evaluation.derived import mend_part
+from drnflow.evaluation.risk_table import risk_table
 from drnflow.evaluation.summary import MOMENT_COLUMNS, SCORE_COLUMNS, summarise
 from drnflow.flows.executors.local import map_on_threads
 from drnflow.flows.steps.build_history import Prepared
+from drnflow.flows.steps.load_weights import Book
+from drnflow.flows.steps.make_forecasts import NewRows
+from drnflow.flows.steps.make_portfolios import complete_portfolios
+from drnflow.flows.steps.plan import Plan
 from drnflow.flows.steps.resolve_settings import Request, remembered
 from drnflow.settings import Settings
 from drnflow.store.fits import FitStore
@@ -25,11 +29,16 @@ from drnflow.store.inputs import (
     store_prices,
 )
 from drnflow.store.manifest import Manifest, MarketRecord
+from drnflow.store.record import add_to_record
+from drnflow.store.schemas import SCHEMAS
+from drnflow.store.upgrade import upgrade_folder
 
 _LIBRARIES = ("drnflow", "numpy", "pandas", "pyarrow", "torch", "exchange-calendars", "yfinance")
 
 
-def new_manifest(request: Request, settings: Settings, markets: Sequence[MarketPrices]) -> Manifest:
+def new_manifest(
+    request: Request, settings: Settings, markets: Sequence[MarketPrices], books: Sequence[Book]
+) -> Manifest:
     records = {}
     for received in markets:
         name, closes, members = received.market.name, received.closes, received.members
@@ -47,47 +56,78 @@ def new_manifest(request: Request, settings: Settings, markets: Sequence[MarketP
             survivors_only=received.survivors_only,
         )
     libraries = {name: importlib.metadata.version(name) for name in _LIBRARIES}
-    return Manifest(settings=remembered(settings), libraries=libraries, markets=records)
+    return Manifest(
+        settings=remembered(settings),
+        location=settings.out.absolute(),
+        libraries=libraries,
+        markets=records,
+        portfolios=[book.name for book in books],
+    )
 
 
-def store_inputs(folder: RunFolder, markets: Sequence[MarketPrices]) -> None:
+def save_inputs(
+    folder: RunFolder, manifest: Manifest, markets: Sequence[MarketPrices], books: Sequence[Book]
+) -> None:
+    """The first thing that any job writes, so an older folder is upgraded here."""
+    upgrade_folder(folder)
+    for book in books:
+        folder.write_bytes(f"weights/{book.name}.parquet", book.weights.to_parquet())
+    folder.write_manifest(manifest)
     for received in markets:
         store_prices(folder, received)
         if received.members:
             store_members(folder, received.market.name, received.members)
 
 
-def record_forecasts(
-    folder: RunFolder,
-    manifest: Manifest,
-    markets: Sequence[MarketPrices],
-    prepared: Prepared,
-    store: FitStore,
-    forecasts: pa.Table,
+def save_forecasts(
+    folder: RunFolder, prepared: Prepared, store: FitStore, plan: Plan, rows: NewRows
 ) -> None:
     """All that a forecast refers to is on disk before the forecast is."""
-    start, simulated = prepared.history.dates[0], prepared.simulated
-    folder.write_manifest(manifest)
-    store_inputs(folder, markets)
+    targets, simulated = prepared.targets, prepared.simulated
     store.save()
-    folder.write("windows", WHOLE, store.table(prepared.windows, prepared.history.dates))
     folder.write("observed", WHOLE, all_observed(prepared))
-    folder.write("returns", WHOLE, returns_table(prepared.observations[0], start, simulated))
+    returns = (
+        returns_table(each.observations, prepared.start, simulated) for each in targets.values()
+    )
+    folder.write("returns", WHOLE, pa.concat_tables(returns))
     folder.write("quality", WHOLE, quality_table(prepared.findings))
-    folder.add_forecasts(forecasts)
+    if len(rows.stock_forecasts) or folder.parts("stock_forecasts"):
+        add_to_record(folder, "stock_forecasts", rows.stock_forecasts, plan.superseded)
+    add_to_record(folder, "forecasts", rows.forecasts, plan.superseded)
+    if len(plan.superseded):
+        store.keep_only(
+            set(folder.read("forecasts", ["revision"])["revision"].unique().to_pylist())
+        )
+        store.save()
+    fits = (store.table(name, each.windows, each.history.dates) for name, each in targets.items())
+    folder.write("windows", WHOLE, pa.concat_tables(fits))
 
 
-def record_outcomes(folder: RunFolder, prepared: Prepared, longest_horizon: int) -> None:
+def save_portfolios(
+    folder: RunFolder, prepared: Prepared, books: Sequence[Book], models: Sequence[str], plan: Plan
+) -> None:
+    complete = partial(complete_portfolios, folder, prepared, books, models, plan)
+    list(map_on_threads(complete, folder.parts("stock_forecasts")))
+
+
+def save_outcomes(
+    folder: RunFolder, prepared: Prepared, longest_horizon: int, stock_models: Sequence[str]
+) -> None:
     """Bring the tables that follow from the forecasts and the prices up to date."""
-    parts = folder.parts("forecasts")
-    target = prepared.observations[0]
-    list(map_on_threads(partial(mend_part, folder, target, longest_horizon), parts))
+    parts, names = folder.parts("forecasts"), list(prepared.targets)
+    observed = {name: prepared.observations[name] for name in names}
+    list(map_on_threads(partial(mend_part, folder, observed, longest_horizon, stock_models), parts))
+    risk = SCHEMAS["risk"].empty_table()
+    if stock_models:
+        risk = risk_table(folder.read("portfolios", parts=parts), names)
+        folder.write("risk", WHOLE, risk)
     scores = folder.read("scores", SCORE_COLUMNS, parts)
-    folder.write("summary", WHOLE, summarise(scores, folder.read("moments", MOMENT_COLUMNS, parts)))
+    moments = folder.read("moments", MOMENT_COLUMNS, parts)
+    folder.write("summary", WHOLE, summarise(scores, moments, risk, names))
 
 
 def all_observed(prepared: Prepared) -> pa.Table:
-    start: pd.Timestamp = prepared.history.dates[0]
     return pa.concat_tables(
-        observed_table(market, start, prepared.simulated) for market in prepared.observations
+        observed_table(market, prepared.start, prepared.simulated)
+        for market in prepared.observations.values()
     )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import PositiveInt
 
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.samples import breadths, dispersions
@@ -17,7 +18,7 @@ class Trailing:
 
     name = "trailing"
     uses_seed = False
-    days: int = 60
+    days: PositiveInt = 60
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
         return State()

@@ -61,7 +61,9 @@ class LinearSmoother:
         info, horizon = state.info, state.info["horizon"]
         start, stop = history.dates.slice_locs(info["first_day"], info["last_day"])
         rows = np.arange(start, stop - horizon)
-        train = pairs_at(history, rows[history.usable[rows] & history.usable[rows + horizon]])
+        train = pairs_at(
+            history.at_horizon(horizon), rows[history.usable[rows] & history.usable[rows + horizon]]
+        )
         distances = _distances(history.pmfs[origins], train.inputs, info["other_weight"])
         return Forecasts(history.grid, _smoothed(distances, info["bandwidth"], train.labels))
 

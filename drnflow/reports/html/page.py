@@ -6,19 +6,19 @@ from drnflow.reports.html.sections import day_tables, render
 from drnflow.reports.plots.canvas import MOST_LINES
 from drnflow.reports.run import Run
 from drnflow.store.folder import REPORT, RunFolder
-from drnflow.store.schemas import SCHEMAS
+from drnflow.store.schemas import TABLES
 
 
 def write_page(run: Run) -> None:
     """Replace the folder's report. The caller holds the folder's lock."""
     folder = RunFolder(run.path)
-    for table in SCHEMAS if folder.parts("forecasts") else ():
+    for table in TABLES if folder.parts("forecasts") else ():
         if not folder.parts(table):
             raise InputError(
                 f"{run.path} lacks its {table} table. Run `drnflow backtest` or `drnflow forecast` "
                 "on the folder, which rebuilds it."
             )
-    run = Run(run.path, run.manifest)  # so that the caller's is not left holding these tables
+    run = Run(run.path, run.manifest).for_target()  # the caller's is not left holding tables
     days = day_tables(run)
     charts = draw_charts(run, days)
     page = render("report.html", run, days=days, charts=charts, most_lines=MOST_LINES)

@@ -78,7 +78,7 @@ def day_tables(results: Results) -> dict[str, Any]:
         medians = results.select("moments", columns, origins, model=model, horizon=horizon)
         rows = rows.join(medians.set_index("origin_date")[columns])
         returns = rows[["target_date", "q50"]].merge(
-            results.returns, left_on="target_date", right_on="date"
+            results.outcomes(horizon), left_on="target_date", right_on="date"
         )
         misses = (returns["return"] - returns["q50"]).abs()
         furthest = returns.loc[misses.groupby(returns["date"]).idxmax()].set_index("date")

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from drnflow.catalogue import BASELINES
+from drnflow.catalogue import catalogue
 from drnflow.errors import InputError
 from drnflow.reports.plots import canvas
-from drnflow.reports.results import Results, choose
+from drnflow.reports.results import Results
+from drnflow.reports.tables import choose
 from drnflow.reports.verdict import stronger_baseline
 from drnflow.reports.wording import KIND_NAMES, ahead, counted, percent
 from drnflow.store.schemas import QUANTILES
@@ -38,11 +39,13 @@ def plot_moments(
     model: str | None = None,
     horizon: int | None = None,
     kind: str | None = None,
+    target: str | None = None,
 ) -> Axes:
     """Each day's predicted against realised "mean" or "variance": the paper's figure 7.
 
     As there, the realised value is that of the day's kernel estimate, with the bandwidth in it.
     """
+    results = results.for_target(target)
     unit, factor = _MOMENT_UNITS[choose("moment", moment, list(_MOMENT_UNITS))]
     model, horizon = results.pick_model(model), results.pick_horizon(horizon)
     kind = _scored(results, [model], horizon, kind)["kind"].iloc[0]
@@ -80,11 +83,13 @@ def plot_error_by_horizon(
     error: str = "mean",
     models: Sequence[str] | None = None,
     kind: str | None = None,
+    target: str | None = None,
 ) -> Axes:
     """The average error at each horizon: the paper's figure 8. A single horizon gives bars.
 
     `error` is "mean", "variance", "dispersion", "breadth" or "cramer".
     """
+    results = results.for_target(target)
     column, label, factor = _ERRORS[choose("error", error, list(_ERRORS))]
     rows = _scored(results, _compared(results, models), None, kind)
     errors = rows.pivot(index="horizon", columns="model", values=column) * factor
@@ -115,11 +120,13 @@ def plot_calibration(
     models: Sequence[str] | None = None,
     horizon: int | None = None,
     kind: str | None = None,
+    target: str | None = None,
 ) -> Axes:
     """The share of returns below each forecast quantile, less the share that should be.
 
     Zero is perfect. Below zero on the left and above on the right, forecasts are too wide.
     """
+    results = results.for_target(target)
     horizon = results.pick_horizon(horizon)
     scored = _scored(results, _compared(results, models), horizon, kind)
     kind = scored["kind"].iloc[0]
@@ -128,7 +135,8 @@ def plot_calibration(
     rows = rows[rows["model"].isin(scored["model"])].reset_index(drop=True)
     bounds = rows[list(QUANTILES)].to_numpy()
     shares = np.full(bounds.shape, np.nan)
-    returns, of_day = results.returns["return"].to_numpy(), results.returns.groupby("date").indices
+    outcomes = results.outcomes(horizon)
+    returns, of_day = outcomes["return"].to_numpy(), outcomes.groupby("date").indices
     for day, positions in rows.groupby("target_date").indices.items():
         if day in of_day:
             actual = np.sort(returns[of_day[day]])
@@ -155,18 +163,21 @@ def plot_cumulative_skill(
     baseline: str | None = None,
     horizon: int | None = None,
     kind: str | None = None,
+    target: str | None = None,
 ) -> Axes:
     """The Cramer distance saved so far, as a share of the baseline's total.
 
     A line rises while its model is the better, and ends at the summary's skill. `baseline` is any
     model, by default whichever of persistence and trailing did better.
     """
+    results = results.for_target(target)
     horizon, names = results.pick_horizon(horizon), _compared(results, models)
     kind = _scored(results, names, horizon, kind)["kind"].iloc[0]
     baseline = results.pick_model(baseline or stronger_baseline(results.summary(), horizon, kind))
     if models is None:  # the weaker baseline would set the scale
-        names = [name for name in names if name not in BASELINES] or names
-        names = [name for name in names if name != baseline] or list(BASELINES)
+        simple = catalogue(results.manifest.cumulative).baselines
+        names = [name for name in names if name not in simple] or names
+        names = [name for name in names if name != baseline] or list(simple)
     columns = ["model", "target_date", "kind", "cramer"]
     rows = results.select("scores", columns, horizon=horizon).set_index("origin_date")
     reference = rows.loc[rows["model"] == baseline, "cramer"]

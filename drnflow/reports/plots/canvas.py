@@ -6,7 +6,7 @@ import re
 import textwrap
 from typing import TYPE_CHECKING, Any
 
-from drnflow.catalogue import DEFAULT_MODELS, MODELS
+from drnflow.catalogue import MODEL_NAMES, catalogue
 from drnflow.errors import InputError
 from drnflow.reports.results import Results
 
@@ -70,12 +70,13 @@ def series_style(position: int) -> dict[str, Any]:
 
 def by_prominence(results: Results) -> list[str]:
     """The headline model, the rest of the default set, the user's own, and then the rivals."""
+    defaults = catalogue(results.manifest.cumulative).defaults
     return sorted(
         results.models,
         key=lambda name: (
             name != results.headline_model,
-            name not in DEFAULT_MODELS,
-            name in MODELS and name not in DEFAULT_MODELS,
+            name not in defaults,
+            name in MODEL_NAMES and name not in defaults,
         ),
     )
 

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from drnflow.reports.plots import canvas
-from drnflow.reports.results import Day, Results, as_day
+from drnflow.reports.results import Results
+from drnflow.reports.tables import Day, as_day
 from drnflow.reports.wording import ahead, counted
 from drnflow.store.schemas import BANDS
 
@@ -27,11 +28,13 @@ def plot_fan(
     horizon: int | None = None,
     start: Day | None = None,
     end: Day | None = None,
+    target: str | None = None,
 ) -> Axes:
     """Forecast bands against the stocks' actual returns, by default over the last six months.
 
     Without `end`, the newest forecast's longer horizons carry the fan on into the future.
     """
+    results = results.for_target(target)
     model, horizon = results.pick_model(model), results.pick_horizon(horizon)
     last = results.listed(model, horizon, start, end)["target_date"].max()
     first = last - FAN_SPAN if start is None else as_day("start", start)
@@ -49,7 +52,8 @@ def plot_fan(
         low, high = BANDS[band]
         style: dict[str, Any] = {"color": canvas.BLUE, "alpha": opacity, "linewidth": 0}
         ax.fill_between(rows.index, rows[low], rows[high], label=f"forecast {band}%", **style)
-    returns = results.returns[results.returns["date"].between(first, rows.index[-1])]
+    outcomes = results.outcomes(horizon)
+    returns = outcomes[outcomes["date"].between(first, rows.index[-1])]
     by_day = returns.groupby("date")["return"]
     ax.plot(by_day.median(), color=canvas.INK, linewidth=1.2, label="actual median")
     ax.plot(by_day.quantile(0.05), color=canvas.ORANGE, linewidth=0.9, label="actual 5%, 95%")
@@ -69,15 +73,18 @@ def plot_forecast(
     origin: Day | None = None,
     model: str | None = None,
     horizon: int | None = None,
+    target: str | None = None,
 ) -> Axes:
     """One forecast over the returns that came. By default the newest whose outcome is known."""
+    results = results.for_target(target)
     model, horizon = results.pick_model(model), results.pick_horizon(horizon)
     if origin is None:
         listed = results.listed(model, horizon)
-        known = listed[listed["target_date"].isin(results.returns["date"].unique())]
+        known = listed[listed["target_date"].isin(results.outcomes(horizon)["date"].unique())]
         origin = (known if len(known) else listed)["origin_date"].max()
     forecast = results.forecast(origin, model=model, horizon=horizon)
-    actual = results.returns[results.returns["date"] == forecast.target_date].sort_values("return")
+    outcomes = results.outcomes(horizon)
+    actual = outcomes[outcomes["date"] == forecast.target_date].sort_values("return")
     values = actual["return"].to_numpy()
 
     title = f"Forecast for {forecast.target_date:%Y-%m-%d}"
@@ -113,10 +120,12 @@ def plot_density(
     horizon: int | None = None,
     start: Day | None = None,
     end: Day | None = None,
+    target: str | None = None,
 ) -> Axes:
     """A heat map of the forecast density through time, with the stocks' actual median."""
     from matplotlib.dates import date2num
 
+    results = results.for_target(target)
     model, horizon = results.pick_model(model), results.pick_horizon(horizon)
     pmfs = results.pmfs(model=model, horizon=horizon, start=start, end=end)
     centres = pmfs.columns.to_numpy(float)
@@ -137,7 +146,8 @@ def plot_density(
         aspect="auto",
         extent=(days[0], days[1], centres[0] - width / 2, centres[-1] + width / 2),
     )
-    returns = results.returns[results.returns["date"].between(first, last)]
+    outcomes = results.outcomes(horizon)
+    returns = outcomes[outcomes["date"].between(first, last)]
     medians = returns.groupby("date")["return"].median()
     ax.plot(medians, ".", color="#ff8c1a", markersize=3, markeredgewidth=0, label="actual median")
     shares = pmfs.mean().cumsum()

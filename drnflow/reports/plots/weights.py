@@ -25,9 +25,15 @@ def weights_by_window(results: Results, model: str, horizon: int) -> pd.DataFram
 
 
 def plot_weights(
-    results: Results, ax: Axes | None = None, *, model: str = "drn", horizon: int | None = None
+    results: Results,
+    ax: Axes | None = None,
+    *,
+    model: str = "drn",
+    horizon: int | None = None,
+    target: str | None = None,
 ) -> Axes:
     """The DRN's weight on each market, in each window. Zero ignores that market."""
+    results = results.for_target(target)
     model, horizon = results.pick_model(model), results.pick_horizon(horizon)
     weights = weights_by_window(results, model, horizon)
     if weights.empty:

@@ -96,7 +96,7 @@ def gappy_fit(model):
 
 def test_settings_name_every_rival():
     built = build_models(Settings(models=[model.name for model in RIVALS]))
-    assert built[-len(RIVALS) :] == RIVALS
+    assert [named.model for named in built[-len(RIVALS) :]] == RIVALS
 
 
 @pytest.mark.parametrize("model", RIVALS[:3], ids=lambda model: model.name)

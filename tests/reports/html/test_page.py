@@ -48,7 +48,7 @@ def chart_texts(run):
 
 def summary_row(*skills, model="drn", horizon=1, cramer=1.0, days=300):
     row = {"model": model, "horizon": horizon, "n_days": days, "cramer": cramer}
-    for name, values in zip(REFERENCES, skills, strict=True):
+    for name, values in zip(REFERENCES, [*skills, ABSENT, ABSENT], strict=True):
         columns = ("skill_vs_{}", "skill_vs_{}_low", "skill_vs_{}_high", "p_value_vs_{}")
         row |= {key.format(name): value for key, value in zip(columns, values, strict=True)}
     return row | {"coverage_50": 0.5, "coverage_90": 0.9}
@@ -119,7 +119,7 @@ def test_a_backtest_leads_with_its_verdict(backtest_run):
 def test_a_daily_folder_leads_with_the_newest_forecast_and_keeps_kinds_apart(daily_run):
     markup = page(daily_run)
     assert re.findall(r'<section id="(\w+)"', markup)[:3] == ["newest", "verdict", "recent"]
-    assert "waiting for the closes of sim_tokyo" in words(markup.split("<main>")[0])
+    assert "waiting for the closes of sim_london" in words(markup.split("<main>")[0])
     low, high = daily_run.forecast().quantile([0.05, 0.95])
     assert f"a return from {low:+.2%} to {high:+.2%}" in section(markup, "newest")
     verdict = section(markup, "verdict")

@@ -1,0 +1,115 @@
+"""Hashes of code and of values, so that a stored result can be matched to what made it."""
+
+import hashlib
+import io
+import pickle
+import re
+import sys
+import sysconfig
+from functools import cache
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(r"^\s*from drnflow([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def digest(*values: object) -> str:
+    """A short hash of plain values, by their repr, and of arrays, by their bytes."""
+    hashed = hashlib.sha256()
+    for value in values:
+        hashed.update(value.tobytes() if hasattr(value, "tobytes") else repr(value).encode())
+    return hashed.hexdigest()[:16]
+
+
+@cache
+def source_digest(module: str) -> str:
+    """Of one of drnflow's modules, and of all that it imports from the package."""
+    found: dict[Path, str] = {}
+    waiting = [module.removeprefix("drnflow")]
+    while waiting:
+        name = waiting.pop()
+        stem = _PACKAGE.joinpath(*name.split("."))
+        # The package's own __init__ imports everything, and computes nothing.
+        for path in (stem.with_suffix(".py"), stem / "__init__.py") if name else ():
+            if path not in found and path.is_file():
+                found[path] = _source(path)
+                for parent, names in _IMPORT.findall(found[path]):
+                    waiting += [parent, *(f"{parent}.{each}" for each in re.findall(r"\w+", names))]
+    return digest(*sorted(found.values()))
+
+
+@cache
+def _source(path: Path) -> str:
+    return path.read_text(encoding="utf-8")
+
+
+def object_digest(value: object) -> str:
+    """Of an object's attributes, its class's code, and the functions and values that code names.
+
+    It needs no source file, so it serves in a notebook. Comments and line numbers do not count.
+    """
+    buffer = io.BytesIO()
+    _Describer(buffer, seen={}).dump(value)
+    return digest(hashlib.sha256(buffer.getvalue()).hexdigest())
+
+
+class _Describer(pickle.Pickler):
+    """Pickle walks the values. It would name code where this describes it; nothing is loaded."""
+
+    def __init__(self, file: io.BytesIO, seen: dict[int, object]) -> None:
+        super().__init__(file, protocol=5)
+        self._seen = seen
+
+    def persistent_id(self, value: Any) -> object:
+        if isinstance(value, set | frozenset):  # whose order differs from process to process
+            return sorted(map(object_digest, value))
+        if isinstance(value, CodeType):
+            return [value.co_code, value.co_consts, value.co_names]
+        if isinstance(value, type | FunctionType | ModuleType):
+            return self._code(value)
+        if isinstance(value, staticmethod | classmethod):
+            return [value.__func__]
+        if isinstance(value, property):
+            return [value.fget]
+        if type(value).__module__ != "builtins" or isinstance(value, io.IOBase):
+            try:
+                value.__reduce_ex__(5)
+            except TypeError:  # a lock or a connection, which has no value to speak of
+                return type(value).__qualname__
+        return None
+
+    def _code(self, code: Any) -> object:
+        module = code if isinstance(code, ModuleType) else sys.modules.get(code.__module__)
+        home = getattr(module, "__name__", "")
+        name = getattr(code, "__qualname__", home)
+        if home.partition(".")[0] == "drnflow":
+            return f"{name} {source_digest(home)}"
+        file = getattr(module, "__file__", None) or ""
+        is_library = file.startswith(_LIBRARY_FOLDERS) or home in sys.builtin_module_names
+        # The first class met is the object's own, which counts even if it is installed.
+        if id(code) in self._seen or (is_library and self._seen):
+            return name
+        self._seen[id(code)] = code
+        if isinstance(code, FunctionType):
+            named = {key: code.__globals__.get(key) for key in sorted(_names_in(code.__code__))}
+            cells = [cell.cell_contents for cell in code.__closure__ or ()]
+            return [code.__code__, code.__defaults__, code.__kwdefaults__, cells, named]
+        members = {
+            key: member
+            for key, member in vars(code).items()
+            if key in ("__init__", "__call__", "__post_init__") or not _is_machinery(key, member)
+        }
+        return [getattr(code, "__bases__", ()), members]
+
+
+def _is_machinery(key: str, member: object) -> bool:
+    descriptor = type(member).__name__.endswith("_descriptor")
+    return descriptor or key.startswith(("__", "_abc_"))
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = (_names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return set(code.co_names).union(*inner)

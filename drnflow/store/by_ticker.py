@@ -1,0 +1,37 @@
+"""Arrays with a column a ticker <-> list columns that hold only the tickers present."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from drnflow.distributions import Floats, Integers
+from drnflow.distributions.grid import Flags
+
+
+def ticker_lists(present: Flags, tickers: Sequence[str]) -> pa.ListArray:
+    """(rows, tickers) -> each row's tickers."""
+    names = pa.array(tickers, pa.string()).take(np.nonzero(present)[1])
+    return pa.ListArray.from_arrays(_offsets(present, 1), names)
+
+
+def value_lists(present: Flags, values: Floats) -> pa.ListArray:
+    """(rows, tickers) or (rows, tickers, n) -> each row's values, ticker after ticker."""
+    width = int(np.prod(values.shape[2:]))
+    return pa.ListArray.from_arrays(_offsets(present, width), pa.array(values[present].ravel()))
+
+
+def _offsets(present: Flags, width: int) -> pa.Array:
+    return pa.array(np.append(0, present.sum(axis=1).cumsum()) * width, pa.int32())
+
+
+def cells(rows: pa.Table, tickers: Sequence[str]) -> tuple[Integers, Integers]:
+    """For each listed ticker in turn, its row, and its place in `tickers` or -1."""
+    lists = rows["tickers"].combine_chunks()
+    places = pc.index_in(lists.flatten(), pa.array(tickers, pa.string()))
+    return pc.list_parent_indices(lists).to_numpy(), places.fill_null(-1).to_numpy()
+
+
+def flat_values(rows: pa.Table, column: str) -> Floats:
+    return rows[column].combine_chunks().flatten().to_numpy(zero_copy_only=False)
