@@ -11,7 +11,7 @@ from functools import lru_cache
 
 import torch
 from torch import Tensor
-from torch.nn.functional import hardshrink
+from torch.nn.functional import hardshrink, threshold
 
 from drnflow.errors import InputError
 
@@ -48,7 +48,7 @@ class Distances:
     def spread(self, table: Tensor) -> Tensor:
         """(..., table) -> (..., output bins, input bins)."""
         strides = table.stride()[:-1] + self.strides
-        return table.as_strided(table.shape[:-1] + self.shape, strides).flip(-1)
+        return table.as_strided(table.shape[:-1] + self.shape, strides).flip(-2)
 
 
 _distances = lru_cache(maxsize=8)(Distances)
@@ -67,8 +67,7 @@ class Sources:
             self.totals = torch.ones_like(self.values[..., :1])
             magnified = self.values.clamp_min(math.log(floor) - 1).exp_().mul_(1 / floor)
         else:
-            self.totals = self.values.sum(-1, keepdim=True)
-            _check_totals(self.totals[..., 0].T, floor)
+            self.totals = checked_totals(values).transpose(0, 1)
             magnified = self.values * (1 / floor / self.totals)
         # The pmfs over the floor: times a floored kernel, each is a normal float or zero.
         self.magnified = torch.hardshrink(magnified, 1.0, out=magnified)
@@ -113,37 +112,24 @@ class InnerSums:
         self.log_product, self.doubtful = self._log_product()
 
     def _log_product(self) -> tuple[Tensor, Tensor | None]:
-        product = self.sums[0].clone()
+        logs = self.sums[0].log()
         for sums in self.sums[1:]:
-            product *= sums
-        if not product.numel() or product.amin() >= self.trusted:
-            return product.log_(), None
-        doubtful = self.sums.amin(0) < self.trusted
-        return self.sums.log().sum(0).double(), doubtful if doubtful.any() else None
+            logs += sums.log()
+        if not logs.numel() or self.sums.amin() > self.trusted:
+            return logs, None
+        return logs.double(), self.sums.amin(0) <= self.trusted
 
     def repair(self, wanted: Tensor) -> None:
         """Make `log_product` exact where the mask is true. Call it at most once."""
         places = wanted.nonzero()
         row, output, bin_ = places.T
         sums = self.sums[:, row, output, bin_]
-        node, place = (sums < self.trusted).nonzero().T
+        node, place = (sums <= self.trusted).nonzero().T
         self.repaired = torch.column_stack([node, places[place]])
         logs = sums.double().log()
         for block, _, log_kernel, log_pmf in self._repaired_terms():
             logs[node[block], place[block]] = _log_sum_exp(log_kernel + log_pmf)
         self.log_product[row, output, bin_] = logs.sum(0)
-
-    def weight_slopes(self) -> Tensor:
-        """Slopes of log_product in the weights, but for a constant, in the shape of `sums`."""
-        slopes, distances = torch.empty_like(self.sums), self.distances.rounded
-        for nodes, kernels in self.kernels:
-            moments = (kernels.view(-1, len(distances)) * distances).view_as(kernels)
-            torch.bmm(self.sources.magnified[nodes], moments.mT, out=slopes[nodes].flatten(2))
-        slopes.mul_(-self.floor).div_(self.sums)
-        for _, (node, row, output, bin_), log_kernel, log_pmf in self._repaired_terms():
-            mean = ((log_kernel + log_pmf).softmax(1) * self.distances.exact[bin_]).sum(1)
-            slopes[node, row, output, bin_] = -mean.to(slopes.dtype)
-        return slopes
 
     def gradients(
         self, factor: Tensor, log_factor: Tensor | None, *, of_sources: bool
@@ -188,9 +174,10 @@ class InnerSums:
         in_sources = pmfs.new_empty(pmfs.shape) if of_sources else None
         in_weight, distances = torch.empty_like(self.weight), self.distances.rounded
         for nodes, kernels in self.kernels:
-            in_sums = scaled / self.sums[nodes]
+            sums = self.sums[nodes]
             if self.doubtful is not None:
-                in_sums.masked_fill_(self.sums[nodes] < self.trusted, 0)
+                sums = threshold(sums, self.trusted, math.inf)
+            in_sums = scaled / sums
             in_sums = (hardshrink(in_sums, epsilon) if late else in_sums).flatten(2)
             if in_sources is not None:
                 torch.bmm(in_sums, kernels, out=in_sources[nodes])
@@ -213,12 +200,17 @@ class InnerSums:
             yield block, indices, log_kernel, self.sources.log_pmfs(node, row)
 
 
-def _check_totals(totals: Tensor, floor: float) -> None:
-    least = 1 / floor / torch.finfo(totals.dtype).max
+def checked_totals(pmfs: Tensor) -> Tensor:
+    """The sum of each pmf, (batch, inputs, 1), which must be safe to divide by."""
+    totals = pmfs.sum(-1, keepdim=True)
+    least = 1 / floor_of(totals.dtype) / torch.finfo(totals.dtype).max
     bad = ~(totals.isfinite() & (totals > least))
     if bad.any():
-        row, node = bad.nonzero()[0].tolist()
-        raise InputError(f"pmfs[{row}, {node}] sums to {totals[row, node]:.6g}; it must sum to 1.")
+        row, node, _ = bad.nonzero()[0].tolist()
+        raise InputError(
+            f"pmfs[{row}, {node}] sums to {totals[row, node, 0]:.6g}; it must sum to 1."
+        )
+    return totals
 
 
 def _exp(exponents: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from drnflow.drn.broad_sums import BroadSums, is_broad
 from drnflow.drn.kernel_sums import InnerSums, Sources, bin_centres
 from drnflow.errors import InputError
 
@@ -23,10 +24,20 @@ def propagate(
 ) -> Tensor:
     """Map pmfs (batch, inputs, input bins) to pmfs (batch, outputs, bins).
 
-    `weight` is (outputs, inputs) and the other four are (outputs,). Bins are equal parts of a unit
-    support, and by default as many go out as come in. The result has the dtype of `pmfs`, and is
-    differentiable once in every argument. A gradient beyond the dtype's range, which only a
-    nearly empty input bin can have, comes back huge but finite.
+    Args:
+        pmfs: in float32 or float64. Their bins are equal parts of a unit support.
+        weight: (outputs, inputs). A positive weight w blurs its input by a variance of 1 / 2w.
+        quadratic_bias, absolute_bias: (outputs,). How hard each output is pulled to a position.
+        quadratic_position, absolute_position: (outputs,). Those positions, on the unit support.
+        bins: the bins of each output; by default, as many as come in.
+
+    The result has the dtype of `pmfs`, and is differentiable once in every argument. A gradient
+    beyond the dtype's range, which only a nearly empty input bin can have, comes back huge but
+    finite.
+
+    >>> no_bias = torch.zeros(4, 1)
+    >>> propagate(torch.tensor([[[0.9, 0.1]]]), torch.tensor([[4.0]]), *no_bias)
+    tensor([[[0.6848, 0.3152]]])
     """
     biases = (quadratic_bias, quadratic_position, absolute_bias, absolute_position)
     check_layer(pmfs, weight, biases, bins)
@@ -49,21 +60,32 @@ def log_bias(
 
 
 def log_unnormalised(
-    sources: Sources, weight: Tensor, bias: Tensor, needed: Tensor | bool
-) -> tuple[Tensor, InnerSums]:
+    values: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    *,
+    log_in: bool,
+    log_out: bool,
+    of_pmfs: bool = False,
+) -> tuple[Tensor, InnerSums | BroadSums]:
     """Equation 5 in logarithms, up to a constant, and the sums behind it.
 
         log P(s) = bias(s) + sum over inputs i of log sum over t of pmf_i(t) exp(-w_i (s - t)^2)
 
-    A bin whose share of the result is far below rounding may come back as -inf, unless `needed`.
+    A bin whose share of the result is far below rounding may come back as -inf, unless logarithms
+    are wanted (`log_out`) or the gradient in plain input pmfs is (`of_pmfs`).
     """
-    sums = InnerSums(sources, weight, bins=bias.shape[-1])
-    bias = bias.log_softmax(-1).to(sums.log_product.dtype)
+    bins, bias = bias.shape[-1], bias - bias.amax(-1, keepdim=True)
+    if not of_pmfs and is_broad(weight, values.dtype):
+        broad = BroadSums(values, weight, bins, logarithms=log_in)
+        return broad.log_product.add_(bias.to(values.dtype)), broad
+    sums = InnerSums(Sources(values, logarithms=log_in), weight, bins)
+    bias = bias.to(sums.log_product.dtype)
     if sums.doubtful is None:
         return sums.log_product.add_(bias), sums
     estimate = sums.log_product + bias
     peak = estimate.masked_fill(sums.doubtful, -math.inf).amax(-1, keepdim=True)
-    wanted = (estimate > peak + 2 / 3 * math.log(sums.trusted)) | needed
+    wanted = (estimate > peak + 2 / 3 * math.log(sums.trusted)) | (log_out or of_pmfs)
     sums.repair(sums.doubtful & wanted)
     return (sums.log_product + bias).masked_fill_(sums.doubtful & ~wanted, -math.inf), sums
 
@@ -74,7 +96,7 @@ def apply_layer(
     """Equations 5 and 7. Either side may be logarithms, which keep tails that a pmf would lose."""
     if torch.is_grad_enabled() and any(x.requires_grad for x in (values, weight, bias)):
         return _Differentiable.apply(values, weight, bias, log_in, log_out)
-    logits, _ = log_unnormalised(Sources(values, logarithms=log_in), weight, bias, needed=log_out)
+    logits, _ = log_unnormalised(values, weight, bias, log_in=log_in, log_out=log_out)
     return (logits.log_softmax(-1) if log_out else logits.softmax(-1)).to(values.dtype)
 
 
@@ -83,8 +105,10 @@ class _Differentiable(torch.autograd.Function):
     def forward(
         ctx: Any, values: Tensor, weight: Tensor, bias: Tensor, log_in: bool, log_out: bool
     ) -> Tensor:
-        needed = log_out or (ctx.needs_input_grad[0] and not log_in)
-        logits, sums = log_unnormalised(Sources(values, logarithms=log_in), weight, bias, needed)
+        of_pmfs = ctx.needs_input_grad[0] and not log_in
+        logits, sums = log_unnormalised(
+            values, weight, bias, log_in=log_in, log_out=log_out, of_pmfs=of_pmfs
+        )
         log_pmfs = logits.log_softmax(-1)
         ctx.sums, ctx.log_out = sums, log_out
         ctx.save_for_backward(log_pmfs, values, weight)  # the last two: to catch in-place changes
