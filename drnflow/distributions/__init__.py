@@ -2,5 +2,6 @@
 
 from drnflow.distributions.grid import Floats, Grid, Integers
 from drnflow.distributions.kde import kde_pmfs
+from drnflow.distributions.kde_transformer import KDETransformer
 
-__all__ = ["Floats", "Grid", "Integers", "kde_pmfs"]
+__all__ = ["Floats", "Grid", "Integers", "KDETransformer", "kde_pmfs"]

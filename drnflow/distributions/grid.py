@@ -15,7 +15,18 @@ Flags = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Grid:
-    """`bins` equal bins from `lower` to `upper`."""
+    """Equal bins, on which a pmf stands for a density that is flat within each bin.
+
+    Args:
+        lower, upper: the outer edges, in the samples' units.
+        bins: the number of bins.
+
+    >>> grid = Grid(0, 4, bins=2)
+    >>> grid.centres
+    array([1., 3.])
+    >>> grid.quantiles(np.array([[0.2, 0.8]]), levels=[0.1, 0.6])
+    array([[1., 3.]])
+    """
 
     lower: float
     upper: float

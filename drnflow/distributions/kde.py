@@ -1,51 +1,69 @@
 """Gaussian kernel density estimates, integrated over bins."""
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from drnflow.distributions.grid import Floats, Grid, sum_by_cell
+from drnflow.distributions.sample_sets import SampleSets
 from drnflow.errors import InputError
+
+Samples = ArrayLike | Sequence[Any]
 
 _REACH = 9.0  # bandwidths beyond which a kernel's mass is under 1e-18
 _NODE_SPACING = 0.5  # in bandwidths
 _TAYLOR_ORDER = 8
 
 
-def kde_pmfs(samples: ArrayLike, grid: Grid, bandwidth: float) -> Floats:
-    """One pmf for each row of samples: (rows, samples) -> (rows, bins).
+def kde_pmfs(samples: Samples, grid: Grid, bandwidth: float) -> Floats:
+    """A Gaussian kernel density estimate of each set of samples, as a pmf.
 
-    Bin j gets the mean over samples x of Phi((edge[j+1] - x) / h) - Phi((edge[j] - x) / h), to
-    within 1e-9. The end bins also take the mass beyond the grid. NaN is no sample, and a row with
-    none gives NaN.
+    Args:
+        samples: an array (rows, samples), or a list of sets of any sizes. Either may have more
+            axes before the samples, as in (rows, inputs, samples). NaN is no sample.
+        grid: the bins. The end bins also take the mass beyond the grid.
+        bandwidth: the kernel's standard deviation h, in the samples' units.
+
+    Returns:
+        (rows, bins), or (rows, inputs, bins). Bin j has the mean over samples x of
+        Phi((edge[j+1] - x) / h) - Phi((edge[j] - x) / h), to within 1e-9. An empty set gives NaN.
+
+    >>> kde_pmfs([[0.5], [0.1, 0.2, 0.9]], Grid(0, 1, bins=2), bandwidth=0.05).round(2)
+    array([[0.5 , 0.5 ],
+           [0.67, 0.33]])
+    """
+    return pmfs_of_sets(SampleSets.of(samples), grid, bandwidth)
+
+
+def pmfs_of_sets(sets: SampleSets, grid: Grid, bandwidth: float) -> Floats:
+    """`kde_pmfs`, for samples that have been read already.
 
     Each kernel is a Taylor series about the nearest node of a lattice, so the cost is that of a
     few histograms and matrix products instead of a normal cdf for every sample and edge.
     """
-    values = np.asarray(samples, dtype=np.float64)
-    if values.ndim != 2 or not (grid.upper - grid.lower) / 20_000 <= bandwidth < np.inf:
+    if not (least := (grid.upper - grid.lower) / 20_000) <= bandwidth < np.inf:
         raise InputError(
-            f"kde_pmfs needs samples of shape (rows, samples) and a bandwidth of at least 1/20,000 "
-            f"of the grid's span; it got shape {values.shape} and bandwidth {bandwidth}."
+            f"The bandwidth is {bandwidth}; give one above {least:g}, which is 1/20,000 of the "
+            "grid's span."
         )
-    present = ~np.isnan(values)
-    rows = np.nonzero(present)[0]
     span = (grid.upper - grid.lower) / bandwidth + 2 * _REACH
-    position = np.clip((values[present] - grid.lower) / bandwidth + _REACH, 0, span)
+    position = np.clip((sets.values - grid.lower) / bandwidth + _REACH, 0, span)
     node = np.rint(position / _NODE_SPACING).astype(np.intp)
     offset = position - node * _NODE_SPACING
 
     nodes = np.arange(round(span / _NODE_SPACING) + 1) * _NODE_SPACING
     distances = (grid.edges[1:-1] - grid.lower) / bandwidth + _REACH - nodes[:, None]
-    totals = np.zeros((len(values), grid.bins))
+    totals = np.zeros((sets.size, grid.bins))
     power = np.ones_like(offset)
     for term in _bin_mass_series(distances):
-        totals += sum_by_cell(rows, node, (len(values), len(nodes)), power) @ term
+        totals += sum_by_cell(sets.sets, node, (sets.size, len(nodes)), power) @ term
         power *= offset
     np.maximum(totals, 0, out=totals)
     with np.errstate(invalid="ignore"):
-        return totals / totals.sum(axis=1, keepdims=True)
+        return (totals / totals.sum(axis=1, keepdims=True)).reshape(*sets.shape, grid.bins)
 
 
 def _bin_mass_series(distances: Floats) -> list[Floats]:

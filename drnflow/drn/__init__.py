@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from drnflow.drn.lags import lagged_inputs, lagged_pairs
 from drnflow.drn.regressor import DRNRegressor
 
 if TYPE_CHECKING:
@@ -10,7 +11,15 @@ if TYPE_CHECKING:
     from drnflow.drn.network import DRN, DRNLayer
     from drnflow.drn.propagation import propagate
 
-__all__ = ["DRN", "DRNLayer", "DRNRegressor", "js_divergence", "propagate"]
+__all__ = [
+    "DRN",
+    "DRNLayer",
+    "DRNRegressor",
+    "js_divergence",
+    "lagged_inputs",
+    "lagged_pairs",
+    "propagate",
+]
 
 # Imported on first use, because these need torch, which takes seconds to load.
 _MODULES = {

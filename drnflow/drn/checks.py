@@ -5,6 +5,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from drnflow.distributions.sample_sets import as_floats
 from drnflow.errors import InputError
 
 _SUM_TOLERANCE = 1e-3  # lets rounded pmfs in, and keeps densities and counts out
@@ -13,9 +14,7 @@ _LARGEST = 1e8
 
 def as_numbers(name: str, values: ArrayLike) -> NDArray[np.float64]:
     try:
-        if hasattr(values, "detach"):  # a tensor, which may need gradients or be on a GPU
-            values = values.detach().cpu().double()
-        return np.asarray(values, np.float64, order="C")
+        return np.asarray(as_floats(values), order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} is not an array of numbers ({error}); give one.") from error
 
@@ -51,11 +50,10 @@ def per_input(name: str, values: ArrayLike, inputs: int, least: float) -> NDArra
     return np.full(inputs, numbers)
 
 
-def as_number(name: str, value: float, least: float) -> float:
+def check_number(name: str, value: float, least: float) -> None:
     number = as_numbers(name, value)
     if number.ndim or not _within(number, least):
         raise InputError(f"{name} is {value!r}; give one number from {least:g} to {_LARGEST:g}.")
-    return float(number)
 
 
 def _within(numbers: NDArray[np.float64], least: float) -> bool:

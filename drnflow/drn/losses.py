@@ -10,7 +10,14 @@ from drnflow.drn.training.objective import Loss
 
 
 def js_divergence(pmfs: Tensor, targets: Tensor) -> Tensor:
-    """The mean Jensen-Shannon divergence between pmfs on the last axis."""
+    """The mean Jensen-Shannon divergence between pmfs on the last axis, in nats.
+
+    Args:
+        pmfs, targets: tensors of the same shape. The result is differentiable in both.
+
+    >>> round(js_divergence(torch.tensor([[1.0, 0.0]]), torch.tensor([[0.0, 1.0]])).item(), 3)
+    0.693
+    """
     tiny = torch.finfo(pmfs.dtype).tiny
 
     def negative_entropy(values: Tensor) -> Tensor:

@@ -12,7 +12,15 @@ from drnflow.drn.propagation import apply_layer, check_layer, log_bias, propagat
 class DRNLayer(nn.Module):
     """Maps pmfs (batch, inputs, any bins) to pmfs (batch, outputs, bins).
 
-    `bins=None` keeps the number that comes in. The parameters are the arguments of `propagate`.
+    Its parameters are the arguments of `propagate`.
+
+    Args:
+        inputs, outputs: the numbers of pmfs that come in and go out.
+        bins: the bins of each output; by default, as many as come in.
+        seed: fixes the starting parameters.
+
+    >>> DRNLayer(inputs=3, outputs=2, bins=5)(torch.full((8, 3, 10), 0.1)).shape
+    torch.Size([8, 2, 5])
     """
 
     def __init__(self, inputs: int, outputs: int, bins: int | None = None, *, seed: int = 0):
@@ -56,7 +64,15 @@ class DRNLayer(nn.Module):
 class DRN(nn.Module):
     """Fully connected layers from pmfs (batch, inputs, any bins) to pmfs (batch, outputs, bins).
 
-    `hidden` gives the nodes in each hidden layer. `bins` and `hidden_bins` default to the input's.
+    Args:
+        inputs, outputs: the numbers of pmfs that come in and go out.
+        hidden: the number of nodes in each hidden layer.
+        bins, hidden_bins: the bins of each output and hidden node; by default, the input's.
+        seed: fixes the starting parameters.
+
+    >>> network = DRN(inputs=3, hidden=(4, 4), hidden_bins=5)
+    >>> network(torch.full((8, 3, 10), 0.1)).shape
+    torch.Size([8, 1, 10])
     """
 
     def __init__(

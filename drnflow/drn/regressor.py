@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from drnflow.distributions.estimator import Estimator, NotFittedError
 from drnflow.distributions.grid import Floats
-from drnflow.drn.checks import as_number, as_pmfs, check_count, check_device, per_input
+from drnflow.drn.checks import as_pmfs, check_count, check_device, check_number, per_input
 from drnflow.drn.fitted import FittedNetwork, Layer, layers_in
+from drnflow.drn.memory import check_memory
 from drnflow.drn.training.newton import fit_layer
 from drnflow.drn.training.objective import Loss, Objective, mean_loss
 from drnflow.errors import DrnflowError, InputError
@@ -23,8 +25,10 @@ Pairs = tuple[Floats, Floats]
 _LOSSES: tuple[Loss, ...] = get_args(Loss)
 
 
-class DRNRegressor:
+class DRNRegressor(Estimator):
     """Regression from pmfs X (n, inputs, bins) to pmfs Y (n, bins) or (n, outputs, bins).
+
+    It is a scikit-learn estimator. X may be (n, bins) if there is one input.
 
     Args:
         hidden: the number of nodes in each hidden layer.
@@ -38,9 +42,15 @@ class DRNRegressor:
             value, or one an input.
         initial_weight: where the first layer's weights start; one value, or one an input.
         steps, batch_size, learning_rate: of Adam, which trains networks with hidden layers.
-        device: "cpu", or a GPU such as "cuda".
+        device: where hidden layers are trained and `network_` is put: "cpu", or a GPU ("cuda").
+        max_gigabytes: a fit whose network would need more memory than this is refused.
 
     After `fit`, `network_` is the `DRN`, and `objective_` is `train_loss_` plus the penalties.
+
+    >>> X = np.array([[0.8, 0.2, 0.0], [0.1, 0.8, 0.1], [0.0, 0.2, 0.8]])
+    >>> model = DRNRegressor().fit(X, X)
+    >>> model.predict([[0.5, 0.5, 0.0]]).round(2)
+    array([[0.5, 0.5, 0. ]])
     """
 
     train_loss_: float
@@ -60,42 +70,47 @@ class DRNRegressor:
         batch_size: int = 100,
         learning_rate: float = 0.1,
         device: str = "cpu",
+        max_gigabytes: float = 2.0,
     ):
-        if np.ndim(hidden) != 1:
-            raise InputError(f"hidden is {hidden!r}; give each layer's nodes, such as (10, 10).")
-        for nodes in hidden:
-            check_count("A hidden layer's width", nodes)
-        if hidden_bins is not None:
-            check_count("hidden_bins", hidden_bins)
-        check_count("seed", seed, least=0)
-        check_count("steps", steps)
-        check_count("batch_size", batch_size)
-        if loss not in _LOSSES:
-            raise InputError(f"loss is {loss!r}; choose one of {', '.join(_LOSSES)}.")
-        ridge = as_number("ridge", ridge, least=0)
-        learning_rate = as_number("learning_rate", learning_rate, least=1e-9)
-        self.hidden, self.seed, self.hidden_bins = tuple(hidden), int(seed), hidden_bins
-        self.loss_name, self.ridge, self.negative_penalty = loss, ridge, negative_penalty
+        self.hidden, self.seed, self.hidden_bins = hidden, seed, hidden_bins
+        self.loss_name = loss  # `loss` is the method
+        self.ridge, self.negative_penalty = ridge, negative_penalty
         self.initial_weight = initial_weight
         self.steps, self.batch_size, self.learning_rate = steps, batch_size, learning_rate
-        check_device(device)
-        self.device = device
+        self.device, self.max_gigabytes = device, max_gigabytes
+        self._check_options()
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's options by name."""
+        return super().get_params() | {"loss": self.loss_name}
 
     def fit(
         self, X: ArrayLike, Y: ArrayLike, validation: tuple[ArrayLike, ArrayLike] | None = None
     ) -> Self:
-        """Train from scratch. With hidden layers, `validation` picks the step that is kept."""
+        """Train from scratch.
+
+        Args:
+            X, Y: the input pmfs and their labels, as arrays, lists or tensors.
+            validation: further pairs (X, Y). With hidden layers, they pick the step that is kept.
+        """
+        self._check_options()
         inputs, labels = _pairs(X, Y)
         _, count, bins = inputs.shape
         network = FittedNetwork((), (count, bins), labels.shape[1:], self.hidden_bins or bins)
-        pairs = inputs, _with_output_axis(labels)
+        check_memory(
+            [count, *self.hidden, math.prod(labels.shape[1:-1])],
+            [bins, *[network.hidden_bins] * len(self.hidden), labels.shape[-1]],
+            min(self.batch_size, len(inputs)),
+            self.max_gigabytes,
+        )
+        pairs = inputs, _with_node_axis(labels)
         held_out = None if validation is None else _pairs_for(network, *validation)
         penalties = per_input("negative_penalty", self.negative_penalty, count, least=0)
-        objective = Objective(self.loss_name, self.ridge, penalties)
+        objective = Objective(self.loss_name, float(self.ridge), penalties)
         start = None
         if self.initial_weight is not None:
             start = per_input("initial_weight", self.initial_weight, count, least=-1e8)
-        if self.hidden:
+        if len(self.hidden):
             layers = self._fit_deep(network, pairs, held_out, objective, start)
         else:
             # Broad kernels, because one narrower than a bin has no gradient.
@@ -107,6 +122,7 @@ class DRNRegressor:
         if not math.isfinite(value):
             raise DrnflowError(f"The fit ended at a loss of {value}; try another initial_weight.")
         self._network, self.train_loss_, self.objective_ = network, loss, value
+        self._fitted_loss = self.loss_name
         vars(self).pop("network_", None)
         return self
 
@@ -117,9 +133,19 @@ class DRNRegressor:
         return network.pmfs(inputs).reshape(len(inputs), *network.output_shape)
 
     def loss(self, X: ArrayLike, Y: ArrayLike) -> float:
-        """The mean data loss, without penalties."""
+        """The mean data loss on the pairs X and Y, without penalties."""
         network = self._fitted()
-        return mean_loss(self.loss_name, network, *_pairs_for(network, X, Y))
+        return mean_loss(self._fitted_loss, network, *_pairs_for(network, X, Y))
+
+    def score(self, X: ArrayLike, Y: ArrayLike) -> float:
+        """Minus the mean Cramer distance from the predictions for X to Y, so higher is better.
+
+        That is the mean over bins of the squared gap between the two cdfs. It does not depend on
+        the option `loss`, so a search can compare the losses.
+        """
+        network = self._fitted()
+        inputs, labels = _pairs_for(network, X, Y)
+        return -float(np.mean(np.cumsum(network.pmfs(inputs) - labels, axis=-1) ** 2))
 
     @property
     def parameter_count(self) -> int:
@@ -139,17 +165,22 @@ class DRNRegressor:
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """The fitted model as plain arrays, which suit safetensors and npz files."""
         return self._fitted().to_arrays() | {
-            "loss": np.array([_LOSSES.index(self.loss_name)]),
+            "loss": np.array([_LOSSES.index(self._fitted_loss)]),
             "objective": np.array([self.train_loss_, self.objective_]),
         }
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], *, device: str = "cpu") -> Self:
-        """The model that `to_arrays` described, ready for `predict` and `loss`."""
+        """The model that `to_arrays` described, ready for `predict` and `loss`.
+
+        Args:
+            arrays: what `to_arrays` returned, or a file of them opened with `np.load`.
+            device: where `network_` is put.
+        """
         model = cls(device=device)
         try:
             model._network = FittedNetwork.from_arrays(arrays)
-            model.loss_name = _LOSSES[arrays["loss"].item()]
+            model.loss_name = model._fitted_loss = _LOSSES[arrays["loss"].item()]
             model.train_loss_, model.objective_ = arrays["objective"].tolist()
         except (LookupError, TypeError, ValueError) as error:
             raise InputError(
@@ -157,6 +188,25 @@ class DRNRegressor:
             ) from error
         model.hidden, model.hidden_bins = model._network.hidden, model._network.hidden_bins
         return model
+
+    def _check_options(self) -> None:
+        if np.ndim(self.hidden) != 1:
+            raise InputError(
+                f"hidden is {self.hidden!r}; give each layer's nodes, such as (10, 10)."
+            )
+        for nodes in self.hidden:
+            check_count("A hidden layer's width", nodes)
+        if self.hidden_bins is not None:
+            check_count("hidden_bins", self.hidden_bins)
+        check_count("seed", self.seed, least=0)
+        check_count("steps", self.steps)
+        check_count("batch_size", self.batch_size)
+        if self.loss_name not in _LOSSES:
+            raise InputError(f"loss is {self.loss_name!r}; choose one of {', '.join(_LOSSES)}.")
+        check_number("ridge", self.ridge, least=0)
+        check_number("learning_rate", self.learning_rate, least=1e-9)
+        check_number("max_gigabytes", self.max_gigabytes, least=0)
+        check_device(self.device)
 
     def _fit_deep(
         self,
@@ -172,8 +222,8 @@ class DRNRegressor:
         if start is not None:
             weight = module.layers[0].weight
             weight.data[:] = weight.new_tensor(start)
-        schedule = Schedule(self.steps, self.batch_size, self.learning_rate)
-        fit_network(module, pairs, held_out, objective, schedule, self.seed)
+        schedule = Schedule(self.steps, self.batch_size, float(self.learning_rate))
+        fit_network(module, pairs, held_out, objective, schedule, int(self.seed))
         return _layers_of(module)
 
     def _module(self, network: FittedNetwork, hidden: Sequence[int]) -> "DRN":
@@ -186,19 +236,15 @@ class DRNRegressor:
             math.prod(outputs),
             bins=bins,
             hidden_bins=network.hidden_bins,
-            seed=self.seed,
+            seed=int(self.seed),
         ).to(self.device)
 
     def _fitted(self) -> FittedNetwork:
         if not hasattr(self, "_network"):
-            raise _NotFittedError("This DRNRegressor has not been fitted; call fit(X, Y) first.")
+            raise NotFittedError("This DRNRegressor has not been fitted; call fit(X, Y) first.")
         if "network_" in vars(self):  # the caller may have trained it further
             return replace(self._network, layers=_layers_of(self.network_))
         return self._network
-
-
-class _NotFittedError(DrnflowError, AttributeError):
-    """An AttributeError too, so that `hasattr(model, "network_")` is false before a fit."""
 
 
 def _layers_of(module: "DRN") -> tuple[Layer, ...]:
@@ -206,7 +252,7 @@ def _layers_of(module: "DRN") -> tuple[Layer, ...]:
 
 
 def _inputs(X: ArrayLike) -> Floats:
-    return as_pmfs("X", X, {3: "(n, inputs, bins)"})
+    return _with_node_axis(as_pmfs("X", X, {3: "(n, inputs, bins)", 2: "(n, bins)"}))
 
 
 def _pairs(X: ArrayLike, Y: ArrayLike) -> Pairs:
@@ -222,11 +268,11 @@ def _pairs_for(network: FittedNetwork, X: ArrayLike, Y: ArrayLike) -> Pairs:
     inputs, labels = _pairs(X, Y)
     _check_shape("X", inputs, network.input_shape)
     _check_shape("Y", labels, network.output_shape)
-    return inputs, _with_output_axis(labels)
+    return inputs, _with_node_axis(labels)
 
 
-def _with_output_axis(labels: Floats) -> Floats:
-    return labels if labels.ndim == 3 else labels[:, None]
+def _with_node_axis(pmfs: Floats) -> Floats:
+    return pmfs if pmfs.ndim == 3 else pmfs[:, None]
 
 
 def _check_shape(name: str, pmfs: Floats, shape: tuple[int, ...]) -> None:

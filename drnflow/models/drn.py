@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from drnflow.distributions import Floats, Integers
 from drnflow.drn import DRNRegressor
+from drnflow.drn.memory import TooLargeError
+from drnflow.errors import InputError
 from drnflow.features.history import History
 from drnflow.features.windows import Split
 from drnflow.models.interface import Forecasts, State
@@ -52,9 +54,14 @@ class PaperDRN:
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
         train = self.pairs(past, split.train)
         validation = self.pairs(past, split.validation)
-        return network_state(
-            self.regressor(len(past.markets), seed), train, validation, past.markets
-        )
+        regressor = self.regressor(len(past.markets), seed)
+        try:
+            return network_state(regressor, train, validation, past.markets)
+        except TooLargeError as error:
+            remedy = "Lower --hidden or --bins."
+            if error.hidden_bins:
+                remedy = f"Set --hidden-bins {error.hidden_bins}."
+            raise InputError(f"{error.cause} {remedy}") from None
 
     def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
         network = DRNRegressor.from_arrays(state.arrays)

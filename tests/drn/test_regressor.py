@@ -65,10 +65,43 @@ def test_any_array_will_do_and_none_is_changed(hidden):
         assert_allclose(model.predict(form), model.predict(X), rtol=1e-5)
 
 
+@pytest.mark.parametrize("hidden", [(), (2,)])
+def test_tensors_that_require_gradients_are_read_as_their_values(hidden):
+    inputs, labels = (torch.tensor(values, requires_grad=True) for values in (X, Y))
+    model = DRNRegressor(hidden, steps=3).fit(inputs * 1, list(labels), (inputs, labels))
+    expected = DRNRegressor(hidden, steps=3).fit(X, Y, (X, Y)).predict(X)
+    assert_array_equal(model.predict(inputs), expected)
+    assert inputs.grad is None
+
+
+@pytest.mark.parametrize("hidden", [(), (2,)])
+def test_the_torch_module_is_the_model_until_the_next_fit(hidden):
+    model = DRNRegressor(hidden, steps=3)
+    assert not hasattr(model, "network_")
+    before = model.fit(X, Y).predict(X)
+    assert_allclose(model.network_(torch.tensor(X))[:, 0].detach(), before)
+    model.network_.layers[-1].weight.data += 5
+    assert_allclose(model.network_(torch.tensor(X))[:, 0].detach(), model.predict(X))
+    assert not np.allclose(model.predict(X), before)
+    assert_array_equal(model.fit(X, Y).predict(X), before)
+
+
+def test_a_network_too_large_for_memory_is_refused_with_a_remedy_that_works():
+    wide = pmfs(2, 3, 2000)
+    model = DRNRegressor((10, 10), steps=1)
+    with pytest.raises(InputError, match=r"3-10-10-1 network on 2,000 bins.*hidden_bins=100,"):
+        model.fit(wide, wide[:, 0])
+    assert model.set_params(hidden_bins=100).fit(wide, wide[:, 0]).parameter_count == 224
+    with pytest.raises(InputError, match="fewer nodes or bins"):
+        DRNRegressor((10**5, 10**5)).fit(X, Y)
+    with pytest.raises(InputError, match="raise max_gigabytes"):
+        DRNRegressor(max_gigabytes=1e-6).fit(X, Y)
+
+
 @pytest.mark.parametrize(
     ("inputs", "labels", "message"),
     [
-        (X[:, 0], Y, r"X has shape \(20, 12\); give \(n, inputs, bins\)"),
+        (X[0, 0], Y, r"X has shape \(12,\); give \(n, inputs, bins\)"),
         (X, Y[0], r"Y has shape \(12,\)"),
         (X, Y[1:], "X has 20 rows and Y has 19"),
         (X[:0], Y[:0], "X has 0 rows"),

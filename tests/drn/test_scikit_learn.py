@@ -1,0 +1,65 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from sklearn.base import clone, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from drnflow.distributions import KDETransformer
+from drnflow.drn import DRNRegressor
+from drnflow.errors import InputError
+
+random = np.random.default_rng(0)
+BEFORE = [random.normal(random.uniform(-3, 3), 1, random.integers(40, 80)) for _ in range(45)]
+X = KDETransformer(20).fit_transform(BEFORE)
+Y = KDETransformer(15).fit_transform([random.normal(values, 0.5) for values in BEFORE])
+
+
+def test_a_clone_has_every_option_and_no_fit():
+    options = {"hidden": [2], "seed": np.int64(3), "loss": "likelihood", "ridge": 1, "steps": 2}
+    model = DRNRegressor(**options, negative_penalty=np.ones(1)).fit(X, Y)
+    copy = clone(model)
+    assert is_regressor(copy)
+    assert {name: copy.get_params()[name] for name in options} == options
+    check_is_fitted(model)
+    with pytest.raises(NotFittedError):
+        check_is_fitted(copy)
+    assert copy.fit(X, Y).loss(X, Y) == model.loss(X, Y)
+
+
+def test_a_changed_option_waits_for_the_next_fit_and_a_bad_one_changes_nothing():
+    model = DRNRegressor().fit(X, Y)
+    assert model.set_params(loss="likelihood").loss(X, Y) == model.train_loss_
+    assert model.fit(X, Y).train_loss_ == DRNRegressor(loss="likelihood").fit(X, Y).train_loss_
+    with pytest.raises(InputError, match="no option 'depth'"):
+        model.set_params(depth=2)
+    with pytest.raises(InputError, match="ridge is -1"):
+        model.set_params(steps=5, ridge=-1)
+    assert repr(model) == "DRNRegressor(loss='likelihood')"
+
+
+def test_the_score_is_minus_the_cramer_distance_whatever_the_loss():
+    ends = np.eye(4)[[0, 3]]
+    for loss in ("js", "likelihood"):
+        model = DRNRegressor(loss=loss).fit(ends, ends)
+        assert model.score(ends, ends) == pytest.approx(0, abs=1e-4)
+        assert model.score(ends, ends[::-1]) == pytest.approx(-0.75, abs=1e-3)
+
+
+def test_cross_validation_scores_each_fold():
+    scores = cross_val_score(DRNRegressor(), X[:, None], Y, cv=TimeSeriesSplit(2))
+    assert scores[0] == DRNRegressor().fit(X[:15], Y[:15]).score(X[15:30], Y[15:30])
+
+
+def test_a_search_tunes_a_pipeline_from_samples_of_unequal_size():
+    choices = {"kdetransformer__bandwidth": [30, None], "drnregressor__loss": ["js", "likelihood"]}
+    pipeline = make_pipeline(KDETransformer(20), DRNRegressor(ridge=1e-8))
+    search = GridSearchCV(pipeline, choices, cv=3, error_score="raise").fit(BEFORE, Y)
+    assert search.best_params_["kdetransformer__bandwidth"] is None
+    assert len(set(search.cv_results_["mean_test_score"])) == 4
+    assert_array_equal(pickle.loads(pickle.dumps(search)).predict(BEFORE), search.predict(BEFORE))
+    assert "DRNRegressor" in search._repr_html_()
