@@ -5,17 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from drnflow.distributions import Grid, Integers
+from drnflow.distributions import Floats, Grid, Integers
 from drnflow.distributions.mixtures import student_mixture_pmfs
 from drnflow.distributions.samples import dispersions, sample_means
-from drnflow.features.history import History
+from drnflow.features.history import History, once_a_window
 from drnflow.features.returns import smoothing_weight
 from drnflow.features.windows import Split
 from drnflow.models.interface import Forecasts, State
-from drnflow.models.stocks.return_model import expect_news, fit_lead
+from drnflow.models.stocks.moves import LARGEST_MOVE, SMALLEST_MOVE
+from drnflow.models.stocks.return_model import DRIFT, fit_lead, market_deviations, split_returns
+from drnflow.models.stocks.running import running_means
 
 WARM_UP_DAYS = 100
 FEWEST_BINS = 200  # finer than the usual observed grid, as no kernel blurs this forecast
+STOCK_SCALE = 1.7  # from absolute returns to a standard deviation
 TYPICAL_NEWS = 0.7  # a day's variance across stocks is skewed, so its median is under its mean
 
 
@@ -44,17 +47,19 @@ class Carry:
     def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
         horizon, weight = state.info["horizon"], smoothing_weight(history.smoothing)
         first = int(history.dates.searchsorted(pd.Timestamp(state.info["since"])))
-        news = expect_news(history, first, origins, state.arrays["lead"], horizon)
+        market, betas, own_deviations = _running_estimates(history, first)
+        led, at = history.market_returns[first:] @ state.arrays["lead"], origins - first
+        market_deviation = market_deviations(market, led, horizon)[at, None]
 
         decay = (1 - weight) ** np.arange(horizon)
         gap = history.averages[origins] / history.prices[origins] - 1
         before, after = 1 + decay[-1] * gap, 1 + (1 - weight) * decay[-1] * gap
         sensitivity = weight / after
-        expected = decay[-1] * news.first_day + decay.sum() * news.each_day
+        expected = decay[-1] * betas[at] * led[at, None] + decay.sum() * DRIFT * market_deviation
         means = np.log(after / before) + sensitivity * expected
         means[np.isnan(history.returns[origins])] = np.nan
         reach = sensitivity * np.sqrt(decay @ decay)
-        common, own = reach * news.beta * news.market_deviation, reach * news.own_deviation
+        common, own = reach * betas[at] * market_deviation, reach * own_deviations[at]
 
         observed = history.grid
         grid = Grid(1.5 * observed.lower, 1.5 * observed.upper, max(observed.bins, FEWEST_BINS))
@@ -63,3 +68,11 @@ class Carry:
         news_variance = sample_means(own**2) + dispersions(common) ** 2
         dispersion = np.sqrt(dispersions(means) ** 2 + TYPICAL_NEWS * news_variance)
         return Forecasts(grid, pmfs, dispersion)
+
+
+@once_a_window
+def _running_estimates(history: History, first: int) -> tuple[Floats, Floats, Floats]:
+    """From row `first` on: the market's returns, and the stocks' betas and own deviations."""
+    parts = split_returns(np.clip(history.raw_returns[first:], -LARGEST_MOVE, LARGEST_MOVE))
+    sizes = running_means(np.abs(parts.own), 20) * running_means(parts.typical, 5)[:, None]
+    return parts.market, parts.beta, STOCK_SCALE * np.sqrt(np.maximum(sizes, SMALLEST_MOVE**2))

@@ -1,0 +1,59 @@
+"""The paper's network, from the pmfs of past moves' sizes to the pmf of those to come."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from drnflow.distributions import Floats, Integers
+from drnflow.drn import DRNRegressor
+from drnflow.features.history import History
+from drnflow.features.windows import Split
+from drnflow.models.interface import State, StockForecasts
+from drnflow.models.stocks.margins import examples, fit_margins, stock_quantiles
+from drnflow.models.stocks.shapes import thinned
+from drnflow.models.stocks.size_pmfs import INPUTS, SIZES, size_pmfs, size_shares
+from drnflow.models.stocks.stock_days import forecast_days, training_days
+
+MOST_SIZES = 20_000
+FEWEST_PAIRS = 4_000
+RIDGE = 1e-5
+NEGATIVE_PENALTY = 1e-4
+_ROWS_AT_ONCE = 4096  # bounds the memory of a copy in float64
+
+
+@dataclass(frozen=True)
+class VolatilityDRN:
+    """One DRN for all stocks, trained on the likelihood of the sizes of their coming daily moves.
+
+    The mean of its output pmf is a stock's scale. The fit's details name each input's weight.
+    """
+
+    name = "drn_volatility"
+    uses_seed = False
+
+    def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
+        known = examples(past)
+        inputs = size_pmfs(past, training_days(past))[known.rows]
+        chosen = thinned(len(inputs), max(MOST_SIZES // horizon, FEWEST_PAIRS))
+        counts = size_shares(known.coming_sizes[chosen]).sum(axis=-1)
+        network = DRNRegressor(
+            loss="likelihood", ridge=RIDGE, negative_penalty=NEGATIVE_PENALTY, initial_weight=3.0
+        )
+        network.fit(inputs[chosen], counts / counts.sum(axis=1, keepdims=True))
+        arrays = network.to_arrays()
+        info = {
+            "parameters": network.parameter_count,
+            "train_loss": network.train_loss_,
+            "weights": dict(zip(INPUTS, arrays["layers.0.weight"][0].tolist(), strict=True)),
+        }
+        return State(arrays | fit_margins(past, _mean_sizes(network, inputs)), info)
+
+    def predict(self, state: State, history: History, origins: Integers) -> StockForecasts:
+        days = forecast_days(history, tuple(origins))
+        scales = _mean_sizes(DRNRegressor.from_arrays(state.arrays), size_pmfs(history, days))
+        return StockForecasts(stock_quantiles(state.arrays, history, origins, days, scales))
+
+
+def _mean_sizes(network: DRNRegressor, inputs: Floats) -> Floats:
+    blocks = np.split(inputs, range(_ROWS_AT_ONCE, len(inputs), _ROWS_AT_ONCE))
+    return np.concatenate([network.predict(block) @ SIZES for block in blocks])

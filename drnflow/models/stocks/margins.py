@@ -1,0 +1,99 @@
+"""A stock's forecast is a centre, plus a scale times a shape. Models differ only in the scale."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from drnflow.distributions import Floats, Integers
+from drnflow.distributions.quantile_functions import LEVELS
+from drnflow.distributions.samples import sample_means
+from drnflow.features.history import History, once_a_window
+from drnflow.models.stocks.moves import daily_moves, days_ahead
+from drnflow.models.stocks.return_model import DRIFT, fit_lead, market_deviations, split_moves
+from drnflow.models.stocks.running import running_sums
+from drnflow.models.stocks.shapes import listed_quantiles, skewed_shape
+from drnflow.models.stocks.stock_days import StockDays, stock_sizes, training_days
+
+REVERSAL_RIDGE = 30.0  # in horizons of evidence that nothing reverses
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The training days whose outcome at one horizon is known."""
+
+    rows: Integers  # of `training_days`
+    days: StockDays
+    surprises: Floats  # the horizon's return, less the lead and the drift
+    coming_sizes: Floats  # (examples, days ahead): of the daily moves, in levels; NaN if missing
+    coming_squares: Floats  # the mean of each example's squared sizes
+
+
+def examples(past: History) -> Examples:
+    """For the horizon of `past`."""
+    return _examples(past, past.horizon)
+
+
+@once_a_window
+def _examples(past: History, horizon: int) -> Examples:
+    past, sample, moves = past.at_horizon(horizon), training_days(past), daily_moves(past)
+    ended = np.flatnonzero(sample.days + horizon < len(moves))
+    ends = StockDays(sample.days[ended] + horizon, sample.stocks[ended])
+    outcomes = ends.take(past.returns)
+    coming = moves[ends.days[:, None] - horizon + days_ahead(horizon), ends.stocks[:, None]]
+    known = ~np.isnan(outcomes) & ~np.isnan(coming).all(axis=1)
+    rows, coming = ended[known], coming[known].astype(np.float32)
+    days = StockDays(sample.days[rows], sample.stocks[rows])
+    first_day, drift = _expected(fit_lead(past), past, days)
+    coming[:, 0] -= first_day
+    sizes = np.abs(coming) / days.take(stock_sizes(past).level)[:, None]
+    return Examples(rows, days, outcomes[known] - first_day - drift, sizes, sample_means(sizes**2))
+
+
+def fit_margins(past: History, scales: Floats) -> dict[str, Floats]:
+    """The centre and shape that go with a model's `scales` for the `examples`, in levels."""
+    known, horizon = examples(past), past.horizon
+    level = known.days.take(stock_sizes(past).level)
+    standardised = known.surprises / (scales * level * np.sqrt(horizon))
+    recent = _recent_moves(past, training_days(past))[known.rows].astype(np.float64)
+    ridge = REVERSAL_RIDGE * horizon / len(past.dates) * len(recent)
+    tamed = np.clip(standardised - standardised.mean(), -2.5, 2.5)
+    gram = recent.T @ recent + ridge * np.eye(recent.shape[1])
+    reversal = np.linalg.solve(gram, recent.T @ tamed)
+    deviation = float(np.sqrt(np.mean(known.coming_squares / scales**2)))
+    shape = skewed_shape(standardised - recent @ reversal, deviation, horizon, len(past.dates))
+    return {"lead": fit_lead(past), "reversal": reversal, "shape": shape}
+
+
+def stock_quantiles(
+    arrays: Mapping[str, Floats],
+    history: History,
+    origins: Integers,
+    days: StockDays,
+    scales: Floats,
+) -> Floats:
+    """(origins, tickers, 9), from a model's `scales` for the `forecast_days`, in levels."""
+    widths = scales * days.take(stock_sizes(history).level) * np.sqrt(history.horizon)
+    first_day, drift = _expected(arrays["lead"], history, days)
+    centres = first_day + drift + widths * (_recent_moves(history, days) @ arrays["reversal"])
+    quantiles = np.empty((len(origins), len(history.tickers), len(LEVELS)))
+    quantiles[history.listed[origins]] = centres[:, None] + widths[:, None] * arrays["shape"]
+    return listed_quantiles(quantiles, history, origins)
+
+
+def _expected(lead: Floats, history: History, days: StockDays) -> tuple[Floats, Floats]:
+    """What markets that closed later say of the first day, and the drift over the horizon."""
+    parts, led = split_moves(history), history.market_returns @ lead
+    drift = DRIFT * history.horizon * market_deviations(parts.market, led, history.horizon)
+    return days.take(parts.beta) * days.take(led), days.take(drift)
+
+
+@once_a_window
+def _recent_moves(history: History, days: StockDays) -> Floats:
+    """(days, 2): the stock's and the market's last week, which tend to reverse a little."""
+    sizes = stock_sizes(history)
+    week = days.take(running_sums(sizes.moves, 3)) / days.take(sizes.level)
+    own = days.take(running_sums(np.nan_to_num(split_moves(history).own), 3)) / days.take(
+        sizes.level
+    )
+    return np.tanh(np.column_stack([week, own]) / 5)

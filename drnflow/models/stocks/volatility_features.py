@@ -1,0 +1,73 @@
+"""What `pooled` knows of a stock's volatility. All are ratios, so all stocks and years compare."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from drnflow.distributions import Floats
+from drnflow.distributions.samples import sample_means
+from drnflow.features.history import History, once_a_window
+from drnflow.models.stocks.moves import SMALLEST_MOVE
+from drnflow.models.stocks.return_model import split_moves
+from drnflow.models.stocks.running import running_means
+from drnflow.models.stocks.stock_days import LEVEL_HALF_LIFE, StockDays, stock_sizes
+
+
+@once_a_window
+def volatility_features(history: History, days: StockDays) -> tuple[tuple[str, ...], Floats]:
+    """The features' names, and their values as (features, days). A number is a half-life."""
+    features = dict(_of_stocks(history, days))
+    features |= {name: days.take(values) for name, values in _of_markets(history)}
+    return tuple(features), np.array(list(features.values()), np.float32)
+
+
+def _of_stocks(history: History, days: StockDays) -> Iterator[tuple[str, Floats]]:
+    sizes = stock_sizes(history)
+    level, absolute = days.take(sizes.level), np.abs(sizes.moves)
+
+    def recent(values: Floats, half_life: float) -> Floats:
+        return days.take(sizes.means(values, half_life)) / level
+
+    yield "constant", np.ones_like(level)
+    for half_life in (6, 20, 250):
+        yield f"size_{half_life}", _log(recent(absolute, half_life))
+    for half_life in (1, 3, 20, 60):
+        yield f"own_size_{half_life}", _log(recent(sizes.own, half_life))
+    for half_life in (6, 20):
+        yield f"trend_{half_life}", _trend(recent(sizes.moves, half_life), half_life)
+    usual = sample_means(np.where(history.listed, sizes.level, np.nan))
+    yield "level_beside_others", np.log(level / days.take(usual))
+    yield "years_beside_level", days.take(np.log(running_means(usual, 2000) / usual))
+    yield "beta", np.clip(days.take(split_moves(history).beta) - 1, -2, 2)
+
+
+def _of_markets(history: History) -> Iterator[tuple[str, Floats]]:
+    parts = split_moves(history)
+    level = _level(parts.market)
+    yield "market_size_6", _log(running_means(np.abs(parts.market), 6) / level)
+    yield "market_trend_5", _trend(running_means(parts.market, 5) / level, 5)
+    for half_life in (2.0, 5.0):
+        yield f"market_falls_{half_life:g}", _falls(parts.market, half_life, level)
+    level = _level(parts.typical)
+    for half_life in (0.5, 2, 8):
+        yield f"typical_size_{half_life}", _log(running_means(parts.typical, half_life) / level)
+    for market, moves in zip(history.markets[1:], history.market_returns.T[1:], strict=True):
+        level = _level(moves)
+        yield f"{market}_size_1", _log(running_means(np.abs(moves), 1) / level)
+        yield f"{market}_falls_2", _falls(moves, 2, level)
+
+
+def _level(moves: Floats) -> Floats:
+    return np.maximum(running_means(np.abs(moves), LEVEL_HALF_LIFE), SMALLEST_MOVE)
+
+
+def _log(ratios: Floats) -> Floats:
+    return np.log(ratios + 0.1)  # a few still days do not mean that nothing will move
+
+
+def _falls(moves: Floats, half_life: float, level: Floats) -> Floats:
+    return np.log(2 * running_means(np.maximum(-moves, 0), half_life) / level + 0.3)
+
+
+def _trend(ratios: Floats, half_life: float) -> Floats:
+    return np.tanh(ratios * half_life**0.5 / 2)
