@@ -14,12 +14,14 @@ def stocks_table(forecasts: pa.Table, target: Observations) -> pa.Table:
     """One target's `stock_forecasts` -> a row a stock."""
     rows, places = cells(forecasts, target.tickers)
     quantiles = flat_values(forecasts, "quantiles").reshape(-1, len(LEVELS))
+    outcomes = find_outcomes(forecasts, target)
     columns = {name: forecasts[name].take(rows) for name in FORECAST_LABELS} | {
+        "target_date": outcomes.target_dates[rows],
         "ticker": forecasts["tickers"].combine_chunks().flatten(),
         "volatility": deviations(quantiles).astype(np.float32),
         "beta": flat_values(forecasts, "betas"),
         **dict(zip(QUANTILES, quantiles.T, strict=True)),
-        "realized": find_outcomes(forecasts, target).of_cells(rows, places),
+        "realized": outcomes.of_cells(rows, places),
     }
     return build_table("stocks", len(rows), columns)
 
@@ -40,6 +42,7 @@ def portfolios_table(forecasts: pa.Table, target: Observations) -> pa.Table:
     )
     known = unpriced < gross
     columns = {name: forecasts[name] for name in forecasts.column_names} | {
+        "target_date": outcomes.target_dates,
         "realized": np.where(known, realized, np.nan),
         "unpriced": np.divide(unpriced, gross, out=np.full(len(gross), np.nan), where=known),
         "provisional": outcomes.provisional[outcomes.of_forecast] & known,

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from drnflow.distributions import Floats, Grid, Integers, kde_pmfs
 from drnflow.distributions.grid import Flags
@@ -40,21 +41,25 @@ class Outcomes(NamedTuple):
     returns: Floats  # (outcomes, tickers)
     provisional: Flags  # (outcomes,)
     of_forecast: Integers
+    target_dates: NDArray[np.datetime64]  # (forecasts,)
 
     def of_cells(self, rows: Integers, places: Integers) -> Floats:
         return np.where(places >= 0, self.returns[self.of_forecast[rows], places], np.nan)
 
 
 def find_outcomes(forecasts: pa.Table, target: Observations) -> Outcomes:
+    """Horizons count the days that were traded: a holiday may have been unknown at the origin."""
     quantity = target.quantity
-    origins, ends = (
-        target.dates.get_indexer(pd.DatetimeIndex(forecasts[name].to_numpy()))
-        for name in ("origin_date", "target_date")
-    )
+    origins = target.dates.get_indexer(pd.DatetimeIndex(forecasts["origin_date"].to_numpy()))
+    ends = origins + forecasts["horizon"].to_numpy()
+    ends[(origins < 0) | (ends >= len(target.dates))] = -1
+    dates = np.where(ends < 0, forecasts["target_date"].to_numpy(), target.dates.to_numpy()[ends])
     spans = ends + (len(target.dates) + 1) * (origins + 1) * quantity.cumulative
     _, first, of_forecast = np.unique(spans, return_index=True, return_inverse=True)
     arguments = target.settled, origins[first], ends[first]
-    return Outcomes(quantity.outcomes(*arguments), quantity.provisional(*arguments), of_forecast)
+    return Outcomes(
+        quantity.outcomes(*arguments), quantity.provisional(*arguments), of_forecast, dates
+    )
 
 
 def evaluate(
@@ -102,7 +107,7 @@ def evaluate(
 
     copied = (*FORECAST_LABELS, "dispersion", "breadth", *DISPERSION_BAND)
     values = columns | {name: forecasts[name] for name in copied}
-    values["provisional"] = outcomes.provisional[outcome]
+    values |= {"provisional": outcomes.provisional[outcome], "target_date": outcomes.target_dates}
     return build_table("moments", count, values), build_table("scores", count, values).filter(known)
 
 

@@ -1,9 +1,11 @@
 """Cut the prices off after a date, and every forecast up to that date stays the same."""
 
+import pandas as pd
 import pytest
 
 import drnflow
 from drnflow.catalogue import ONE_DAY
+from drnflow.store.schemas import DISPERSION_BAND, KEY, PORTFOLIO_FORECAST, QUANTILES
 from tests.small import assert_same_forecasts, small_prices, small_settings
 
 CUTS = {
@@ -44,3 +46,39 @@ def test_no_model_looks_ahead(whole, cut, tmp_path):
     assert smoothing == 1 or set(early["model"]) == set(ONE_DAY.paths)
     assert len(early) == (whole["origin_date"] <= cut).sum()
     assert_same_forecasts(early, whole)
+
+
+def cumulative_run(folder, through):
+    settings = small_settings(
+        folder,
+        cumulative=True,
+        models="ensemble,garch,drn,lse",
+        stock_models="ensemble,garch",
+        horizons=(1, 4),
+    )
+    book = pd.DataFrame({"ticker": ["SIML000", "SIML001", "SIML002"], "weight": [1, -1, 0.5]})
+    return drnflow.backtest(settings, prices=damaged_prices(through), portfolios={"book": book})
+
+
+@pytest.fixture(scope="module")
+def whole_cumulative(tmp_path_factory):
+    return cumulative_run(tmp_path_factory.mktemp("cumulative"), None)
+
+
+@pytest.mark.parametrize("cut", list(CUTS.values())[:3], ids=list(CUTS)[:3])
+def test_no_stock_portfolio_or_scenario_looks_ahead(whole_cumulative, cut, tmp_path):
+    early, whole = cumulative_run(tmp_path, cut), whole_cumulative
+    assert_same_forecasts(early.forecasts, whole.forecasts)
+    for table, key, columns in (
+        ("stocks", ["ticker"], [*QUANTILES, "beta"]),
+        ("portfolios", ["portfolio"], [*PORTFOLIO_FORECAST, "unforecast"]),
+        ("moments", [], [*DISPERSION_BAND]),
+    ):
+        ours, theirs = getattr(early, table), getattr(whole, table)
+        ours, theirs = (
+            rows[rows["origin_date"] <= cut].set_index([*KEY, *key]).sort_index()[columns]
+            for rows in (ours, theirs)
+        )
+        pd.testing.assert_frame_equal(ours, theirs, rtol=1e-3, atol=1e-6)
+    draws = [run.scenarios(cut, 4, n=200) for run in (early, whole)]
+    pd.testing.assert_frame_equal(*draws, rtol=1e-3, atol=1e-5)
