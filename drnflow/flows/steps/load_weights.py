@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from drnflow.catalogue import EQUAL
 from drnflow.data.market_prices import MarketPrices
+from drnflow.data.readers.weights import read_weights
 from drnflow.distributions import Floats
 from drnflow.errors import InputError
 from drnflow.fingerprints import digest
@@ -47,25 +49,25 @@ def load_books(
     request: Request, settings: Settings, kept: Sequence[str], markets: Sequence[MarketPrices]
 ) -> list[Book]:
     """The portfolios given now, and those `kept` by the folder that came as DataFrames."""
-    from_folder = {name: stored_input(RunFolder(settings.out), "weights", name) for name in kept}
-    sources = {name: it for name, it in from_folder.items() if it is not None}
-    books = []
-    for name, source in (sources | settings.portfolio | dict(request.portfolios)).items():
-        from drnflow.data.readers.weights import read_weights
+    given = settings.portfolio | dict(request.portfolios)
+    stored = {name: stored_input(RunFolder(settings.out), "weights", name) for name in kept}
+    weights = {name: rows for name, rows in stored.items() if rows is not None}
+    weights |= {name: _read(name, source, settings) for name, source in given.items()}
+    return [
+        Book(name, _target_of(name, rows, settings, markets), rows)
+        for name, rows in weights.items()
+    ]
 
-        if checked_name(name) == EQUAL:
-            raise InputError(f"The portfolio '{EQUAL}' is built in. Give yours another name.")
-        weights = read_weights(
-            source,
-            date_order=settings.date_order,
-            decimal=settings.decimal,
-            encoding=settings.encoding,
-        )
-        for note in weights.attrs.pop("notes", ()):
-            notify(f"portfolio {name}: {note}")
-        weights = weights.astype({"date": "datetime64[ns]"})
-        books.append(Book(name, _target_of(name, weights, settings, markets), weights))
-    return books
+
+def _read(name: str, source: Path | pd.DataFrame, settings: Settings) -> pd.DataFrame:
+    if checked_name(name) == EQUAL:
+        raise InputError(f"The portfolio '{EQUAL}' is built in. Give yours another name.")
+    weights = read_weights(
+        source, date_order=settings.date_order, decimal=settings.decimal, encoding=settings.encoding
+    )
+    for note in weights.attrs.pop("notes", ()):
+        notify(f"portfolio {name}: {note}")
+    return weights.astype({"date": "datetime64[ns]"})
 
 
 def _target_of(

@@ -95,7 +95,9 @@ def _forecast(
     for days, rows_of in by_days.items():
         at = np.array(days)
         quantiles = {
-            horizon: _quantiles(stocks.take(rows.groupby("day")["source"].first()), history.tickers)
+            horizon: _quantiles(
+                stocks.take(rows.groupby("day")["source"].first().to_numpy()), history.tickers
+            )
             for horizon, rows in rows_of.items()
         }
         covered = np.all([~np.isnan(each[..., 0]) for each in quantiles.values()], axis=0)
