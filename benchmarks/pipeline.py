@@ -12,7 +12,6 @@ import pandas as pd
 
 import drnflow
 from benchmarks.common import Cost, markdown, price_files, price_options, process_cost
-from drnflow.flows.prefect_setup import set_prefect_defaults
 from drnflow.flows.scheduling.local_server import local_server
 
 Rows = Iterator[tuple[str, Cost]]
@@ -49,9 +48,8 @@ def interfaces(prices: Path, scratch: Path) -> Rows:
     yield "The paper's backtest from Python", afresh(out, "-c", script)
     os.environ["PREFECT_HOME"] = str(scratch / "prefect")
     yield "With `--prefect`, on a throw-away server", afresh(out, *backtest, "--prefect")
-    set_prefect_defaults()
-    with local_server(scratch / "server.log") as (api, _):
-        yield "On a running Prefect server", afresh(out, *backtest, env={"PREFECT_API_URL": api})
+    with local_server() as server:
+        yield "On a running Prefect server", afresh(out, *backtest, env=server.client_settings())
     yield "`drnflow ingest`", afresh(out, "-m", "drnflow", "ingest", *price_options(files))
 
 

@@ -1,4 +1,5 @@
 import os
+import socket
 import tempfile
 from pathlib import Path
 
@@ -15,12 +16,18 @@ def pytest_configure(config):
     config.add_cleanup(home.cleanup)
     for name in [name for name in os.environ if name.startswith(("PREFECT_", "DRNFLOW_"))]:
         del os.environ[name]
+    # Many users have a proxy that cannot reach their own machine. This one refuses every call.
+    sink = socket.socket()
+    sink.bind(("127.0.0.1", 0))
+    config.add_cleanup(sink.close)
+    for name in ("no_proxy", "NO_PROXY"):
+        os.environ.pop(name, None)
     os.environ |= {
         "PREFECT_HOME": f"{home.name}/prefect",
         "XDG_DATA_HOME": f"{home.name}/data",
         "DRNFLOW_CACHE": f"{home.name}/cache",
         "OMP_NUM_THREADS": "1",  # the tests themselves run on every core
-        "NO_PROXY": "127.0.0.1,localhost",
+        "http_proxy": f"http://127.0.0.1:{sink.getsockname()[1]}",
     }
 
 

@@ -70,10 +70,9 @@ def sweep(plan: Sweep) -> pd.DataFrame:
     """Backtest every combination in `plan.grid`, and return the comparison table."""
     if not wants_prefect(plan.settings):
         return sweeping.sweep(plan, Executor())
-    from drnflow.flows.prefect_flows import prefect_session, sweep_flow
+    from drnflow.flows.prefect_flows import sweep_flow
 
-    with prefect_session():
-        return sweep_flow(plan)
+    return sweep_flow(plan)
 
 
 def _request(

@@ -8,24 +8,21 @@ set_prefect_defaults()
 import datetime
 import json
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
-from typing import Any
+from typing import Any, ParamSpec
 
 import pandas as pd
-from prefect import Flow, flow, get_run_logger, task
+from prefect import Flow, task
 from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
-from prefect.client.orchestration import get_client
-from prefect.events.worker import EventsWorker
-from prefect.logging.handlers import APILogWorker
-from prefect.settings import get_current_settings
 
+from drnflow.data.yahoo.downloads import YahooUnavailableError
 from drnflow.errors import DrnflowError
 from drnflow.flows import jobs
 from drnflow.flows.executors.local import Executor, Output
+from drnflow.flows.scheduling.session import prefect_session
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.flows.sweep import sweep
 from drnflow.reports.run import Run
@@ -38,33 +35,48 @@ RETRY_SECONDS = [600.0, 1200.0, 2400.0, 4800.0]
 _python_inputs: ContextVar[Request | None] = ContextVar("python_inputs", default=None)
 
 
+Parameters = ParamSpec("Parameters")
+
+
+class _SessionFlow(Flow[Parameters, Output]):
+    """Called with no API configured, a plain flow would start a server that has no password."""
+
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        with prefect_session():
+            return super().__call__(*arguments, **options)
+
+
+def _flow(job: str) -> Callable[[Callable[Parameters, Output]], Flow[Parameters, Output]]:
+    return lambda function: _SessionFlow(function, name=f"drnflow-{job}", persist_result=False)
+
+
 class PrefectExecutor(Executor):
     def stage(self, name: str, work: Callable[[], Output]) -> Output:
         # A task without arguments: Prefect would otherwise walk through, and hash, every array.
         return task(name=name, cache_policy=NO_CACHE, persist_result=False)(lambda: work())()
 
 
-@flow(name="drnflow-ingest", persist_result=False)
+@_flow("ingest")
 def ingest_flow(settings: Settings) -> Run:
     """Fetch or read each market's closes."""
     return jobs.ingest(_request(settings), PrefectExecutor())
 
 
-@flow(name="drnflow-backtest", persist_result=False)
+@_flow("backtest")
 def backtest_flow(settings: Settings) -> Run:
     """Forecast from every test origin, and score the forecasts."""
     with flow_executor(settings) as executor:
         return _published(jobs.backtest(_request(settings), executor))
 
 
-@flow(name="drnflow-forecast", persist_result=False)
+@_flow("forecast")
 def forecast_flow(settings: Settings, as_of: datetime.date | str | None = None) -> Run:
     """Issue every forecast that is due, and score earlier ones."""
     with flow_executor(settings) as executor:
         return _published(jobs.forecast(_request(settings), executor, as_of))
 
 
-@flow(name="drnflow-sweep", persist_result=False)
+@_flow("sweep")
 def sweep_flow(plan: Sweep) -> pd.DataFrame:
     """Backtest a grid of settings, and compare them."""
     with flow_executor(plan.settings) as executor:
@@ -78,27 +90,27 @@ class ClosesMissingError(DrnflowError):
     """The day's closes have not all come in."""
 
 
-def _still_waiting(_task: Any, _run: Any, state: Any) -> bool:
-    return isinstance(state.result(raise_on_failure=False), ClosesMissingError)
+def _may_pass(_task: Any, _run: Any, state: Any) -> bool:
+    error = state.result(raise_on_failure=False)
+    return isinstance(error, ClosesMissingError | YahooUnavailableError)
 
 
-@flow(name="drnflow-daily", persist_result=False)
+@_flow("daily")
 def daily_flow(settings: Settings) -> None:
-    """The forecast job as it is scheduled: it tries again while the day's closes are missing."""
+    """The forecast job as it is scheduled: it tries again while closes or Yahoo are missing."""
 
     @task(
         cache_policy=NO_CACHE,
         persist_result=False,
         retries=len(RETRY_SECONDS),
         retry_delay_seconds=RETRY_SECONDS,
-        retry_condition_fn=_still_waiting,
+        retry_condition_fn=_may_pass,
     )
     def bring_up_to_date() -> None:
-        wait = _published(jobs.forecast(Request(settings), PrefectExecutor())).manifest.waiting
-        if wait and not wait.overdue:
-            raise ClosesMissingError(str(wait))
-        if wait:
-            get_run_logger().warning(str(wait))
+        waits = _published(jobs.forecast(Request(settings), PrefectExecutor())).manifest.waits
+        if waits:
+            error = DrnflowError if all(wait.overdue for wait in waits) else ClosesMissingError
+            raise error(" ".join(map(str, waits)))
 
     bring_up_to_date()
 
@@ -120,8 +132,8 @@ def flow_executor(settings: Settings) -> Iterator[Executor]:
 
 
 def _published(run: Run) -> Run:
-    notice = f" {run.manifest.waiting}" if run.manifest.waiting else ""
-    publish("drnflow-summary", run.summary(), f"Scores on {run.manifest.quantity}.{notice}")
+    description = [f"Scores on {run.manifest.quantity}.", *map(str, run.manifest.waits)]
+    publish("drnflow-summary", run.summary(), " ".join(description))
     return run
 
 
@@ -137,25 +149,6 @@ def run_flow(job: str, request: Request, **arguments: Any) -> Run:
     }
     token = _python_inputs.set(request)
     try:
-        with prefect_session():
-            return flows[job](request.settings, **arguments)
+        return flows[job](request.settings, **arguments)
     finally:
         _python_inputs.reset(token)
-
-
-@contextmanager
-def prefect_session() -> Iterator[None]:
-    """Check the configured server first, and send every record before a throw-away one stops."""
-    if address := get_current_settings().api.url:
-        with get_client(sync_client=True) as client:
-            if error := client.api_healthcheck():
-                raise DrnflowError(
-                    f"The Prefect API at {address} does not answer ({error}). Start it, or unset "
-                    "PREFECT_API_URL to run without it."
-                )
-    try:
-        yield
-    finally:
-        with ThreadPoolExecutor(1) as thread:  # draining only blocks outside a notebook's loop
-            for worker in (APILogWorker, EventsWorker):
-                thread.submit(worker.drain_all, timeout=30)

@@ -7,13 +7,11 @@ from drnflow.settings import Settings
 
 
 def set_prefect_defaults() -> None:
-    """No usage reporting and patient start-up, unless the user's environment says otherwise."""
+    """No usage reporting, unless the user's environment says otherwise."""
     if "PREFECT_SERVER_ANALYTICS_ENABLED" not in os.environ:
         os.environ["PREFECT_SERVER_ANALYTICS_ENABLED"] = "false"
         os.environ.setdefault("DO_NOT_TRACK", "1")
     os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
-    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_ENABLED", "true")
-    os.environ.setdefault("PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS", "180")
 
 
 def wants_prefect(settings: Settings) -> bool:

@@ -5,9 +5,10 @@ import re
 import signal
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
+from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import httpx
 import pandas as pd
@@ -17,21 +18,19 @@ import drnflow
 from drnflow.cli import main
 from drnflow.flows.prefect_setup import wants_prefect
 from drnflow.models.baselines.trailing import Trailing
+from tests import fake_yahoo as fake
+from tests.servers import assert_needs_its_password, client, eventually, is_listening, post
 from tests.small import assert_same_tables, options, small_prices, small_settings, write_prices
-
-
-def eventually(condition, seconds=150):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.3)
-    return value
 
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     folder = tmp_path_factory.mktemp("schedule")
-    settings = small_settings(folder / "run", prices=write_prices(folder / "files"))
+    today = pd.Timestamp.now().normalize()  # a scheduled run fails on prices that are out of date
+    first, start, last = (f"{today + pd.Timedelta(days=days):%F}" for days in (-300, -240, 2))
+    prices = drnflow.simulate_markets(first, last, stocks=12)
+    files = write_prices(folder / "files", prices)
+    settings = small_settings(folder / "run", prices=files, start=start)
     settings.prices["sim_tokyo"].write_text("not Parquet")  # so that the first run fails
     log = folder / "output.txt"
     command = [sys.executable, "-m", "drnflow", "schedule", *options(settings), "--cron=0 0 1 1 *"]
@@ -46,13 +45,23 @@ def served(tmp_path_factory):
             stderr=output,
         )
     try:
-        address = eventually(lambda: re.search(r"Prefect UI: (\S+)\n", log.read_text()))[1]
-        with httpx.Client(base_url=f"{address}/api", timeout=60) as api:
-            yield SimpleNamespace(settings=settings, api=api, address=address, folder=folder)
+        said = r"Prefect UI: (\S+)\nTo log in, paste the line in (\S+)\n"
+        address, file = eventually(lambda: re.search(said, log.read_text())).groups()
+        password = Path(file).read_text().strip()
+        with client(f"{address}/api", password) as api:
+            eventually(lambda: listed(api, "deployments"))
+            yield SimpleNamespace(
+                settings=settings,
+                api=api,
+                address=address,
+                folder=folder,
+                password=password,
+                prices=prices,
+            )
+        assert password not in log.read_text()
         process.send_signal(signal.SIGTERM)
         assert process.wait(60) == 0, log.read_text()
-        with pytest.raises(httpx.ConnectError):
-            httpx.get(address)
+        assert not is_listening(f"{address}/api")
     finally:
         process.terminate()
 
@@ -62,28 +71,29 @@ def api(served, monkeypatch):
     """The server, as this process's configured Prefect API."""
     from drnflow.flows import prefect_flows  # noqa: F401  (turns usage reporting off first)
 
-    from prefect.settings import PREFECT_API_URL, temporary_settings  # isort: skip
+    from prefect.settings import temporary_settings  # isort: skip
 
-    with temporary_settings({PREFECT_API_URL: f"{served.address}/api"}):
+    with temporary_settings(
+        {"api.url": f"{served.address}/api", "api.auth_string": served.password}
+    ):
         yield served.api
-
-
-def post(api, path, body):
-    """The server answers 503, and expects another try, while its SQLite file is busy."""
-    replies = (api.post(path, json=body) for _ in range(50))
-    return next(reply for reply in replies if reply.status_code != 503).raise_for_status()
 
 
 def listed(api, what, **filters):
     return post(api, f"/{what}/filter", filters).json()
 
 
+def test_the_schedules_server_refuses_a_caller_without_its_password(served):
+    assert_needs_its_password(f"{served.address}/api", served.folder / "prefect/drnflow-password")
+
+
 def test_the_server_fires_a_run_that_fails_and_one_that_recovers(served):
     api = served.api
-    (deployment,) = eventually(lambda: listed(api, "deployments"))
+    (deployment,) = listed(api, "deployments")
+    assert re.fullmatch("daily-[0-9a-f]{8}", deployment["name"])  # whatever the targets are
     assert deployment["entrypoint"] == "drnflow.flows.prefect_flows.daily_flow"
     assert deployment["schedules"][0]["schedule"]["timezone"] == "America/New_York"
-    assert "<html" in httpx.get(served.address, follow_redirects=True).text
+    assert "<html" in httpx.get(served.address, follow_redirects=True, trust_env=False).text
     settings = api.get("/admin/settings").json()
     assert settings["server"]["analytics_enabled"] is False
 
@@ -104,12 +114,41 @@ def test_the_server_fires_a_run_that_fails_and_one_that_recovers(served):
     (failed,) = eventually(lambda: finished("FAILED"))
     assert "sim_tokyo.parquet" in failed["state"]["message"]
 
-    write_prices(served.folder / "files")
+    write_prices(served.folder / "files", served.prices)
     fire_soon()
     (completed,) = eventually(lambda: finished("COMPLETED"))
     assert completed["auto_scheduled"]
     forecasts = pd.read_parquet(served.settings.out / "forecasts")
-    assert set(forecasts["origin_date"]) == {pd.Timestamp("2011-10-31")}
+    assert pd.Timestamp.now() - forecasts["origin_date"].min() < pd.Timedelta(days=7)
+
+
+def test_a_folder_keeps_its_newest_deployment_and_no_other_fires(api, tmp_path):
+    from drnflow.flows.scheduling.serve import claim_deployment, prefect_session
+
+    flow = post(api, "/flows/", {"name": "drnflow-daily"}).json()
+    with prefect_session():
+        ending = claim_deployment(tmp_path).removeprefix("daily")
+        names = [f"dow30{ending}", f"ftse100{ending}", "ftse100-another"]
+        for name in names:
+            post(api, "/deployments/", {"name": name, "flow_id": flow["id"]})
+        assert claim_deployment(tmp_path) == f"ftse100{ending}"
+    assert [each["name"] for each in listed(api, "deployments") if each["paused"]] == names[:1]
+
+
+@pytest.mark.parametrize(
+    ("api_url", "exempt", "expected"),
+    [
+        ("http://localhost:4200/api", "corp.example", {"no_proxy": "corp.example,localhost"}),
+        ("http://127.0.0.1:4200/api", "*", {}),
+        ("https://prefect.example/api", "corp.example", {}),
+    ],
+)
+def test_only_this_machine_is_added_to_the_users_no_proxy(monkeypatch, api_url, exempt, expected):
+    from drnflow.flows import prefect_flows  # noqa: F401  (turns usage reporting off first)
+    from drnflow.flows.scheduling.session import _past_any_proxy
+
+    monkeypatch.setenv("NO_PROXY", exempt)
+    assert _past_any_proxy(api_url) == expected
 
 
 def test_a_flow_gives_the_direct_runs_tables_and_shows_its_stages(api, tmp_path):
@@ -159,6 +198,52 @@ def test_the_daily_flow_retries_while_closes_are_missing(api, tmp_path, monkeypa
     assert drnflow.load_run(settings.out).forecasts["origin_date"].max() == pd.Timestamp(
         "2011-08-02"
     )
+
+
+@pytest.mark.parametrize(("accident", "tries"), [("offline", 2), ("rate_limit", 2), ("typos", 1)])
+def test_the_daily_flow_retries_only_what_a_retry_can_mend(
+    api, tmp_path, monkeypatch, accident, tries
+):
+    from drnflow.flows import prefect_flows
+
+    closes = small_prices()["sim_london"].add_suffix(".L")
+    settings = small_settings(
+        tmp_path / "run",
+        tickers={"mine": [f"{ticker}X" for ticker in closes] if accident == "typos" else [*closes]},
+        calendar={"mine": "XLON"},
+        target="mine",
+        store=tmp_path / "store",
+    )
+    now = pd.Timestamp("2011-10-31 22:00Z")
+    monkeypatch.setattr("drnflow.flows.jobs.current_time", lambda: now)
+    monkeypatch.setattr(prefect_flows, "RETRY_SECONDS", [0.0, 0.0])
+    forecast, tried = prefect_flows.jobs.forecast, []
+
+    def then_yahoo_recovers(*arguments):
+        tried.append(accident)
+        try:
+            return forecast(*arguments)
+        finally:
+            yahoo.recover()
+
+    monkeypatch.setattr(prefect_flows.jobs, "forecast", then_yahoo_recovers)
+    with fake.fake_yahoo(closes) as yahoo:
+        yahoo.offline = accident == "offline"
+        yahoo.rate_limit_after = 3 if accident == "rate_limit" else None
+        state = prefect_flows.daily_flow(settings, return_state=True)
+    assert (len(tried), state.is_completed()) == (tries, accident != "typos")
+
+
+def test_the_daily_flow_fails_at_once_on_files_that_are_out_of_date(api, tmp_path, monkeypatch):
+    from drnflow.flows import prefect_flows
+
+    monkeypatch.setattr(prefect_flows, "RETRY_SECONDS", [0.0])
+    forecast = Mock(wraps=prefect_flows.jobs.forecast)
+    monkeypatch.setattr(prefect_flows.jobs, "forecast", forecast)
+    settings = small_settings(tmp_path / "run", prices=write_prices(tmp_path / "files"))
+    state = prefect_flows.daily_flow(settings, return_state=True)
+    assert (forecast.call_count, state.is_failed()) == (1, True)
+    assert "out of date" in state.message
 
 
 @dataclass(frozen=True)

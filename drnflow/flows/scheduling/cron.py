@@ -10,9 +10,9 @@ _MARGIN = pd.Timedelta(minutes=15)
 
 
 def after_last_close(
-    target: Market, markets: Sequence[Market], now: pd.Timestamp
+    targets: Sequence[Market], markets: Sequence[Market], now: pd.Timestamp
 ) -> tuple[str, str]:
-    """A cron expression and its time zone, late enough on every trading day of the target.
+    """A cron expression and its time zone, late enough on every trading day of any target.
 
     The zone is that of the market that closes last, so the time follows its clock changes. The
     others change their clocks on other dates, which is why a whole year is looked at.
@@ -20,7 +20,7 @@ def after_last_close(
     today = now.tz_convert(None).normalize()
     year = today - pd.DateOffset(years=1), today
     closes = pd.DataFrame({market.name: market.closing_times(*year) for market in markets})
-    days = target.trading_days(*year)
+    days = pd.DatetimeIndex(closes.dropna(how="all", subset=[each.name for each in targets]).index)
     closes = closes.loc[days]
     last = str(closes.idxmax(axis=1).mode()[0])
     zone = next(market.time_zone() for market in markets if market.name == last)

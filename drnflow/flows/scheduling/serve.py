@@ -1,25 +1,33 @@
 """Serving the daily flow on a schedule."""
 
-from drnflow.flows.prefect_flows import daily_flow, prefect_session  # isort: skip
+from drnflow.flows.prefect_flows import daily_flow  # isort: skip
 
 import hashlib
 import os
 import signal
-import subprocess
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.filters import (
+    DeploymentFilter,
+    DeploymentFilterName,
+    FlowFilter,
+    FlowFilterName,
+)
+from prefect.client.schemas.sorting import DeploymentSort
 from prefect.schedules import Cron, Schedule
-from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+from prefect.settings import get_current_settings
 from prefect.types.entrypoint import EntrypointType
 
 from drnflow.data.markets import current_time, find_market
 from drnflow.errors import InputError
 from drnflow.flows.scheduling.cron import after_last_close
-from drnflow.flows.scheduling.local_server import local_server
+from drnflow.flows.scheduling.local_server import LocalServer, local_server
+from drnflow.flows.scheduling.session import environment, prefect_session
 from drnflow.flows.steps.resolve_settings import Request, require_targets, resolve
 from drnflow.settings import Settings
 from drnflow.store.folder import RunFolder
@@ -36,22 +44,25 @@ def serve_schedule(settings: Settings, cron: str | None, announce: Callable[[str
             raise InputError(f"{path} does not exist. Check --prices and --members.")
 
     with ExitStack() as stack:
-        prefect = get_current_settings()
-        address, log = prefect.ui_url, prefect.home / "drnflow-server.log"
+        prefect, server = get_current_settings(), None
         if not prefect.api.url:
             announce("Starting a local Prefect server...")
-            api, server = stack.enter_context(local_server(log))
-            stack.enter_context(temporary_settings({PREFECT_API_URL: api}))
-            address = api.removesuffix("/api")
+            server = stack.enter_context(local_server())
+            # Each run is a process, in which the environment wins over this one's settings.
+            stack.enter_context(environment(server.client_settings()))
             stopping = threading.Event()
             stack.callback(stopping.set)
-            threading.Thread(target=_exit_with, args=[server, stopping, log], daemon=True).start()
-        stack.enter_context(prefect_session())
+            threading.Thread(target=_exit_with, args=[server, stopping], daemon=True).start()
+        stack.enter_context(prefect_session(server))
         announce(f"Forecasting into {settings.out} at '{schedule.cron}', {schedule.timezone} time.")
-        announce(f"Prefect UI: {address}")
+        announce(f"Prefect UI: {server.address if server else prefect.ui_url}")
+        if server:
+            announce(f"To log in, paste the line in {server.password_file}")
+        name = claim_deployment(settings.out)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         daily_flow.serve(
-            _deployment_name(settings),
+            name,
+            description=f"Daily forecasts into {settings.out}",
             schedule=schedule,
             parameters={"settings": settings.model_dump(mode="json", exclude_unset=True)},
             limit=1,
@@ -64,21 +75,36 @@ def _schedule(settings: Settings, cron: str | None) -> Schedule:
     require_targets(settings)
     markets = {name: find_market(name, settings.calendar) for name in settings.markets}
     now = current_time()
-    usual, zone = after_last_close(markets[settings.targets[0]], list(markets.values()), now)
+    targets = [markets[name] for name in settings.targets]
+    usual, zone = after_last_close(targets, list(markets.values()), now)
     try:
         return Cron(cron or usual, timezone=zone)
     except ValueError:
         raise InputError(f"--cron cannot be '{cron}'. Give five fields, as in '{usual}'.") from None
 
 
-def _deployment_name(settings: Settings) -> str:
-    """One deployment a folder, so that two schedules on a server do not replace each other."""
-    return f"{settings.targets[0]}-{hashlib.sha256(bytes(settings.out)).hexdigest()[:8]}"
+def claim_deployment(folder: Path) -> str:
+    """The name of the folder's one deployment, which ends in a hash of its path.
+
+    One that the server has already keeps its name, and so its runs and alerts. Any other for the
+    same folder is paused, or its runs would pile up as Late.
+    """
+    ending = f"-{hashlib.sha256(bytes(folder)).hexdigest()[:8]}"
+    with get_client(sync_client=True) as client:
+        known = client.read_deployments(
+            flow_filter=FlowFilter(name=FlowFilterName(any_=[daily_flow.name])),
+            deployment_filter=DeploymentFilter(name=DeploymentFilterName(like_=ending)),
+            sort=DeploymentSort.CREATED_DESC,
+        )
+        for deployment in known[1:]:
+            client.pause_deployment(deployment.id)
+    return known[0].name if known else f"daily{ending}"
 
 
-def _exit_with(server: "subprocess.Popen[bytes]", stopping: threading.Event, log: Path) -> None:
+def _exit_with(server: LocalServer, stopping: threading.Event) -> None:
     """Without its server the schedule would never fire, so exit and let a supervisor restart."""
-    server.wait()
+    server.process.wait()
     if not stopping.is_set():
-        print(f"drnflow: The local Prefect server stopped. See {log}.", file=sys.stderr, flush=True)
+        message = f"drnflow: The local Prefect server stopped. See {server.log}."
+        print(message, file=sys.stderr, flush=True)
         os._exit(1)  # an orderly stop would spend a minute calling that server
