@@ -3,19 +3,15 @@
 import sys
 from pathlib import Path
 
-import pandas as pd
-
-from drnflow.data.markets import current_time
 from drnflow.errors import InputError
 from drnflow.files import locked
 from drnflow.flows import launch
-from drnflow.flows.steps.load_prices import index_members
+from drnflow.flows.export_members import members_csv
 from drnflow.reports import terminal
 from drnflow.reports.run import load_run
 from drnflow.reports.tables import choose
 from drnflow.settings import Settings, parse_days
 from drnflow.store.folder import RunFolder
-from drnflow.store.inputs import stored_input
 from drnflow.sweep_settings import Sweep
 
 console = terminal.plain_console()
@@ -86,14 +82,4 @@ def report(settings: Settings, folder: Path) -> None:
 
 
 def members(settings: Settings, market: str) -> None:
-    """A folder's own list, or its tickers if it has none; without --out, the packaged list."""
-    if "out" in settings.given():
-        choose("market", market, list(load_run(settings.out).manifest.markets))
-        folder = RunFolder(settings.out)
-        spells = stored_input(folder, "members", market)
-        if spells is None:
-            tickers = list(pd.read_parquet(folder.path / "prices" / f"{market}.parquet"))
-            spells = pd.DataFrame({"ticker": tickers, "joined": None, "left": None})
-    else:
-        spells = index_members(market, settings, None, current_time())[0].spells
-    spells.to_csv(sys.stdout, index=False, lineterminator="\n")
+    sys.stdout.write(members_csv(settings, market))

@@ -97,6 +97,7 @@ def download_market(
         closes_table(histories, last_day),
         source="Yahoo",
         splits=splits_table(histories, last_day),
+        adjusted=True,
         members=members,
         findings=[finding for ticker in tickers if (finding := _finding(market, ticker))],
     )
