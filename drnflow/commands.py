@@ -9,7 +9,6 @@ from drnflow.flows import launch
 from drnflow.flows.export_members import members_csv
 from drnflow.reports import terminal
 from drnflow.reports.run import load_run
-from drnflow.reports.tables import choose
 from drnflow.settings import Settings, parse_days
 from drnflow.store.folder import RunFolder
 from drnflow.sweep_settings import Sweep

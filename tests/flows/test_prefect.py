@@ -215,7 +215,7 @@ def test_the_daily_flow_retries_only_what_a_retry_can_mend(
         store=tmp_path / "store",
     )
     now = pd.Timestamp("2011-10-31 22:00Z")
-    monkeypatch.setattr("drnflow.flows.jobs.current_time", lambda: now)
+    monkeypatch.setattr("drnflow.flows.open_job.current_time", lambda: now)
     monkeypatch.setattr(prefect_flows, "RETRY_SECONDS", [0.0, 0.0])
     forecast, tried = prefect_flows.jobs.forecast, []
 
