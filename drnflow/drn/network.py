@@ -1,6 +1,7 @@
 """DRN layers and networks as torch modules."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 import torch
 from torch import Tensor, nn
@@ -99,10 +100,18 @@ class DRN(nn.Module):
         first = self.layers[0]
         check_layer(pmfs, first.weight, first.biases, first.bins)
         values = pmfs
-        for depth, layer in enumerate(self.layers):
-            bias = log_bias(*layer.biases, bins=layer.bins or pmfs.shape[-1])
+        for depth, (layer, bias) in enumerate(
+            zip(self.layers, self._log_biases(pmfs), strict=True)
+        ):
             is_hidden = depth < len(self.layers) - 1
             values = apply_layer(
                 values, layer.weight, bias, log_in=depth > 0, log_out=is_hidden or log
             )
         return values
+
+    def _log_biases(self, pmfs: Tensor) -> Iterator[Tensor]:
+        """Each layer's. Layers with the same bins go together, since the cost is all overhead."""
+        for bins, group in groupby(self.layers, lambda layer: layer.bins or pmfs.shape[-1]):
+            layers = list(group)
+            joined = map(torch.cat, zip(*(layer.biases for layer in layers), strict=True))
+            yield from log_bias(*joined, bins=bins).split([len(layer.weight) for layer in layers])

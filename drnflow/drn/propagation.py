@@ -97,7 +97,14 @@ def apply_layer(
     if torch.is_grad_enabled() and any(x.requires_grad for x in (values, weight, bias)):
         return _Differentiable.apply(values, weight, bias, log_in, log_out)
     logits, _ = log_unnormalised(values, weight, bias, log_in=log_in, log_out=log_out)
-    return (logits.log_softmax(-1) if log_out else logits.softmax(-1)).to(values.dtype)
+    return (_log_normalised(logits) if log_out else logits.softmax(-1)).to(values.dtype)
+
+
+def _log_normalised(logits: Tensor) -> Tensor:
+    """Equation 7. Torch vectorises along the last axis, so a few bins are better placed first."""
+    if logits.shape[-1] >= 16:
+        return logits.log_softmax(-1)
+    return logits.movedim(-1, 0).log_softmax(0).movedim(0, -1).contiguous()
 
 
 class _Differentiable(torch.autograd.Function):
@@ -109,7 +116,7 @@ class _Differentiable(torch.autograd.Function):
         logits, sums = log_unnormalised(
             values, weight, bias, log_in=log_in, log_out=log_out, of_pmfs=of_pmfs
         )
-        log_pmfs = logits.log_softmax(-1)
+        log_pmfs = _log_normalised(logits)
         ctx.sums, ctx.log_out = sums, log_out
         ctx.save_for_backward(log_pmfs, values, weight)  # the last two: to catch in-place changes
         return (log_pmfs if log_out else log_pmfs.exp()).to(values.dtype)
