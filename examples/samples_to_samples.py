@@ -6,29 +6,30 @@ network predicts the distribution of its short axes. No cell needs matching betw
 
 import numpy as np
 
-from drnflow.distributions import Grid, kde_pmfs
+from drnflow.distributions import KDETransformer
 from drnflow.drn import DRNRegressor
 
 
-def simulate_frames(frames=277, most_cells=222, seed=0):
-    """Long and short axes, each (frames, cells). NaN pads a frame with fewer cells."""
+def simulate_frames(frames=277, seed=0):
+    """Long and short axes: two lists with an array for each frame, of 176 to 221 cells."""
     random = np.random.default_rng(seed)
-    typical = 0.5 + 0.1 * np.sin(np.arange(frames) / 15)[:, None]
-    long_axes = random.normal(typical, 0.08, (frames, most_cells))
-    long_axes[np.arange(most_cells) >= random.integers(176, most_cells, (frames, 1))] = np.nan
-    return long_axes, random.normal(0.05 + 0.6 * long_axes, 0.05)
+    typical = 0.5 + 0.1 * np.sin(np.arange(frames) / 15)
+    long_axes = [random.normal(mean, 0.08, random.integers(176, 222)) for mean in typical]
+    return long_axes, [random.normal(0.05 + 0.6 * lengths, 0.05) for lengths in long_axes]
 
 
 def main():
     long_axes, short_axes = simulate_frames()
-    grid = Grid(0.0, 1.0, bins=100)
-    X = kde_pmfs(long_axes, grid, bandwidth=0.02)[:, None]  # (frames, 1 input, bins)
-    Y = kde_pmfs(short_axes, grid, bandwidth=0.02)
+    # Each grid and bandwidth is learnt from the 200 training frames alone.
+    X = KDETransformer().fit(long_axes[:200]).transform(long_axes)
+    to_labels = KDETransformer()
+    Y = to_labels.fit_transform(short_axes[:200])
 
-    model = DRNRegressor().fit(X[:200], Y[:200])
+    model = DRNRegressor().fit(X[:200], Y)
 
-    actual = grid.histograms(short_axes[200:])
-    forecasts = {"DRN": model.predict(X[200:]), "mean of the training frames": Y[:200].mean(0)}
+    grid = to_labels.grid_
+    actual = np.vstack([grid.histograms(lengths[None]) for lengths in short_axes[200:]])
+    forecasts = {"DRN": model.predict(X[200:]), "mean of the training frames": Y.mean(0)}
     print("Mean log density of a short axis in the last 77 simulated frames (higher is better)")
     for name, pmfs in forecasts.items():
         density = np.maximum(pmfs / grid.width, 1e-12)  # a KDE is zero far from its samples

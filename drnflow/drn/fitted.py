@@ -14,10 +14,12 @@ from drnflow.drn.node import Inputs, Node, log_kernels, squared_distances
 
 ROWS_AT_ONCE = 512  # bounds the memory that prediction takes
 
-# Every factor of equation 5 is at most 1. So in a row whose product sums to more than the first
-# of these, kernel values below the second cannot change a bin that holds 1e-183 of the peak.
-_LEAST_TOTAL = 1e-50
+# Every factor of equation 5 is at most 1. So leaving out kernel values below the first of these
+# changes no product above the second, and smaller products become zero. Where a row's total is
+# above the third, each of those is below 1e-183 of the row's peak.
 _LEAST_KERNEL = 1e-255
+_LEAST_PRODUCT = 1e-238
+_LEAST_TOTAL = 1e-50
 
 
 class Layer(NamedTuple):
@@ -127,6 +129,7 @@ def _multiply_out(inputs: Floats, weights: Floats, bias: Floats, out: Floats) ->
         np.matmul(block[:, 0], kernels[0], out=product)
         for source in range(1, len(kernels)):
             product *= block[:, source] @ kernels[source]
+        product[product < _LEAST_PRODUCT] = 0
         totals = np.einsum("rb->r", product)
         product *= 1 / totals.clip(min=_LEAST_TOTAL)[:, None]
         if (tiny := totals < _LEAST_TOTAL).any():

@@ -33,7 +33,7 @@ def gigabytes_to_fit(widths: Sequence[int], bins: Sequence[int], batch: int) -> 
     return (kept + passing) / 1e9
 
 
-def check_memory(widths: Sequence[int], bins: Sequence[int], batch: int, limit: float) -> None:
+def refuse_too_large(widths: Sequence[int], bins: Sequence[int], batch: int, limit: float) -> None:
     needed = gigabytes_to_fit(widths, bins, batch)
     if needed <= limit:
         return

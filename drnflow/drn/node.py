@@ -56,7 +56,7 @@ class Inputs:
 class Node:
     """A node's `log_pmfs`, (rows, bins), given a weight for each input and each bin's log bias.
 
-    A bin whose share is far below rounding is only sure to be exact where `needed` is true.
+    A bin whose share is far below rounding may come back as -inf, unless `needed`.
     """
 
     def __init__(self, inputs: Inputs, weights: Floats, bias: Floats, needed: Flags | bool):
@@ -69,9 +69,11 @@ class Node:
         self.repaired = np.empty((3, 0), np.intp)  # the input, row and bin of each such sum
 
         bias = bias - bias.max()
-        logits = np.log(self.sums).sum(0) + bias.astype(dtype)
-        if self.sums.min(initial=1) < inputs.trusted:
-            logits = self._repair(logits, bias, needed)
+        product = self.sums.prod(0)
+        if product.min(initial=1) >= inputs.trusted:  # so every factor is, too
+            logits = np.log(product) + bias.astype(dtype)
+        else:
+            logits = self._exact_logits(bias, needed)
         self.log_pmfs = log_normalised(logits).astype(dtype, copy=False)
 
     def weight_slopes(self) -> Floats:
@@ -84,21 +86,23 @@ class Node:
             slopes[source, row, bin_] = -np.vecdot(shares, self.distances.T[bin_]) / shares.sum(1)
         return slopes
 
-    def _repair(self, estimate: Floats, bias: Floats, needed: Flags | bool) -> Floats:
-        """Exact logits wherever they matter. The floor has only made the estimate too high."""
+    def _exact_logits(self, bias: Floats, needed: Flags | bool) -> Floats:
+        """Exact wherever they matter. The floor can only have made a sum too high."""
+        logs = np.log(self.sums)
+        estimate = logs.sum(0) + bias.astype(logs.dtype)
         untrusted = self.sums < self.inputs.trusted
         doubtful = untrusted.any(0)
         peak = np.where(doubtful, -np.inf, estimate).max(-1, keepdims=True)
         wanted = (estimate > peak + 2 / 3 * math.log(self.inputs.trusted)) | needed
         places = np.flatnonzero(untrusted & wanted)
-        if not len(places):
-            return estimate
-        self.repaired = np.array(np.unravel_index(places, untrusted.shape))
-        logs = np.log(self.sums).astype(np.float64)
-        for (source, row, bin_), terms in self._repaired_terms():
-            largest = terms.max(1)
-            logs[source, row, bin_] = largest + np.log(_shares(terms - largest[:, None]).sum(1))
-        return np.where(doubtful & ~wanted, -np.inf, logs.sum(0) + bias)
+        if len(places):
+            self.repaired = np.array(np.unravel_index(places, untrusted.shape))
+            logs = logs.astype(np.float64, copy=False)
+            for (source, row, bin_), terms in self._repaired_terms():
+                top = terms.max(1)
+                logs[source, row, bin_] = top + np.log(_shares(terms - top[:, None]).sum(1))
+            estimate = logs.sum(0) + bias
+        return np.where(doubtful & ~wanted, -np.inf, estimate)
 
     def _repaired_terms(self) -> Iterator[tuple[Integers, Floats]]:
         """Blocks of the repaired sums: their indices, and the logarithms of their terms."""

@@ -13,7 +13,7 @@ from drnflow.distributions.estimator import Estimator, NotFittedError
 from drnflow.distributions.grid import Floats
 from drnflow.drn.checks import as_pmfs, check_count, check_device, check_number, per_input
 from drnflow.drn.fitted import FittedNetwork, Layer, layers_in
-from drnflow.drn.memory import check_memory
+from drnflow.drn.memory import refuse_too_large
 from drnflow.drn.training.newton import fit_layer
 from drnflow.drn.training.objective import Loss, Objective, mean_loss
 from drnflow.errors import DrnflowError, InputError
@@ -97,12 +97,7 @@ class DRNRegressor(Estimator):
         inputs, labels = _pairs(X, Y)
         _, count, bins = inputs.shape
         network = FittedNetwork((), (count, bins), labels.shape[1:], self.hidden_bins or bins)
-        check_memory(
-            [count, *self.hidden, math.prod(labels.shape[1:-1])],
-            [bins, *[network.hidden_bins] * len(self.hidden), labels.shape[-1]],
-            min(self.batch_size, len(inputs)),
-            self.max_gigabytes,
-        )
+        self.check_memory(inputs.shape, labels.shape)
         pairs = inputs, _with_node_axis(labels)
         held_out = None if validation is None else _pairs_for(network, *validation)
         penalties = per_input("negative_penalty", self.negative_penalty, count, least=0)
@@ -125,6 +120,20 @@ class DRNRegressor(Estimator):
         self._fitted_loss = self.loss_name
         vars(self).pop("network_", None)
         return self
+
+    def check_memory(self, X_shape: Sequence[int], Y_shape: Sequence[int]) -> None:
+        """Raise the InputError that `fit` would if the network needs more than `max_gigabytes`.
+
+        Args:
+            X_shape, Y_shape: (n, inputs, bins), and (n, bins) or (n, outputs, bins).
+        """
+        rows, inputs, bins = X_shape
+        refuse_too_large(
+            [inputs, *self.hidden, math.prod(Y_shape[1:-1])],
+            [bins, *[self.hidden_bins or bins] * len(self.hidden), Y_shape[-1]],
+            min(self.batch_size, rows),
+            self.max_gigabytes,
+        )
 
     def predict(self, X: ArrayLike) -> Floats:
         """Pmfs in float64, one for each row of X, shaped as Y was."""

@@ -56,12 +56,16 @@ class PaperDRN:
         validation = self.pairs(past, split.validation)
         regressor = self.regressor(len(past.markets), seed)
         try:
-            return network_state(regressor, train, validation, past.markets)
+            regressor.check_memory(train[0].shape, train[1].shape)  # before torch is imported
         except TooLargeError as error:
             remedy = "Lower --hidden or --bins."
-            if error.hidden_bins:
-                remedy = f"Set --hidden-bins {error.hidden_bins}."
+            if bins := error.hidden_bins:
+                remedy = (
+                    f"Set --hidden-bins {bins}, or --options NAME.hidden_bins={bins} for a drn "
+                )
+                remedy += "under a name of your own."
             raise InputError(f"{error.cause} {remedy}") from None
+        return network_state(regressor, train, validation, past.markets)
 
     def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
         network = DRNRegressor.from_arrays(state.arrays)

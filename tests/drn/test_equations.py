@@ -45,6 +45,8 @@ def test_both_fast_layers_follow_the_equations_far_into_the_tails(seed, weight, 
     network = FittedNetwork((Layer(*layer),), (3, 80), (len(weight), bins), 80)
     for actual in (network.pmfs(pmfs), propagate(*map(torch.tensor, arguments), bins=bins)):
         assert_allclose(actual, np.exp(expected), rtol=1e-9, atol=1e-183)
+    actual = network.pmfs(pmfs)
+    assert_allclose(actual[actual > 0], np.exp(expected)[actual > 0], rtol=1e-9, atol=1e-300)
     assert_allclose(network.log_pmfs(pmfs, np.ones((3, 1, 1), bool)), expected, atol=1e-9)
 
 
