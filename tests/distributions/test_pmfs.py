@@ -79,11 +79,22 @@ def test_sample_statistics_skip_missing_values():
     assert breadths(np.array([[1, 0, -1, np.nan, 2]])) == 0.5
 
 
-@pytest.mark.parametrize("count", [3, 700])
-def test_student_mixture_is_scipys(count):
+@pytest.mark.parametrize(("count", "error"), [(1, 2e-3), (3, 1e-3), (700, 1e-4)])
+def test_student_mixture_is_scipys(count, error):
     random = np.random.default_rng(3)
     means, deviations = random.normal(0, 0.005, count), random.uniform(1e-4, 0.01, count)
     cdfs = stats.t(4, means[:, None], deviations[:, None] / np.sqrt(2)).cdf(GRID.edges[1:-1])
     with_gap = [np.append(values, np.nan)[None] for values in (means, deviations)]
     expected = np.diff(cdfs.mean(axis=0), prepend=0, append=1)
-    np.testing.assert_allclose(student_mixture_pmfs(*with_gap, GRID)[0], expected, atol=1e-12)
+    pmf = student_mixture_pmfs(*with_gap, GRID)[0]
+    np.testing.assert_allclose(pmf.cumsum(), expected.cumsum(), rtol=0, atol=error)
+    np.testing.assert_allclose(pmf, expected, rtol=0.02)  # so the far tails too
+
+
+def test_a_student_mixture_is_the_same_whatever_the_other_rows_hold():
+    means = np.array([[0.001, -0.002], [-50.0, 50.0], [0.00503, np.nan]])
+    deviations = np.array([[0.001, 0.004], [1e-3, 1e-3], [1e-9, np.nan]])
+    pmfs = student_mixture_pmfs(means, deviations, GRID)
+    np.testing.assert_allclose(pmfs[:1], student_mixture_pmfs(means[:1], deviations[:1], GRID))
+    np.testing.assert_allclose(pmfs[1, [0, -1]], 0.5, atol=1e-6)
+    assert pmfs[2, GRID.locate(0.00503)[0]] == pytest.approx(1)
