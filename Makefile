@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 # Debian 12's, and the newest for which every pin has a wheel.
 OLDEST_AND_NEWEST_PYTHON := 3.11.2 3.14
 
-.PHONY: venv demo test lint pins
+.PHONY: venv demo test manual lint pins
 
 venv: .venv/.installed
 
@@ -25,6 +25,10 @@ demo: .venv/.installed-for-use
 
 test: venv
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The manual's examples, the docstrings' and the notebooks.
+manual: venv
+	$(BIN)/pytest --numprocesses 2 -m manual
 
 lint: venv
 	$(BIN)/ruff check .

@@ -124,6 +124,13 @@ class Settings(BaseModel):
     """What to forecast, from which prices, and where to write it.
 
     A field that is not given takes the value that the run folder remembers, or else its default.
+    `drnflow backtest --help` describes each field. Lists may be typed as on the command line.
+
+    >>> settings = Settings(out="runs/week", cumulative=True, horizons="1-3,5")
+    >>> settings.horizons, settings.smoothing
+    ((1, 2, 3, 5), 1)
+    >>> settings.replace(target="ftse100,dow30").targets
+    ('ftse100', 'dow30')
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)

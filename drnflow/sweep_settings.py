@@ -19,7 +19,14 @@ GRID_KEYS = (*HISTORY_KEYS, *WINDOW_KEYS, *MODEL_KEYS)
 
 
 class Sweep(BaseModel):
-    """One run for each combination in `grid`, ranked on the days before `holdout`."""
+    """One run for each combination in `grid`, ranked on the days before `holdout`.
+
+    `settings` are what the runs share, and `grid` maps each setting that varies to its values.
+
+    >>> plan = Sweep(settings=Settings(), grid={"smoothing": [20, 50]}, holdout="2013-01-01")
+    >>> [run.smoothing for run in plan.runs(plan.settings)]
+    [20, 50]
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 

@@ -23,7 +23,15 @@ Frames = Mapping[str, pd.DataFrame]
 def ingest(
     settings: Settings | None = None, *, prices: Frames | None = None, members: Frames | None = None
 ) -> Run:
-    """Fetch or read each market's closes into `settings.out`/prices."""
+    """Fetch or read each market's closes into `settings.out`/prices, and forecast nothing.
+
+    It takes `prices` and `members` as `backtest` does.
+
+    >>> prices = drnflow.simulate_markets(stocks=6)
+    >>> run = drnflow.ingest(drnflow.Settings(out="runs/prices"), prices=prices)
+    >>> run.manifest.markets["sim_london"].tickers
+    6
+    """
     return _launch("ingest", _request(settings, prices, members))
 
 
@@ -37,9 +45,16 @@ def backtest(
 ) -> Run:
     """Walk forward through history, and write every forecast and score to `settings.out`.
 
-    `prices` and `members` map market names to DataFrames, in any shape that a file may have.
-    `forecasters` run beside the models that the settings name. `portfolios` maps names to
-    DataFrames of ticker, weight and optionally date.
+    Args:
+        settings: what to forecast and how; by default, the paper's setting on Yahoo's prices.
+        prices, members: DataFrames by market name, in any shape that a file may have.
+        forecasters: models of your own, which run beside those that the settings name.
+        portfolios: DataFrames of ticker, weight and optionally date, by name.
+
+    >>> prices = {"mine": drnflow.simulate_markets(stocks=6)["sim_london"]}
+    >>> settings = drnflow.Settings(out="runs/mine", calendar={"mine": "XLON"}, horizons=[5])
+    >>> drnflow.backtest(settings.replace(models=["carry"]), prices=prices).models
+    ['persistence', 'trailing', 'carry']
     """
     return _launch("backtest", _request(settings, prices, members, forecasters, portfolios))
 
@@ -56,8 +71,12 @@ def forecast(
     """Bring `settings.out` up to date. It takes what `backtest` does, and is safe to repeat.
 
     `as_of` replays the run of that date's evening, or with "A..B" of each evening in a span.
-    `run.manifest.waiting` says whether the newest
-    day is still waiting for its closes.
+    `run.manifest.waiting` says whether the newest day is still waiting for its closes.
+
+    >>> prices = {"mine": drnflow.simulate_markets(stocks=6)["sim_london"]}
+    >>> settings = drnflow.Settings(out="runs/daily", calendar={"mine": "XLON"}, horizons=[5])
+    >>> drnflow.forecast(settings, prices=prices, as_of="2012-06-01").forecast().kind
+    'live'
     """
     request = _request(settings, prices, members, forecasters, portfolios)
     if as_of is not None:
@@ -67,7 +86,16 @@ def forecast(
 
 
 def sweep(plan: Sweep) -> pd.DataFrame:
-    """Backtest every combination in `plan.grid`, and return the comparison table."""
+    """Backtest every combination in `plan.grid`, and return the comparison table.
+
+    >>> drnflow.simulate_markets(stocks=6)["sim_london"].to_parquet("closes.parquet")
+    >>> shared = drnflow.Settings(
+    ...     prices={"mine": "closes.parquet"}, calendar={"mine": "XLON"}, models=[], horizons=[1]
+    ... )
+    >>> plan = drnflow.Sweep(settings=shared, grid={"trailing.days": [5, 60]}, holdout="2012-01-02")
+    >>> drnflow.sweep(plan)["model"].tolist()
+    ['persistence', 'trailing', 'trailing']
+    """
     if not wants_prefect(plan.settings):
         return sweeping.sweep(plan, Executor())
     from drnflow.flows.prefect_flows import sweep_flow

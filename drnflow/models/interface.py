@@ -22,6 +22,10 @@ class State:
 
     The keys `parameters`, `train_loss` and `validation_loss` of `info` fill those columns of the
     `windows` table, and the others its `details`.
+
+    >>> state = State({"weights": np.ones(3)}, {"parameters": 3})
+    >>> State.from_bytes(state.to_bytes()).info
+    {'parameters': 3}
     """
 
     arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)
@@ -48,6 +52,10 @@ class StockForecasts:
     finite wherever `history.listed` is set. The cross-section's pmf is the mixture of them.
     `beta` is (origins, tickers). `dispersion_band` is (origins, 3): the 5%, 50% and 95% quantiles
     of the standard deviation across stocks.
+
+    >>> even = 0.1 * (drnflow.LEVELS - 0.5)  # any return from -5% to 5% is as likely
+    >>> StockForecasts(np.tile(even, (2, 30, 1))).quantiles.shape  # two origins, 30 stocks
+    (2, 30, 9)
     """
 
     quantiles: Floats
@@ -62,6 +70,9 @@ class Forecasts:
     `dispersion` is the forecast standard deviation across stocks on the day, and `breadth` the
     share of them with a positive return. Where either is None, it is read off the pmf, taken to be
     a kernel estimate like the observed ones.
+
+    >>> Forecasts(Grid(-0.02, 0.02, 4), np.array([[0.1, 0.4, 0.4, 0.1]])).pmfs.shape
+    (1, 4)
     """
 
     grid: Grid
@@ -77,6 +88,17 @@ class Forecaster(Protocol):
 
     Several fits may run at once on threads, so a Forecaster keeps nothing on itself. One with
     `uses_seed = False` is run once by a sweep over seeds.
+
+    >>> class Today:
+    ...     name = "today"
+    ...
+    ...     def fit(self, past, split, horizon, seed):
+    ...         return State()
+    ...
+    ...     def predict(self, state, history, origins):
+    ...         return Forecasts(history.grid, history.pmfs[origins, 0])
+    >>> isinstance(Today(), Forecaster)
+    True
     """
 
     @property

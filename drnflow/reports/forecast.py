@@ -22,6 +22,11 @@ class Forecast:
     If `cumulative`, that is the return over the whole period from `origin_date` to `target_date`.
     Otherwise it is the return on `target_date` alone.
     The density is flat within each bin of `grid`. Methods take a number or an array of any shape.
+
+    >>> forecast = run.forecast(horizon=5)
+    >>> low, high = forecast.quantile([0.05, 0.95])
+    >>> print(f"{forecast.cdf(high) - forecast.cdf(low):.0%}")
+    90%
     """
 
     model: str

@@ -34,6 +34,9 @@ class Results(Tables):
         """The forecast made on the day `origin`, by default the newest.
 
         It is of a stock drawn from the target at random, or in a cumulative run of `ticker`.
+
+        >>> run.forecast("2011-09-01", horizon=5, ticker="SIML003").target_date
+        Timestamp('2011-09-08 00:00:00')
         """
         own = self.for_target(target)
         model, horizon = own.pick_model(model), own.pick_horizon(horizon)
@@ -65,6 +68,9 @@ class Results(Tables):
 
         Each column follows that stock's forecast from `origin`, and stocks move together as they
         had up to that day. The same `seed` gives the same draws.
+
+        >>> run.scenarios("2011-09-01", horizon=5, n=1000).shape
+        (1000, 12)
         """
         own = self.for_target(target)
         model, horizon = own.pick_model(model), own.pick_horizon(horizon)
@@ -94,7 +100,11 @@ class Results(Tables):
     ) -> pd.DataFrame:
         """Forecast pmfs, with a row for each target date and a column for each bin's centre.
 
-        Should the model have changed its grid, all go onto one that spans them.
+        Should the model have changed its grid, all go onto one that spans them. `start` and
+        `end` are target dates, and both count.
+
+        >>> len(run.pmfs(start="2011-09-05", end="2011-09-09"))
+        5
         """
         own = self.for_target(target)
         model, horizon = own.pick_model(model), own.pick_horizon(horizon)

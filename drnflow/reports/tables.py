@@ -75,11 +75,18 @@ class Tables:
         Lower is better for `cramer`, `crps`, `js_divergence`, `pinball` and the errors.
         `skill_vs_X` is the share of X's Cramer distance that the model removes: above 0 is better
         than X, and surely so where `skill_vs_X_low` is too. Each `coverage_N` should be near N%.
+
+        >>> run.summary().query("model == 'ensemble'")["horizon"].tolist()
+        [1, 5]
         """
         return (self.for_target(target) if target else self)._table("summary")
 
     def risk(self, target: str | None = None) -> pd.DataFrame:
-        """How each portfolio's value at risk and shortfall have held, beside `historical`'s."""
+        """How each portfolio's value at risk and shortfall have held, beside `historical`'s.
+
+        >>> run.risk().query("horizon == 1")["model"].tolist()
+        ['ensemble', 'historical']
+        """
         return (self.for_target(target) if target else self)._table("risk")
 
     @cached_property
@@ -134,6 +141,9 @@ class Tables:
         """The rows of a table with a row a forecast, whose columns have these values.
 
         It holds one quarter in memory at a time, and opens only those that `origins` fall in.
+
+        >>> len(run.select("scores", ["cramer"], ["2011-09-01"], model="drn", horizon=5))
+        1
         """
         schema = SCHEMAS[choose("table", table, _BY_ORIGIN)]
         for name in (*(columns or ()), *values):
