@@ -13,7 +13,9 @@ def outputs(notebook):
     return [output for cell in notebook.cells for output in cell.get("outputs", [])]
 
 
-@pytest.mark.parametrize(("name", "charts", "baseline"), [("tour", 5, "carry"), ("tradable", 4, "ewma")])
+@pytest.mark.parametrize(
+    ("name", "charts", "baseline"), [("tour", 5, "carry"), ("tradable", 4, "ewma")]
+)
 def test_a_notebook_is_kept_without_outputs_and_runs(name, charts, baseline, tmp_path, monkeypatch):
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
     for variable in ("MPLBACKEND", "PREFECT_API_URL"):
