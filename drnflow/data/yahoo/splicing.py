@@ -1,8 +1,4 @@
-"""A vendor's reply for one ticker, and how it joins the stored history.
-
-Every dividend and split rescales all earlier adjusted closes, so closes from two replies cannot
-simply be put side by side: the seam would be a false return.
-"""
+"""Yahoo's reply for one ticker, and how its closes and splits join the stored history."""
 
 import math
 from dataclasses import dataclass, field
@@ -10,6 +6,7 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from drnflow.data.markets import Market
+from drnflow.data.splicing import shared_days, spliced
 from drnflow.data.yahoo.price_store import StoredCloses
 
 
@@ -36,18 +33,17 @@ def with_stored_days(reply: Reply, stored: StoredCloses, market: Market) -> Repl
         return reply
 
     remark = f"Yahoo's reply lacked {len(lacking)} of the {len(old)} stored closes"
-    scales = (new / old).loc[lambda ratios: ratios > 0]
-    if scales.empty:
+    days = old.index.union(new.index)
+    before, after = (closes.reindex(days).to_numpy() for closes in (old, new))
+    if not shared_days(before, after).any():
         unseen_splits = (ratio for day, ratio in reply.splits.items() if day not in stored.splits)
-        lacking = lacking / math.prod(unseen_splits)
+        before = before / math.prod(unseen_splits)
         remark += ", and shared no day with them, so no return spans the two"
-    else:
-        # The next shared day sets the scale, so the stored return into that day stays as it was.
-        lacking = lacking * scales.reindex(lacking.index, method="bfill").fillna(scales.iloc[-1])
 
     splits = {day: ratio for day, ratio in stored.splits.items() if day not in new.index}
-    new = new.drop(_unlinked_ends(new.index, old.index, market))
-    return Reply(pd.concat([lacking, new]).sort_index(), splits | reply.splits, remark)
+    whole = pd.Series(spliced(before, after), days)
+    whole = whole.drop(_unlinked_ends(new.index, old.index, market))
+    return Reply(whole, splits | reply.splits, remark)
 
 
 def _unlinked_ends(new: pd.Index, old: pd.Index, market: Market) -> list[pd.Timestamp]:
