@@ -16,7 +16,9 @@ def eventually(condition, seconds=150):
 
 def client(api, password=None):
     login = tuple(password.strip().split(":")) if password else None
-    return httpx.Client(base_url=api, auth=login, timeout=60, trust_env=False)
+    # After a 503 the server drops the connection unannounced, so none is used twice.
+    once = httpx.Limits(max_keepalive_connections=0)
+    return httpx.Client(base_url=api, auth=login, timeout=60, trust_env=False, limits=once)
 
 
 def post(api, path, body):
