@@ -1,4 +1,4 @@
-"""CPU time to read simulated prices with drnflow and with plain pandas.
+"""Time to read simulated prices with drnflow and with plain pandas.
 
     python benchmarks/reading.py
 
@@ -60,10 +60,11 @@ def cases(folder: Path):
     yield "A folder of 100 stocks' downloads", path, one_a_stock
 
 
-def milliseconds(read, path: Path) -> float:
-    began = time.process_time()
+def milliseconds(read, path: Path) -> list[float]:
+    """The wall time and the CPU time."""
+    began = time.perf_counter(), time.process_time()
     read(path)
-    return 1000 * (time.process_time() - began)
+    return [1000 * (time.perf_counter() - began[0]), 1000 * (time.process_time() - began[1])]
 
 
 def main() -> None:
@@ -74,9 +75,9 @@ def main() -> None:
             turns = [
                 [milliseconds(read, path) for read in (read_closes, plain)] for _ in range(REPEATS)
             ]
-            ours, theirs = np.median(turns, axis=0)
-            rows.append((name, f"{ours:.0f}", f"{theirs:.0f}", f"{ours / theirs:.2f}"))
-    print(markdown(pd.DataFrame(rows, columns=["File", "drnflow, ms", "pandas, ms", "Ratio"])))
+            rows.append((name, *np.median(turns, axis=0).T.ravel().round().astype(int)))
+    columns = ["File", "drnflow, ms", "pandas, ms", "drnflow, CPU ms", "pandas, CPU ms"]
+    print(markdown(pd.DataFrame(rows, columns=columns)))
 
 
 if __name__ == "__main__":

@@ -14,10 +14,10 @@ from drnflow.data.readers.evidence import check_are_prices
 from drnflow.data.readers.factors import apply_factors
 from drnflow.data.readers.formats import load_tables
 from drnflow.data.readers.hints import Hints
-from drnflow.data.readers.layouts import take_quotes
 from drnflow.data.readers.names import listed, skeleton
 from drnflow.data.readers.numbers import DecimalMark
 from drnflow.data.readers.quotes import Quotes, assemble, name_by_permanent_ids
+from drnflow.data.readers.shapes import take_quotes
 from drnflow.data.readers.table import check_limit, signed_notes
 
 

@@ -111,7 +111,7 @@ def _no_dated_row(origin: str, top: list[list[str]], hints: Hints) -> InputError
             continue
         if dates := hints.named("date", header) or names.best(header, names.DATES):
             cell = "".join(below[dates[0] :][:1])
-            return InputError(f"{origin}: {cell[:80]!r} is not a date, so it {_NO_DATES}")
+            return InputError(f"{origin}: {cell[:80]!r} is not a date. Write dates as 2024-01-31.")
         counts = [
             at for at, cell in enumerate(below[: len(header)]) if looks_like_date(cell, named=True)
         ]
@@ -120,6 +120,8 @@ def _no_dated_row(origin: str, top: list[list[str]], hints: Hints) -> InputError
             return InputError(f"{origin}: no column is known to hold dates. {advice}")
         if names.best(header, names.CLOSES[: names.VAGUE_CLOSE]):
             return InputError(f"{origin}: {_NO_DATES}")
+    if len(rows) == 1:
+        return NoTableError(f"{origin}: there are no rows with a date below the header.")
     return NoTableError(f"{origin}: {_NO_DATES if rows else 'it is empty.'}")
 
 
@@ -144,17 +146,13 @@ def dated_blocks(table: Table, hints: Hints) -> list[tuple[Table, int]]:
     if len(starts) == 1:
         return [(table, starts[0])]
     titles = table.names
-    filled = [at for at in range(len(titles)) if pc.any(pc.not_equal(table.text(at), "")).as_py()]
-    spans = [range(*ends) for ends in pairwise([*starts, len(titles)])]
-    spans_filled = [[at for at in span if at in filled or titles[at]] for span in spans]
-    if (
-        len({len(span) for span in spans_filled}) > 1
-        or len(spans_filled[0]) < 2
-        or filled[0] < starts[0]
-    ):
+    filled = [at for at, title in enumerate(titles) if title or not table.is_empty(at)]
+    spans = [[at for at in filled if a <= at < b] for a, b in pairwise([*starts, len(titles)])]
+    alike = len({len(span) for span in spans}) == 1 < len(spans[0]) and filled[0] == starts[0]
+    if not alike or len(names.best(titles, names.TICKERS[:1])) == 1:
         dated = names.listed([titles[column] for column in starts])
         raise table.error(f"{dated} all hold dates. {hints.advice('date', titles, starts[0])}")
-    return [(_block(table, span, hints), 0) for span in spans_filled]
+    return [(_block(table, span, hints), 0) for span in spans]
 
 
 def _block(table: Table, columns: list[int], hints: Hints) -> Table:

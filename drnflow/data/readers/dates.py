@@ -29,7 +29,7 @@ _ZONE = r" ?(?P<zone>z|utc|gmt|[+-]\d\d:?\d\d)?"
 WRITTEN_DATE = rf"(?i)^{_WEEKDAY}(?P<day>{_DAY})日?{_TIME}{_ZONE}$"
 _COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 # 20240131, or a count of days, seconds or their thousandths. A column's name tells it from a price.
-NUMBERED_DATE = r"^(?:(?:19|2\d|99)\d{6}|\d{5}(?:\.\d+)?|\d{9,10}(?:\d{3}){0,3}(?:\.0)?)$"
+NUMBERED_DATE = r"^(?:(?:19|2\d|99)\d{6}|\d{5}(?:\.\d+)?|\d{9,10}(?:\d{3}){0,3})(?:\.0)?$"
 _DAY_ZERO = {"a spreadsheet's": "1899-12-30", "Stata's": "1960-01-01", "R's": "1970-01-01"}
 
 _YEARS = ("%Y", "%y")
@@ -89,7 +89,7 @@ def parse_dates(
 def _numbered_stamps(
     text: pa.Array, error: Callable[[str, int], InputError], notes: list[str]
 ) -> Days:
-    cells = text.to_pandas()
+    cells = text.to_pandas().str.removesuffix(".0")
     numbers = pd.to_numeric(cells.where(cells.str.match(NUMBERED_DATE)), errors="coerce")
     digits = len(cells[0].partition(".")[0])
     if digits == 8:

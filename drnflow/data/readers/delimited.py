@@ -3,8 +3,7 @@
 import csv
 import io
 import re
-from contextlib import suppress
-from itertools import islice
+from itertools import islice, repeat
 
 import numpy as np
 import pandas as pd
@@ -16,6 +15,7 @@ from drnflow.data.readers.numbers import COMMON_MISSING
 from drnflow.data.readers.table import (
     PADDING,
     TOP_ROWS,
+    DecimalMark,
     HeaderFinder,
     Table,
     check_cells,
@@ -25,7 +25,7 @@ from drnflow.data.readers.table import (
 from drnflow.errors import InputError
 
 _WIDE = 20  # columns
-_SURE_DECIMAL = re.compile(r"-?\d+\.(\d\d?|\d{4,})")
+_SURE_DECIMAL = re.compile(r"-?\d+([.,])(?:\d\d?|\d{4,})")
 
 
 def decode(origin: str, data: bytes, encoding: str) -> str:
@@ -44,15 +44,17 @@ def decode(origin: str, data: bytes, encoding: str) -> str:
 
 
 def split_text(origin: str, text: str, find_header: HeaderFinder) -> Table:
-    stream = io.BytesIO(text.encode())
-    lines = [line.decode() for line in islice(stream, TOP_ROWS)]
+    """The table in `text`, under the header that `find_header` finds among its top rows."""
+    data = text.encode()
+    top_lines = list(islice(io.BytesIO(data), TOP_ROWS))
+    lines = [line.decode() for line in top_lines]
     # Commas count for less, since titles and decimals hold them too.
     weights = {"\t": 1.0, ";": 1.0, "|": 1.0, ",": 0.8}
     separator = max(weights, key=lambda mark: weights[mark] * sum(mark in line for line in lines))
 
     def split(line: str) -> list[str]:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        return [cell.strip(PADDING) for cell in cells]
+        return list(map(str.strip, cells, repeat(PADDING)))
 
     top = [split(line) for line in lines]
     header, start = find_header(origin, top)
@@ -62,22 +64,24 @@ def split_text(origin: str, text: str, find_header: HeaderFinder) -> Table:
     if length == 0:
         return with_header(origin, top, header, pd.DataFrame())
 
-    stream.seek(len("".join(lines[:start]).encode()))
-    data = stream.getbuffer()[stream.tell() :]
-    body, uneven_lines = _split_numbers(data, separator, width, top[start:]) or _split_body(
-        data, separator, [pa.large_string()] * width
-    )
-    if len(body) + len(uneven_lines) < length and text.count('"') % 2:
-        raise InputError(f'{origin}: a quote (") is never closed, and hides the rows after it.')
-    uneven = {start + number: split(line) for number, line in uneven_lines.items()}
+    below = memoryview(data)[sum(map(len, top_lines[:start])) :]
+    mark = _sure_decimal_mark(top[start:])
+    body = _read_numbers(below, separator, width, top[start:], mark) if mark else None
+    uneven: dict[int, list[str]] = {}
+    if body is None:
+        mark = None
+        body, skipped = _read_text(below, separator, width)
+        uneven = {start + number: split(line) for number, line in skipped.items()}
     numbers = np.arange(len(body) + len(uneven)) + start + 1
+    if len(numbers) < length and text.count('"') % 2:
+        raise InputError(f'{origin}: a quote (") is never closed, and hides the rows after it.')
     body.index = pd.Index(numbers[~np.isin(numbers, list(uneven))])
     if uneven:
         rows = [padded(cells, width) for cells in uneven.values()]
         body = pd.concat([body, pd.DataFrame(rows, list(uneven), dtype="str")]).sort_index()
 
     table = with_header(origin, top[:start], header, body)
-    table.point_is_decimal = separator == ","
+    table.point_is_decimal, table.decimal = separator == ",", mark
     table.misfits = {
         number: len(cells)
         for number, cells in uneven.items()
@@ -86,48 +90,63 @@ def split_text(origin: str, text: str, find_header: HeaderFinder) -> Table:
     return table
 
 
-def _split_numbers(
-    data: memoryview, separator: str, width: int, top: list[list[str]]
-) -> tuple[pd.DataFrame, dict[int, str]] | None:
-    """The quick way, for a tidy file: columns that start with decimals or gaps become floats."""
-    first = padded(top[0] if top else [], width)
-    if not any(map(_SURE_DECIMAL.fullmatch, first)) or any("," in "".join(row) for row in top):
+def _sure_decimal_mark(top: list[list[str]]) -> DecimalMark | None:
+    marks = {
+        found[1] for row in top[:1] for cell in row if (found := _SURE_DECIMAL.fullmatch(cell))
+    }
+    return "point" if marks == {"."} else "comma" if marks == {","} else None
+
+
+def _read_numbers(
+    data: memoryview, separator: str, width: int, top: list[list[str]], mark: DecimalMark
+) -> pd.DataFrame | None:
+    """The quick way, which only a tidy file allows: columns of decimals are read as floats."""
+    point = "." if mark == "point" else ","
+    decimal = re.compile(rf"-?\d+[{point}]\d+").fullmatch
+    # Whole numbers stay text, since they may be dates, or tickers such as 0005.
+    types = [
+        pa.float64()
+        if any(map(decimal, cells)) or (width > _WIDE and set(cells) <= set(COMMON_MISSING))
+        else pa.large_string()
+        for cells in zip(*(padded(row, width) for row in top), strict=True)
+    ]
+    rules = pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False)
+    try:
+        return _read(data, types, rules, point)
+    except pa.ArrowInvalid:
         return None
-    # Whole numbers stay text, since they may be dates, or tickers such as 0005. So may a gap in
-    # a narrow table.
-    gaps = COMMON_MISSING if width > _WIDE else []
-    numeric = [cell in gaps or re.fullmatch(r"-?\d+\.\d+", cell) for cell in first]
-    with suppress(pa.ArrowInvalid):
-        types = [pa.float64() if found else pa.large_string() for found in numeric]
-        body, uneven = _split_body(data, separator, types)
-        if not uneven:
-            return body, uneven
-    return None
 
 
-def _split_body(
-    data: memoryview, separator: str, types: list[pa.DataType]
-) -> tuple[pd.DataFrame, dict[int, str]]:
-    """The rows that have a cell for each type, and the other lines by their number."""
-    width = len(types)
+def _read_text(data: memoryview, separator: str, width: int) -> tuple[pd.DataFrame, dict[int, str]]:
+    """The rows of `width` cells, as text, and the other lines by their number."""
     uneven: dict[int, str] = {}
 
     def keep_aside(row: pyarrow.csv.InvalidRow) -> str:
         uneven[row.number] = row.text
         return "skip"
 
-    names = [str(position) for position in range(width)]
+    rules = pyarrow.csv.ParseOptions(
+        delimiter=separator, ignore_empty_lines=False, invalid_row_handler=keep_aside
+    )
+    return _read(data, [pa.large_string()] * width, rules), uneven
+
+
+def _read(
+    data: memoryview, types: list[pa.DataType], rules: pyarrow.csv.ParseOptions, point: str = "."
+) -> pd.DataFrame:
+    names = [str(position) for position in range(len(types))]
+    # Arrow numbers rows only on one thread, and splits a wide file fastest in large blocks.
+    threads = rules.invalid_row_handler is None
+    block = max(len(data) // 4, 1 << 20) if threads else len(data) + 1
     cells = pyarrow.csv.read_csv(
         pa.BufferReader(data),
-        # Arrow numbers rows only on one thread, and splits a wide file fastest in one block.
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator, ignore_empty_lines=False, invalid_row_handler=keep_aside
-        ),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=threads, block_size=block),
+        rules,
         pyarrow.csv.ConvertOptions(
             column_types=dict(zip(names, types, strict=True)),
             null_values=COMMON_MISSING,
+            decimal_point=point,
             check_utf8=False,
         ),
     )
-    return cells.to_pandas(use_threads=False).set_axis(pd.RangeIndex(width), axis=1), uneven
+    return cells.to_pandas(use_threads=False).set_axis(pd.RangeIndex(len(types)), axis=1)

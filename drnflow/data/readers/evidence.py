@@ -44,8 +44,15 @@ def close_within_range(values: Prices, days: Days) -> int | None:
     same_day = share_above(values, values, known[:, :, None] & known[:, None, :])
     next_day = share_above(values[:-1], values[1:], known[:-1, :, None] & known[1:, None, :])
     last_day = share_above(values[1:], values[:-1], known[1:, :, None] & known[:-1, None, :])
-    bounds = (same_day >= 0.98) & (same_day.T < 0.9) & (next_day + last_day <= 1.75)
-    inner = np.flatnonzero(bounds.any(axis=0) & bounds.any(axis=1)).tolist()
+    bounds = (
+        (same_day >= 0.9) & (same_day.T < 0.8) & (np.fmin(next_day, last_day) <= same_day - 0.12)
+    )
+    # A stock that seldom trades moves its open, high, low and close to one same price.
+    moves = np.abs(np.diff(values, axis=0)) > 0
+    twins = ((values[1:, :, None] == values[1:, None, :]) & moves[:, :, None]).sum(axis=0)
+    alike = (twins > np.maximum(moves.sum(axis=0) / 2, 2)[:, None]).sum(axis=1)
+    flat = (alike >= 4) & (alike < values.shape[1])
+    inner = np.flatnonzero((bounds.any(axis=0) & bounds.any(axis=1)) | flat).tolist()
     if not inner:
         return None
 
@@ -59,7 +66,11 @@ def close_within_range(values: Prices, days: Days) -> int | None:
 def volumes(values: Prices) -> list[int]:
     """The columns of large whole numbers that jump about far more than prices do."""
     top = values[:_ROWS]
-    whole = np.flatnonzero(((top % 1 == 0) & (top >= 1000)).sum(axis=0) > max(len(top) / 2, 10))
+    whole = np.flatnonzero(
+        ((np.floor(top) == top) & (top >= 1000)).sum(axis=0) > max(len(top) / 2, 10)
+    )
+    if not whole.size:
+        return []
     steps = pd.DataFrame(np.log1p(np.abs(top[:, whole]))).diff().abs()
     return whole[steps.median().to_numpy() > 0.15].tolist()
 

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from drnflow.data.readers import names
-from drnflow.data.readers.numbers import Prices
 
 _BY_RANK: dict[int | None, str] = {
     0: "divided by",
@@ -19,7 +18,7 @@ def apply_factors(
     """The adjusted closes, and whether that covers every stock.
 
     Vendors differ in what a factor means. The convention that `title` implies holds, unless
-    another leaves clearly smaller moves on the days when a factor changes.
+    another leaves clearly smaller moves.
     """
     given = factors.where(factors > 0).transform(np.log)
     running = given.ffill().bfill().fillna(0.0).to_numpy()
@@ -33,13 +32,10 @@ def apply_factors(
         "": np.zeros_like(running),
     }
     logs = np.log(closes.where(closes > 0).to_numpy())
-
-    def steps(scale: Prices) -> Prices:  # each from the stock's last close
-        return pd.DataFrame(scale + logs).ffill().diff().fillna(0.0).to_numpy()
-
-    plain = steps(scales[""])
-    changed = ~np.isclose(steps(running), plain) | ~np.isclose(steps(events), plain)
-    sizes = {way: np.abs(steps(scale)[changed]).sum() for way, scale in scales.items()}
+    sizes = {
+        way: np.nansum(pd.DataFrame(logs + scale).ffill().diff().abs())
+        for way, scale in scales.items()
+    }
     usual = _BY_RANK.get(names.rank(title, names.FACTORS), "")
     best = min(sizes, key=sizes.__getitem__)
     way = best if sizes[best] < sizes[usual] - _CLEARLY else usual

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from itertools import takewhile
 
 from drnflow.data.readers import names
 from drnflow.data.readers.hints import Hints
@@ -48,7 +49,11 @@ def _from_rows(table: Table, rows: list[list[str]], hints: Hints) -> list[Split]
 
 def _unknown_fields(table: Table, rows: list[list[str]], hints: Hints) -> InputError:
     def like_fields(row: list[str]) -> tuple[bool, bool, int]:
-        return bool(names.best(row, _FIELDS)), "".join(row) != "".join(row).upper(), -len(set(row))
+        return (
+            any(map(names.is_other_field, row)),
+            "".join(row) != "".join(row).upper(),
+            -len(set(row)),
+        )
 
     row = max(rows[::-1], key=like_fields)
     fields = [field for field in dict.fromkeys(row) if field]
@@ -90,7 +95,7 @@ def _from_joined(table: Table, titles: list[str], hints: Hints) -> list[Split] |
             title: (field, stem)
             for title, (field, stem) in known.items()
             if (stem in closed and uses[stem] > 1)
-            or (names.is_other_field(field) and parts[stem] > 1)
+            or (names.is_other_field(field) and parts[stem] > 1 and not names.is_symbol(field))
         }
     if all(names.rank(field, names.OTHER_FIELDS) == 1 for field, _ in known.values()):
         return None
@@ -103,7 +108,8 @@ def _grid(titles: list[str]) -> list[list[str]] | None:
     Points and dashes do not count as joints here: RIO.L and RIO.AX are two stocks.
     """
     for pattern in (r"(.+)[_:|(](.+?)\)?", r"(.+?)[_:|](.+)", r"([^a-z ]+) (.*[a-z].*)(?<!Equity)"):
-        halves = [found.groups() for title in titles if (found := re.fullmatch(pattern, title))]
+        matches = takewhile(bool, map(re.compile(pattern).fullmatch, titles))
+        halves = [found.groups() for found in matches if found]
         rows = [list(row) for row in zip(*halves, strict=True)]
         counts = [len(set(row)) for row in rows]
         if halves and min(counts) > 1 and counts[0] * counts[1] == len(set(halves)) == len(titles):

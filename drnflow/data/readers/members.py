@@ -134,9 +134,17 @@ def _find_header(origin: str, top: list[list[str]]) -> tuple[list[int], int]:
         )
         return [header], header + 1
     rows = [cells for cells in top if any(cells)]
-    if _is_list(top) or all(_is_spell(cells) for cells in rows):
+    if _is_list(top):
         return [], 0
-    if any(len(names.best(cells, names.CHANGES)) > 1 for cells in rows):
+    # Above spells there may be a title, but a row of three names would be their header.
+    start = next(
+        (at for at, cells in enumerate(top) if sum(map(bool, cells)) > 2 or _is_spell(cells)), 0
+    )
+    if _is_spell(top[start]):
+        return [], start
+    if any(
+        len(names.best(row, names.CHANGES)) > 1 and names.best(row, names.DATES) for row in rows
+    ):
         raise InputError(f"{origin}: {_CHANGES}")
     raise NoTableError(f"{origin}: {_NO_TICKERS} Its first row is {names.listed(rows[0])}.")
 
@@ -146,7 +154,7 @@ def _is_date(cell: str) -> bool:
 
 
 def _is_spell(cells: list[str]) -> bool:
-    return len(cells) == 3 and not _is_date(cells[0]) and _is_date(cells[1])
+    return len(cells) >= 3 and not any(cells[3:]) and not _is_date(cells[0]) and _is_date(cells[1])
 
 
 def _is_list(rows: list[list[str]]) -> bool:

@@ -25,9 +25,11 @@ ASSET_CLASSES, NOT_STOCKS = _WORDS["asset_classes"], _WORDS["not_stocks"]
 ADJUSTED_CLOSE, VAGUE_CLOSE = 0, 2  # ranks in CLOSES
 FIRST_DAY_OUT, LAST_DAY_IN = 0, 1  # ranks in LEFT
 
+_PLAIN_SYMBOL = re.compile(r"[\w.^=&/-]+", re.ASCII)
 _DECORATION = re.compile(r"^\d\. |\((?!adj).*\)$|[\W_]")
 
 
+@lru_cache(maxsize=100_000)
 def rank(name: str, patterns: tuple[str, ...]) -> int | None:
     """Which pattern a name fits, whatever its case, punctuation, numbering or "(unit)"."""
     found = _any_of(patterns).fullmatch(_bare(name))
@@ -53,6 +55,11 @@ def is_other_field(name: str) -> bool:
     return rank(name, OTHER_FIELDS) == 0
 
 
+def is_symbol(name: str) -> bool:
+    """Whether a header looks like a ticker, whatever else it may mean: PX, HIGH, SYM."""
+    return bool(re.fullmatch("[A-Z]{1,4}", name))
+
+
 def best(names: list[str], patterns: tuple[str, ...]) -> list[int]:
     """The positions of the names that fit the most trusted pattern that any of them fits."""
     ranks = {name: rank(name, patterns) for name in set(names)}
@@ -65,7 +72,9 @@ def ticker_of(text: str) -> str:
     text = " ".join(unicodedata.normalize("NFKC", text).strip('\0" ').split())
     if text.startswith(("'=", "'+", "'-", "'@")):  # the apostrophe only stops a formula
         text = text[1:]
-    return text.upper() if re.fullmatch(r"[\w.^=&/-]+", text, re.ASCII) else text
+    if text.endswith(".0") and text[:-2].isdigit():  # 7203, after a spell as a float
+        text = text[:-2]
+    return text.upper() if _PLAIN_SYMBOL.fullmatch(text) else text
 
 
 def skeleton(ticker: str) -> str:

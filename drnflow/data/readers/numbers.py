@@ -1,18 +1,18 @@
 """Read all of a table's prices in one number format."""
 
 import re
-from typing import Literal
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from drnflow.data.readers.names import listed
 from drnflow.data.readers.table import PADDING, Table
+from drnflow.data.readers.table import DecimalMark as DecimalMark
 from drnflow.errors import InputError
 
-DecimalMark = Literal["point", "comma"]
 Prices = NDArray[np.float64]
 
 MISSING = r"(?i)^(?:|[-\x2e?–—]+|n[./]?a\.?|na[nt]|null|none|<na>|#n/a.*|#[a-z/0]+[!?])$"  # noqa: RUF001
@@ -45,14 +45,15 @@ def parse_prices(table: Table, columns: list[int], decimal: DecimalMark | None) 
     """The columns as an array of (rows, columns), with NaN where a price is marked as missing."""
     kinds = [dtype.kind for dtype in table.body.dtypes]
     written = [column for column in columns if kinds[column] not in "fiu"]
-    if not written:
-        prices = table.body.take(columns, axis=1).to_numpy(np.float64, na_value=np.nan)
-    elif written == columns:
-        prices = _from_text(table, columns, decimal)
-    else:
-        body = table.body[columns].copy()
-        body[written] = _from_text(table, written, decimal)
-        prices = body.to_numpy(np.float64, na_value=np.nan)
+    stored = [column for column in columns if kinds[column] in "fiu"]
+    if stored and table.decimal == "comma":
+        table.notes.append(_COMMA_NOTE)
+    parts = [_from_text(table, written, table.decimal or decimal)] if written else []
+    if stored:
+        parts.append(table.body.take(stored, axis=1).to_numpy(np.float64, na_value=np.nan))
+    prices = parts[0]
+    if written and stored:
+        prices = np.hstack(parts)[:, pd.Index(written + stored).get_indexer(pd.Index(columns))]
     if (infinite := np.isinf(prices)).any():
         rows = table.body.index[infinite.any(axis=1)]
         table.set_aside("infinite values", [f"row {row}" for row in rows])
@@ -75,7 +76,7 @@ def _plain_numbers(table: Table, text: pa.ChunkedArray) -> pa.ChunkedArray | Non
     def is_decimal(mark: str) -> bool:
         return pc.any(pc.match_substring_regex(probe, rf"[{mark}](?:\d\d?|\d{{4,}})$")).as_py()
 
-    comma = not (table.point_is_decimal or is_decimal("."))
+    comma = table.decimal == "comma" or not (table.point_is_decimal or is_decimal("."))
     if comma and (not is_decimal(",") or pc.any(pc.match_substring(text, ".")).as_py()):
         return None
     try:
@@ -102,6 +103,7 @@ def _formatted_numbers(
     if faults := pc.unique(text.filter(pc.ends_with(text, "!"))).to_pylist():
         table.notes.append(f"read the spreadsheet errors {listed(faults)} as missing prices")
     if pc.any(pc.match_substring_regex(bare, r"[^-\d., ]")).as_py():
+        bare = pc.utf8_normalize(bare, "NFKC")
         bare = pc.replace_substring_regex(bare, "(?i)^[+-]?(inf(inity)?|∞)$", "1e999")
         marks = pc.extract_regex(bare, f"(?P<mark>{_CURRENCY})").drop_null()
         if found := sorted(pc.unique(pc.struct_field(marks, "mark")).to_pylist()):
@@ -122,7 +124,11 @@ def _formatted_numbers(
         )
     mark = next(iter(readings))
     if len(readings) == 2 and pc.any(differs := pc.not_equal(*readings.values())).as_py():
-        if table.point_is_decimal and not pc.any(pc.match_substring(bare, ",")).as_py():
+        if (
+            table.point_is_decimal
+            and not table.decimal
+            and not pc.any(pc.match_substring(bare, ",")).as_py()
+        ):
             return readings["point"]
         if decimal is None:
             raise error(

@@ -113,5 +113,6 @@ def _check_repeats_agree(parts: list[Quotes], places: list[Owners], closes: Pric
         raise InputError(
             f"{part.origin}, row {part.row_numbers[row]}: {ticker} closes at "
             f"{part.prices[row, column]} on {part.days[row]}, but at {closes[spot]} in {where}row "
-            f"{rival.row_numbers[rival_row]}. Keep one close a day for each ticker."
+            f"{rival.row_numbers[rival_row]}. Keep one close a day for each ticker; where rows "
+            "belong to different stocks, name them in a column called 'ticker'."
         )

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from drnflow.errors import InputError
 TOP_ROWS = 50  # the header is looked for among these
 PADDING = ' \t\n\u00a0\u202f\0"'
 
+DecimalMark = Literal["point", "comma"]
 # Given a file's name and top rows, finds the header's rows and the body's first, or raises.
 HeaderFinder = Callable[[str, list[list[str]]], tuple[list[int], int]]
 
@@ -39,6 +41,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     misfits: dict[int, int] = field(default_factory=dict)  # row: its cells, unlike the header's
     point_is_decimal: bool = True  # False where 1.234 may be a thousand and more
+    decimal: DecimalMark | None = None  # where columns were read as floats, their mark
     simulated: bool = False
     as_given: bool = False  # a DataFrame of numbers under a date index, with one header row
     name: str = ""  # of the file or the sheet, which may be a stock's
@@ -61,6 +64,9 @@ class Table:
     def text(self, column: int) -> pa.Array:
         """A column as trimmed text, with "" for an empty cell."""
         return pc.utf8_trim(self.raw_text(column).fill_null(""), PADDING)
+
+    def is_empty(self, column: int) -> bool:
+        return pc.all(pc.equal(self.text(column), "")).as_py()
 
     def error(self, problem: str, row: int | None = None, column: int | None = None) -> InputError:
         """An error that names the place. `row` and `column` are positions in the body."""

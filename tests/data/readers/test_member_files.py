@@ -80,3 +80,80 @@ def test_date_order(tmp_path):
 def test_refusals(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read_members(save(tmp_path, text))
+
+
+def as_lines(spells):
+    return spells.to_csv(index=False, header=False).split()
+
+
+LISTS = {"2019-03-18": "KA KB KC", "2019-09-23": "KA KB KD", "2020-03-23": "KA KC KD"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "as of,members\n" + "".join(f'{d},"{ts.replace(" ", ",")}"\n' for d, ts in LISTS.items()),
+        "date;tickers\n" + "".join(f"{d};{ts.split()}\n" for d, ts in reversed(LISTS.items())),
+        "symbol,date\n"
+        + "".join(f"{t},{d.replace('-', '')}\n" for d in LISTS for t in LISTS[d].split()),
+    ],
+)
+def test_snapshots(tmp_path, text):
+    assert as_lines(read_members(save(tmp_path, text))) == [
+        "KA,2019-03-18,",
+        "KB,2019-03-18,2020-03-23",
+        "KC,2019-03-18,2019-09-23",
+        "KC,2020-03-23,",
+        "KD,2019-09-23,",
+    ]
+
+
+@pytest.mark.parametrize("header", ["", "Made up\n", "code,from,to\n", "ticker,joined,through\n"])
+def test_ends_that_are_last_days(tmp_path, header):
+    rows = "KA,2019-03-18,2019-09-20\nKB,2019-03-18,2019-09-20\nKA,2019-09-23,2020-03-19\n"
+    spells = read_members(save(tmp_path, header + rows))
+    assert as_lines(spells) == ["KA,2019-03-18,2020-03-20", "KB,2019-03-18,2019-09-21"]
+
+
+@pytest.mark.parametrize(
+    ("header", "next_start"),
+    [("", "2019-09-20"), ("code,from,to\n", "2019-09-20"), ("ticker,joined,left\n", "2019-09-23")],
+)
+def test_ends_that_are_first_days_out(tmp_path, header, next_start):
+    rows = ["KA,2019-03-18,2019-09-20", f"KB,{next_start},"]
+    assert as_lines(read_members(save(tmp_path, header + "\n".join(rows)))) == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("date,added,removed\n2019-03-18,KA,KB\n", "it lists changes"),
+        ("date,ticker,action\n2019-03-18,KA,add\n2019-09-23,KA,delete\n", "it lists changes"),
+        ("ticker,date\nKA,2019-03-18\nKB,2019-09-23\n", "Call it 'joined' or 'left'"),
+        ("ticker,nuo\nKA,20190318\nKB,20190923\n", "'nuo': it holds dates of unknown meaning"),
+        ('ticker,joined\n"KA,KB",2019-03-18\n', "several tickers"),
+        ("firm,iki,nuo\nKA,2019-03-18,2019-09-23\n", "no column of tickers"),
+    ],
+)
+def test_lists_that_do_not_say_enough(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read_members(save(tmp_path, text))
+
+
+@pytest.mark.parametrize("text", ['"KA, KB, KC"\n', 'tickers,date\n"KA,KB,KC",2019-03-18\n'])
+def test_one_list_on_one_line(tmp_path, text):
+    assert as_lines(read_members(save(tmp_path, text))) == ["KA,,", "KB,,", "KC,,"]
+
+
+def test_a_fund_s_holdings(tmp_path):
+    text = 'Name,Security Type,Weight\n"Alder, Inc.",Common Stock,60\nEUR,Currency,40\n'
+    spells = read_members(save(tmp_path, text))
+    assert spells["ticker"].tolist() == ["Alder, Inc."]
+    unused, cash = spells.attrs["notes"]
+    assert "not used: 'Security Type', 'Weight'" in unused
+    assert "not stocks: 'row 3: EUR" in cash
+
+
+def test_an_apostrophe_that_guards_a_formula(tmp_path):
+    spells = read_members(save(tmp_path, "ticker,joined,left\n'=1+1,,\n'@A,,\n'T HOOFT,,\n"))
+    assert spells["ticker"].tolist() == ["=1+1", "@A", "'T HOOFT"]

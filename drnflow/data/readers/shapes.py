@@ -1,0 +1,102 @@
+"""Tell whether a table of prices is long, one stock's, or wide."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from drnflow.data.readers import evidence, names
+from drnflow.data.readers.dated_rows import take_dates
+from drnflow.data.readers.fields import split_header
+from drnflow.data.readers.hints import Hints
+from drnflow.data.readers.layout import Layout, likeliest_close, ranked_closes
+from drnflow.data.readers.long_tables import by_rows
+from drnflow.data.readers.names import listed
+from drnflow.data.readers.numbers import is_missing
+from drnflow.data.readers.quotes import Quotes
+from drnflow.data.readers.table import Table
+from drnflow.data.readers.wide_tables import by_columns, by_fields
+
+
+def take_quotes(table: Table, date_column: int, hints: Hints) -> Quotes:
+    """The closes of a table that is long, one stock's, wide, or wide with several fields."""
+    days = take_dates(table, date_column, hints)
+    titles = table.names
+    titles[date_column] = ""
+    columns = [column for column in range(len(titles)) if column != date_column]
+    layout = Layout(table, days, titles, columns, hints)
+    if table.as_given and _is_plain(layout):
+        return by_columns(layout)
+    table.as_given = False
+    if len(table.header) == 1:
+        owner = _ticker_column(layout)
+        if closes := _close_columns(layout, owner):
+            return by_rows(layout, closes, owner)
+    if splits := split_header(table, columns, hints):
+        return by_fields(layout, splits)
+    return by_columns(layout)
+
+
+def _is_plain(layout: Layout) -> bool:
+    """Whether a frame of numbers has a row a date, and no header that is surely not a ticker."""
+    sure = names.CLOSES[: names.VAGUE_CLOSE] + names.OTHER_FIELDS[:1]
+    words = {word for title in layout.titles for word in (title, *re.split(r"[\W_]", title))}
+    return (
+        len(set(layout.days.tolist())) == len(layout.days)
+        and not layout.hints.named("close", layout.titles)
+        and not names.best(list(words), sure)
+    )
+
+
+def _ticker_column(layout: Layout) -> int | None:
+    """The column that says whose each row is. RIC or SYM could also head a stock's prices."""
+    table, titles = layout.table, layout.titles
+    named = layout.hints.named("ticker", titles)
+    long = 3 * len(pd.unique(layout.days.view(np.int64))) < 2 * len(layout.days)
+    for column in named[:1] + names.best(titles, names.TICKERS)[:1]:
+        cells = pc.unique(table.text(column)).to_pylist()
+        words = any(not (is_missing(cell) or re.match(r"\W*\d[\d\W]*$", cell)) for cell in cells)
+        codes = all(cell.isalnum() or not cell for cell in cells)
+        sure = long or len(cells) == 1 < len(table.body) or not names.is_symbol(titles[column])
+        vague = column not in named and names.rank(titles[column], names.TICKERS) != 0
+        if words or (codes and sure and (long or len(cells) == 1 or not vague)):
+            layout.hints.used.update(["ticker"] if column in named else [])
+            return column
+    if long:
+        labels = evidence.label_columns(table, layout.columns, layout.days)
+        for column, _ in sorted(labels, key=lambda label: not label[1]):
+            raise layout.refusal(
+                "dates repeat, and no column is known to hold tickers", "ticker", column
+            )
+    return None
+
+
+def _close_columns(layout: Layout, owner: int | None) -> list[int]:
+    """The columns that hold any stock's closes, best first, or none if each is one stock's."""
+    titles, hints = layout.titles, layout.hints
+    given = [column for column, title in enumerate(titles) if title and column != owner]
+    fields = [at for at in given if names.is_other_field(titles[at])]
+    download = owner is not None or (bool(fields) and 6 * len(fields) >= len(given))
+    # Among many tickers, one such as C is not the close that another file needs named.
+    named = hints.named("close", titles)
+    if named and (download or len(given) < 12 or not names.is_symbol(titles[named[0]])):
+        hints.used.add("close")
+        closes, ties = named, named
+    else:
+        closes, ties = ranked_closes(given, titles), names.best(titles, names.CLOSES)
+        vague = closes and names.rank(titles[closes[0]], names.CLOSES) == names.VAGUE_CLOSE
+        if vague and not download and (len(given) > 2 or names.is_symbol(titles[closes[0]])):
+            return []  # PX is a ticker too
+    if len(ties) > 1:
+        twins = listed([titles[column] for column in ties])
+        raise layout.refusal(f"{twins} all look like the close", "close", ties[0])
+    if closes or not download:
+        return closes
+    if not given:
+        raise layout.table.error("no column holds prices. Add one called 'Close'.")
+    if len(given) == 1 and likeliest_close(layout, given) is not None:
+        return given
+    raise layout.refusal(
+        "no column is known to be a close", "close", likeliest_close(layout, given)
+    )

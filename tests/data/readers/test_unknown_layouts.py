@@ -1,0 +1,130 @@
+"""Headers that no list of words holds are refused, with advice that then reads them right."""
+
+import re
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from drnflow.data.readers import read_closes
+from drnflow.errors import InputError
+from tests.data.readers.samples import as_long, assert_reads, made_up_closes, save
+
+CLOSES = made_up_closes()
+ONE = CLOSES[["7203"]]
+RANDOM = np.random.default_rng(1)
+TRADED = RANDOM.integers(10_000, 900_000, len(ONE))
+
+
+def download(*titles):
+    """The open, high, low, close and volume of 7203, under the first few of `titles`."""
+    close = ONE["7203"]
+    opening = close.shift().bfill()
+    high, low = np.maximum(opening, close) + 2, np.minimum(opening, close) - 2
+    return pd.DataFrame(dict(zip(titles, (opening, high, low, close, TRADED), strict=False)))
+
+
+def with_fields(name, fields=("kaina", "apimtis")):
+    values = dict(zip(fields, (CLOSES, CLOSES * 0 + 5), strict=True))
+    return pd.DataFrame({name(t, field): values[field][t] for t in CLOSES for field in fields})
+
+
+def long(**titles):
+    return as_long(CLOSES).rename(columns=titles).set_index("date")
+
+
+SERIALS = (ONE.index - pd.Timestamp("1899-12-30")).days
+UNKNOWN = {
+    "highs and lows": (download("pradžia", "daug", "mažai", "pabaiga"), ONE, ["pabaiga"]),
+    "letters": (download(*"OHLCV"), ONE, ["C"]),
+    "newest first": (download(*"abcd")[::-1], ONE, ["d"]),
+    "volumes in millions": (download(*"abcd").assign(e="1.2M"), ONE, ["d"]),
+    "seldom traded": (pd.DataFrame(dict.fromkeys("abcd", ONE["7203"])).assign(e=0), ONE, ["d"]),
+    "a volume by its values": (ONE.set_axis(["a b"], axis=1).assign(n=TRADED), ONE, ["a b"]),
+    "a volume by its name": (ONE.set_axis(["mid"], axis=1).assign(Volume=5), ONE, ["mid"]),
+    "labels": (long(ticker="popierius"), CLOSES, ["popierius"]),
+    "labels and fields": (long(ticker="p", close="k").assign(n=7), CLOSES, ["p", "k"]),
+    "joined fields": (with_fields("{}_{}".format), CLOSES, ["kaina"]),
+    "fields in brackets": (with_fields("{}({})".format), CLOSES, ["kaina"]),
+    "a row of fields": (with_fields(lambda *both: both), CLOSES, ["kaina"]),
+    "day numbers": (
+        download("Open", "High", "Low", "Close").set_axis(SERIALS.rename("diena")),
+        ONE,
+        ["diena"],
+    ),
+    "two dates": (long().assign(trade_date=lambda f: f.index), CLOSES, ["date"]),
+}
+
+
+@pytest.mark.parametrize("case", UNKNOWN)
+def test_the_advice_gives_the_right_closes(tmp_path, case):
+    frame, expected, headers = UNKNOWN[case]
+    path, options = save(tmp_path, frame.to_csv(), "7203.csv"), {}
+    for header in headers:
+        with pytest.raises(InputError, match="The columns are") as refusal:
+            read_closes(path, **options)
+        role, quoted = re.search(r"add --(\w+)-column (.*)", str(refusal.value)).groups()
+        assert shlex.split(quoted) == [header]
+        options[f"{role}_column"] = header
+    assert_reads(path, expected, **options)
+
+
+@pytest.mark.parametrize("fields", [{"Volume": 5}, {"traded": TRADED}, {"Open": 1.5, "High": 2.5}])
+def test_a_field_that_is_no_close_is_never_offered(fields):
+    frame = pd.DataFrame({"date": ONE.index, "ticker": "A", **fields})
+    with pytest.raises(InputError, match="Give one column of closes"):
+        read_closes(frame)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        lambda ticker, field: str((field, ticker)),
+        "{1}_{0}".format,
+        "{} - {}".format,
+        "{} ({})".format,
+        lambda ticker, field: ticker if field == "Adj Close" else f"{ticker} {field}",
+    ],
+)
+def test_known_fields_joined_to_tickers(tmp_path, name):
+    assert_reads(save(tmp_path, with_fields(name, ("Adj Close", "Market Cap")).to_csv()), CLOSES)
+
+
+@pytest.mark.parametrize(
+    "tickers",
+    [
+        ["Close Brothers", "Open Text", "T Rowe Price", "Alder High Yield"],
+        ["LOW US Equity", "OPEN US Equity", "HIGH US Equity", "A US Equity"],
+        ["LOW.L", "OPEN.L"],
+        ["RIO.L", "RIO.AX", "BHP.L", "BHP.AX"],
+        ["ATCO A", "ATCO B", "VOLV A", "VOLV B"],
+        ["RIO LN Equity", "RIO AU Equity", "BHP LN Equity", "BHP AU Equity"],
+        ["O", "H", "L", "C", "V"],
+        ["DS", "OUT", "ID", "RET", "FIGI"],
+    ],
+)
+def test_stocks_whose_names_resemble_fields(tmp_path, tickers):
+    closes = CLOSES.iloc[:, : len(tickers)].set_axis(tickers, axis=1)
+    assert_reads(save(tmp_path, closes.to_csv()), closes)
+
+
+def test_a_dated_frame_is_taken_as_it_is():
+    for frame in (download(*"OHLCV"), download("PRICE", "A_X", "A_Y"), download("LAST")):
+        assert_reads(frame, frame.astype(float))
+    assert read_closes(download("Open", "High", "Low", "Close", "Volume")).closes.shape[1] == 1
+
+
+def test_a_header_applies_to_the_files_that_have_it(tmp_path):
+    download(*"OHLC").to_csv(tmp_path / "7203.csv")
+    many = pd.DataFrame({name: CLOSES["NA"] * at for at, name in enumerate("ABCDEFGHIJKLT", 1)})
+    many.to_parquet(tmp_path / "many.parquet")
+    long(ticker="T").query("T == '0005'").to_csv(tmp_path / "z.csv")
+    expected = pd.concat([ONE, many, CLOSES["0005"]], axis=1)
+    assert_reads(tmp_path, expected, close_column="C", ticker_column="T")
+
+
+@pytest.mark.parametrize("role", ["date", "ticker", "close"])
+def test_a_header_that_no_file_has(role):
+    with pytest.raises(InputError, match=f"called 'nowhere'. Correct --{role}-column"):
+        read_closes(long(), **{f"{role}_column": "nowhere"})
