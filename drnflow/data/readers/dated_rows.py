@@ -112,11 +112,8 @@ def _no_dated_row(origin: str, top: list[list[str]], hints: Hints) -> InputError
         if dates := hints.named("date", header) or names.best(header, names.DATES):
             cell = "".join(below[dates[0] :][:1])
             return InputError(f"{origin}: {cell[:80]!r} is not a date. Write dates as 2024-01-31.")
-        counts = [
-            at for at, cell in enumerate(below[: len(header)]) if looks_like_date(cell, named=True)
-        ]
-        if counts and not names.is_one_of(header[counts[0]], names.TICKERS):
-            advice = hints.advice("date", header, counts[0])
+        if (likeliest := _likeliest_dates(header, below)) is not None:
+            advice = hints.advice("date", header, likeliest)
             return InputError(f"{origin}: no column is known to hold dates. {advice}")
         if names.best(header, names.CLOSES[: names.VAGUE_CLOSE]):
             return InputError(f"{origin}: {_NO_DATES}")
@@ -206,12 +203,19 @@ def _date_columns(table: Table, hints: Hints) -> list[int]:
     compact = [at for at, cell in enumerate(first) if is_compact_date(cell)]
     if found := holding_dates(unnamed, False) or compact:
         return found
-    counts = [at for at, cell in enumerate(first) if looks_like_date(cell, named=True)]
-    if not counts:
-        raise table.error(_NO_DATES)
-    raise table.error(
-        f"no column is known to hold dates. {hints.advice('date', titles, counts[0])}"
-    )
+    advice = hints.advice("date", titles, _likeliest_dates(titles, first))
+    raise table.error(f"no column is known to hold dates. {advice}")
+
+
+def _likeliest_dates(titles: list[str], cells: list[str]) -> int | None:
+    """The column with the longest number that could count days or seconds."""
+    counts = [
+        at
+        for at, (title, cell) in enumerate(zip(titles, cells, strict=False))
+        if looks_like_date(cell, named=True)
+        and not names.is_one_of(title, names.TICKERS + names.CLOSES + names.OTHER_FIELDS)
+    ]
+    return max(counts, key=lambda at: len(cells[at].partition(".")[0]), default=None)
 
 
 def _from_text(table: Table, column: int, hints: Hints) -> Days:

@@ -39,18 +39,18 @@ def close_within_range(values: Prices, days: Days) -> int | None:
     def share_above(upper: Prices, lower: Prices, both: NDArray[np.bool_]) -> Prices:
         counts = both.sum(axis=0)
         above = (upper[:, :, None] >= lower[:, None, :]).sum(axis=0)
-        return np.where(counts >= 3, above / np.maximum(counts, 1), np.nan)
+        return np.where(counts >= max(3, len(both) / 2), above / np.maximum(counts, 1), np.nan)
 
     same_day = share_above(values, values, known[:, :, None] & known[:, None, :])
     next_day = share_above(values[:-1], values[1:], known[:-1, :, None] & known[1:, None, :])
     last_day = share_above(values[1:], values[:-1], known[1:, :, None] & known[:-1, None, :])
     bounds = (
-        (same_day >= 0.9) & (same_day.T < 0.8) & (np.fmin(next_day, last_day) <= same_day - 0.12)
+        (same_day >= 0.95) & (same_day.T < 0.8) & (np.fmin(next_day, last_day) <= same_day - 0.12)
     )
     # A stock that seldom trades moves its open, high, low and close to one same price.
     moves = np.abs(np.diff(values, axis=0)) > 0
     twins = ((values[1:, :, None] == values[1:, None, :]) & moves[:, :, None]).sum(axis=0)
-    alike = (twins > np.maximum(moves.sum(axis=0) / 2, 2)[:, None]).sum(axis=1)
+    alike = (twins > np.maximum(moves.sum(axis=0) / 2, 1)[:, None]).sum(axis=1)
     flat = (alike >= 4) & (alike < values.shape[1])
     inner = np.flatnonzero((bounds.any(axis=0) & bounds.any(axis=1)) | flat).tolist()
     if not inner:

@@ -95,7 +95,7 @@ def _from_joined(table: Table, titles: list[str], hints: Hints) -> list[Split] |
             title: (field, stem)
             for title, (field, stem) in known.items()
             if (stem in closed and uses[stem] > 1)
-            or (names.is_other_field(field) and parts[stem] > 1 and not names.is_symbol(field))
+            or (names.is_other_field(field) and parts[stem] > 1)
         }
     if all(names.rank(field, names.OTHER_FIELDS) == 1 for field, _ in known.values()):
         return None

@@ -51,8 +51,8 @@ def is_one_of(name: str, patterns: tuple[str, ...]) -> bool:
 
 
 def is_other_field(name: str) -> bool:
-    """Whether a name is surely neither a close nor a ticker, as Volume is and LOW is not."""
-    return rank(name, OTHER_FIELDS) == 0
+    """Whether a name is surely neither a close nor a ticker, as Volume is and HIGH is not."""
+    return rank(name, OTHER_FIELDS) == 0 and not is_symbol(name)
 
 
 def is_symbol(name: str) -> bool:

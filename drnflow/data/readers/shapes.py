@@ -45,7 +45,7 @@ def _is_plain(layout: Layout) -> bool:
     return (
         len(set(layout.days.tolist())) == len(layout.days)
         and not layout.hints.named("close", layout.titles)
-        and not names.best(list(words), sure)
+        and not names.best([word for word in words if not names.is_symbol(word)], sure)
     )
 
 
@@ -58,17 +58,18 @@ def _ticker_column(layout: Layout) -> int | None:
         cells = pc.unique(table.text(column)).to_pylist()
         words = any(not (is_missing(cell) or re.match(r"\W*\d[\d\W]*$", cell)) for cell in cells)
         codes = all(cell.isalnum() or not cell for cell in cells)
-        sure = long or len(cells) == 1 < len(table.body) or not names.is_symbol(titles[column])
-        vague = column not in named and names.rank(titles[column], names.TICKERS) != 0
-        if words or (codes and sure and (long or len(cells) == 1 or not vague)):
+        surely_named = column in named or names.rank(titles[column], names.TICKERS) == 0
+        repeated = long or len(cells) == 1 < len(table.body)
+        if words or (
+            codes and (repeated or (surely_named and not names.is_symbol(titles[column])))
+        ):
             layout.hints.used.update(["ticker"] if column in named else [])
             return column
-    if long:
-        labels = evidence.label_columns(table, layout.columns, layout.days)
-        for column, _ in sorted(labels, key=lambda label: not label[1]):
-            raise layout.refusal(
-                "dates repeat, and no column is known to hold tickers", "ticker", column
-            )
+    if long and (labels := evidence.label_columns(table, layout.columns, layout.days)):
+        likeliest, _ = max(labels, key=lambda label: label[1])
+        raise layout.refusal(
+            "dates repeat, and no column is known to hold tickers", "ticker", likeliest
+        )
     return None
 
 
@@ -76,8 +77,9 @@ def _close_columns(layout: Layout, owner: int | None) -> list[int]:
     """The columns that hold any stock's closes, best first, or none if each is one stock's."""
     titles, hints = layout.titles, layout.hints
     given = [column for column, title in enumerate(titles) if title and column != owner]
-    fields = [at for at in given if names.is_other_field(titles[at])]
-    download = owner is not None or (bool(fields) and 6 * len(fields) >= len(given))
+    fields = [titles[at] for at in given if names.is_one_of(titles[at], names.OTHER_FIELDS)]
+    sure = len(fields) >= 3 or any(map(names.is_other_field, fields))
+    download = owner is not None or (sure and 6 * len(fields) >= len(given))
     # Among many tickers, one such as C is not the close that another file needs named.
     named = hints.named("close", titles)
     if named and (download or len(given) < 12 or not names.is_symbol(titles[named[0]])):
@@ -85,8 +87,9 @@ def _close_columns(layout: Layout, owner: int | None) -> list[int]:
         closes, ties = named, named
     else:
         closes, ties = ranked_closes(given, titles), names.best(titles, names.CLOSES)
-        vague = closes and names.rank(titles[closes[0]], names.CLOSES) == names.VAGUE_CLOSE
-        if vague and not download and (len(given) > 2 or names.is_symbol(titles[closes[0]])):
+        title = titles[closes[0]] if closes else ""
+        vague = names.rank(title, names.CLOSES) == names.VAGUE_CLOSE and len(given) > 2
+        if not download and (vague or names.is_symbol(title)):
             return []  # PX is a ticker too
     if len(ties) > 1:
         twins = listed([titles[column] for column in ties])

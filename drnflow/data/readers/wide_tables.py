@@ -76,7 +76,8 @@ def by_columns(layout: Layout) -> Quotes:
 
 
 def _check_are_stocks(layout: Layout, columns: list[int], values: Prices) -> None:
-    if evidence.close_within_range(values, layout.days) is not None:
+    telling = len(values) >= 100 or len(columns) <= 8  # many stocks stay in order a while by chance
+    if telling and evidence.close_within_range(values, layout.days) is not None:
         problem = "the columns bound each other as one stock's highs and lows do"
     elif counts := [layout.titles[columns[at]] for at in evidence.volumes(values)]:
         problem = f"the values of {listed(counts)} jump about as volumes do"

@@ -40,7 +40,7 @@ def test_day_numbers_that_fit_several_origins(tmp_path):
 
 def test_the_calendar_places_afternoon_stamps():
     days = Market("riyadh", "XSAU").trading_days(DAYS[0], pd.Timestamp("2021-04-30"))[: len(DAYS)]
-    assert days.dayofweek.max() == 6
+    assert days.day_of_week.max() == 6
     closes = CLOSES.set_axis(days)
     assert_reads(closes.shift(15, "h"), closes, calendar="XSAU")
     for tokyo in (CLOSES, CLOSES[1:3]):  # the second has no Sunday to give it away

@@ -53,6 +53,11 @@ UNKNOWN = {
         ONE,
         ["diena"],
     ),
+    "times since 1970": (
+        download(*"ohlcv").assign(v=51200, t=ONE.index.as_unit("ms").asi8).set_index("v"),
+        ONE,
+        ["t", "c"],
+    ),
     "two dates": (long().assign(trade_date=lambda f: f.index), CLOSES, ["date"]),
 }
 
@@ -101,6 +106,7 @@ def test_known_fields_joined_to_tickers(tmp_path, name):
         ["ATCO A", "ATCO B", "VOLV A", "VOLV B"],
         ["RIO LN Equity", "RIO AU Equity", "BHP LN Equity", "BHP AU Equity"],
         ["O", "H", "L", "C", "V"],
+        ["SLOT", "HIGH", "A"],
         ["DS", "OUT", "ID", "RET", "FIGI"],
     ],
 )
