@@ -78,7 +78,7 @@ def _close_columns(layout: Layout, owner: int | None) -> list[int]:
     titles, hints = layout.titles, layout.hints
     given = [column for column, title in enumerate(titles) if title and column != owner]
     fields = [titles[at] for at in given if names.is_one_of(titles[at], names.OTHER_FIELDS)]
-    sure = len(fields) >= 3 or any(map(names.is_other_field, fields))
+    sure = sum(map(str.isalpha, fields)) >= 3 or any(map(names.is_other_field, fields))
     download = owner is not None or (sure and 6 * len(fields) >= len(given))
     # Among many tickers, one such as C is not the close that another file needs named.
     named = hints.named("close", titles)
