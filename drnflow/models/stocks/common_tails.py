@@ -16,8 +16,8 @@ from drnflow.distributions.quantile_functions import level_weights
 
 _STATES = 5
 _RAREST = 1e-4  # the level at which a stock's tails end
-_STORMINESS = 0.25
-_SKEW = 0.3
+_STORMINESS = 0.2  # the standard deviation of the log of the scale
+_SKEW = 0.6  # how far the shift falls as the scale rises. Both were chosen on days up to 2011.
 
 normal_cdf = np.vectorize(NormalDist().cdf, otypes=[float])
 

@@ -15,18 +15,20 @@ _VOLATILITY_WINDOW = 60  # days whose volatility a return is measured in
 MEMORY = _WINDOW + _VOLATILITY_WINDOW  # no earlier row makes any difference
 
 _LARGEST_MOVE = 4.0  # in volatilities, so that one jump cannot decide a correlation
-_HALF_LIFE = 90.0
-_RECENT_HALF_LIFE = 10.0
-_FALL_WEIGHT = 0.8
-_RESPONSE = 0.5
+_HALF_LIFE = 150
+
+# The market counts for more after it has fallen or moved much. Fitted on days up to 2011.
+_TREND_HALF_LIFE, _SIZE_HALF_LIFE = 5, 12
+_CONSTANT, _PER_TREND, _PER_SIZE = -0.04, -0.6, 0.44
+_FADING_DAYS = 10  # a horizon this much longer than a day halves that effect
 
 
 @dataclass(frozen=True)
 class Correlations:
     """At each origin, the covariance of the stocks' moves, each in its own volatility.
 
-    It is the weighted sum of the past days' outer products, with the market's part scaled to its
-    recent strength, plus a variance of each stock's own for the days that it missed.
+    It is the weighted sum of the past days' outer products, with the market's part scaled by the
+    recent stress, plus a variance of each stock's own for the days that it missed.
     """
 
     moves: Floats  # (days, stocks)
@@ -35,7 +37,7 @@ class Correlations:
     loadings: Floats  # (origins, stocks), on those moves
     variances: Floats  # (origins, stocks), of `moves`
     own_variances: Floats  # (origins, stocks)
-    strength: Floats  # (origins,), the market's recent size beside the rest's, where 1 is usual
+    stress: Floats  # (origins,), the log of the factor on the market's moves, a day ahead
 
     @classmethod
     def at(cls, returns: Floats, origins: Integers) -> "Correlations":
@@ -49,11 +51,11 @@ class Correlations:
         rest = np.square(moves - market[:, None]).sum(axis=1) / counts
 
         ages = (origins - first)[:, None] - np.arange(len(moves))
-        weights, recent = _fading(ages, _HALF_LIFE), _fading(ages, _RECENT_HALF_LIFE)
-        usual_market, usual_rest = weights @ market**2 + 1e-12, weights @ rest + 1e-12
-        felt = market**2 * (1 - _FALL_WEIGHT * np.sign(market))
-        ratio = (recent @ felt / usual_market + 0.1) / (recent @ rest / usual_rest + 0.1)
-        unit_market = market / np.sqrt(usual_market)[:, None]
+        weights = _fading(ages, _HALF_LIFE)
+        unit_market = market / np.sqrt(weights @ market**2 + 1e-12)[:, None]
+        trend = (_fading(ages, _TREND_HALF_LIFE) * unit_market).sum(axis=1)
+        size = (_fading(ages, _SIZE_HALF_LIFE) * unit_market**2).sum(axis=1)
+        stress = _CONSTANT + _PER_TREND * trend + _PER_SIZE * np.log(size + 0.2)
         variances, own = weights @ moves**2, (weights * rest) @ missing
         return cls(
             moves,
@@ -61,8 +63,8 @@ class Correlations:
             unit_market,
             loadings=(weights * unit_market) @ moves,
             variances=variances,
-            own_variances=np.where(variances + own > 0, own, 1),
-            strength=ratio**_RESPONSE,
+            own_variances=np.where(variances + own > 0, own, 1),  # nothing known: independent
+            stress=np.clip(stress, -1, 1),
         )
 
     def factors(self, horizon: int) -> tuple[Floats, Floats]:
@@ -87,7 +89,7 @@ class Correlations:
 
     def _scaled(self, horizon: int) -> tuple[Floats, Floats]:
         """The factor on the market's moves (origins, 1), and the deviations that result."""
-        gain = self.strength[:, None] ** (0.5 / (1 + horizon / 40))
+        gain = np.exp(self.stress[:, None] / (1 + (horizon - 1) / _FADING_DAYS))
         variances = self.variances + (gain**2 - 1) * self.loadings**2 + self.own_variances
         return gain, np.sqrt(variances)
 
