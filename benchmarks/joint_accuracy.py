@@ -54,7 +54,7 @@ class Case:
         return np.where(np.isnan(simple).all(axis=1), np.nan, sums)
 
     def books(self):
-        """`equal`, then random books that are long and short by turns in a shuffle of the stocks."""
+        """`equal`, then books that are long a random half of the stocks and short the rest."""
         listed = self.history.listed[self.origins]
         random = np.random.default_rng(0)
         signs = [random.permutation(np.resize([1, -1], listed.shape[1])) for _ in range(BOOKS)]
@@ -131,7 +131,7 @@ def rank_score(draws, outcomes):
 
 
 def gaussian_draws(returns, seed):
-    """From the full exponentially weighted covariance, with the market's return for a missing one."""
+    """From the full exponentially weighted covariance. A missing return is the market's."""
     days = returns[~np.isnan(returns).all(axis=1)][-10 * COVARIANCE_HALF_LIFE :]
     days = np.where(np.isnan(days), sample_means(days)[:, None], days)
     weights = 0.5 ** (np.arange(len(days))[::-1] / COVARIANCE_HALF_LIFE)
@@ -217,7 +217,9 @@ def timings(stocks=500, draws=10_000, repeats=7):
     quantiles, covariance = np.tile(0.01 * SCORES, (stocks, 1)), np.cov(returns.T)
 
     def normal(method):
-        return lambda: random.multivariate_normal(np.zeros(stocks), covariance, draws, method=method)
+        return lambda: random.multivariate_normal(
+            np.zeros(stocks), covariance, draws, method=method
+        )
 
     rivals = {
         "`draw_scenarios`": lambda: draw_scenarios(returns, quantiles, 1, draws, seed=0),
@@ -229,7 +231,9 @@ def timings(stocks=500, draws=10_000, repeats=7):
         began = time.process_time()
         draw()
         seconds[name].append(time.process_time() - began)
-    return pd.DataFrame({"Draws": list(rivals), "Seconds": [f"{min(s):.3f}" for s in seconds.values()]})
+    return pd.DataFrame(
+        {"Draws": list(rivals), "Seconds": [f"{min(s):.3f}" for s in seconds.values()]}
+    )
 
 
 if __name__ == "__main__":

@@ -42,6 +42,12 @@ class CommonTails:
         levels = normal_cdf((latent[:, None] - self.shifts) / self.scales) @ self.chances
         return level_weights(np.clip(levels, _RAREST, 1 - _RAREST))
 
+    def widening(self, variances: Floats) -> Floats:
+        """Factors (..., states) on the scales, which add these variances to that of their log."""
+        widened = self.scales ** np.sqrt(1 + variances / _STORMINESS**2)[..., None]
+        same_mean = self.scales @ self.chances / (widened @ self.chances)
+        return same_mean[..., None] * widened / self.scales
+
 
 def normal_nodes(count: int) -> tuple[Floats, Floats]:
     """Gauss-Hermite points and chances that stand for a standard normal."""

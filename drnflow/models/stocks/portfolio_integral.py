@@ -3,7 +3,8 @@
 Let Y be the sum of the stocks' normals, each weighted by its holding and its spread, and scaled to
 be a standard normal. Y and the period's state all but decide the portfolio's return. So that
 return is taken to be its mean given the two, which needs only each stock's correlation with Y.
-This is exact for one stock. For more, it leaves out what their curved margins add at random.
+This is exact for one stock. For more, it leaves out what their curved margins add at random,
+which acts much as a stormier market would, and is put back as such while it is small.
 """
 
 from functools import lru_cache
@@ -13,7 +14,7 @@ import numpy as np
 
 from drnflow.distributions import Floats
 from drnflow.distributions.grid import Flags
-from drnflow.distributions.quantile_functions import LEVELS, deviations
+from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.models.stocks.common_tails import CommonTails, normal_cdf, normal_nodes
 from drnflow.models.stocks.correlations import Correlations
 
@@ -22,12 +23,17 @@ _LATENT = 2 * np.sinh(np.linspace(-2, 2, 41))  # a stock's latent move
 _CORRELATIONS = np.sin(np.linspace(-np.pi / 2, np.pi / 2, 25))  # of a stock's normal with Y
 _NORMALS = np.linspace(-4.5, 4.5, 61)  # Y
 
-_MOST_LEFT_OUT = 0.1  # the variance that compounding may add, as a share of the portfolio's
+_MOST_LEFT_OUT = 0.15  # as a share of the portfolio's variance
+_PUT_BACK = 0.5  # of what is left out; this much agrees best with scenarios
 
 
 class _Tables(NamedTuple):
+    tails: CommonTails
     margins: Floats  # (9, latent), from a stock's quantiles to its log returns
     chances: Floats  # (latent,)
+    straight: (
+        Floats  # (latent, 2), from returns to their mean, and slope on the standardised latent
+    )
     given: Floats  # (correlations * latent, states * normals), those chances given the state and Y
     masses: Floats  # (states, normals - 1), the chance of each state and step of Y
 
@@ -41,22 +47,34 @@ def integrate_portfolios(
     The first two results are (portfolios, origins, 9), and the last (portfolios, origins).
     """
     tables, quantiles = _tables(horizon), np.nan_to_num(quantiles).astype(np.float64)
-    logs = quantiles @ tables.margins
-    simple = np.expm1(logs)
-    exposures = weights * deviations(quantiles)
+    simple = np.expm1(quantiles @ tables.margins)
+    centres, slopes = np.moveaxis(simple @ tables.straight, -1, 0)
+    curved = np.maximum(np.square(simple) @ tables.chances - centres**2 - slopes**2, 0)
+    exposures = weights * slopes
     links = correlations.with_sums(exposures, horizon)
+    left_out = _left_out(weights**2 * curved, exposures, links)
+    widening = tables.tails.widening(_PUT_BACK * np.minimum(left_out, _MOST_LEFT_OUT))
 
     levels, tails = np.empty((2, *weights.shape[:2], len(LEVELS)))
     for portfolio, (held, linked) in enumerate(zip(weights, links, strict=True)):
         by_correlation = _shares(linked, _CORRELATIONS, held).swapaxes(1, 2) @ simple
         means = by_correlation.reshape(len(held), -1) @ tables.given
-        levels[portfolio], tails[portfolio] = _of_steps(
-            means.reshape(len(held), -1, len(_NORMALS)), tables.masses
-        )
+        means = means.reshape(len(held), -1, len(_NORMALS))
+        middles = means[..., [len(_NORMALS) // 2]]
+        means = middles + (means - middles) * widening[portfolio, ..., None]
+        levels[portfolio], tails[portfolio] = _of_steps(means, tables.masses)
+    return levels, tails, left_out > _MOST_LEFT_OUT
 
-    compounding = np.square(simple - logs) @ tables.chances
-    left_out = (weights**2 * (1 - links**2) * compounding).sum(axis=-1)
-    return levels, tails, left_out > _MOST_LEFT_OUT * (exposures * links).sum(axis=-1) ** 2
+
+def _left_out(curved: Floats, exposures: Floats, links: Floats) -> Floats:
+    """Roughly, the variance that Y does not account for, as a share of that which it does.
+
+    `curved` is each holding's variance about its best straight line in the latent move.
+    """
+    variance = np.maximum((exposures * links).sum(axis=-1) ** 2, 1e-100)
+    unhedged = variance / np.maximum(np.square(exposures).sum(axis=-1), variance)
+    # Where two stocks hedge each other, so do their curves, by the square of their correlation.
+    return unhedged * (2 - unhedged) * (curved * (1 - links**4)).sum(axis=-1) / variance
 
 
 @lru_cache(maxsize=16)
@@ -75,9 +93,13 @@ def _tables(horizon: int) -> _Tables:
         for link in _CORRELATIONS
     ]
     steps = np.diff(normal_cdf(_NORMALS[1:-1]), prepend=0, append=1)
+    overall = tails.chances @ latent_chances(np.zeros(1), 1)[:, 0]
+    centred = _LATENT - overall @ _LATENT
     return _Tables(
+        tails,
         tails.margin_weights(_LATENT),
-        tails.chances @ latent_chances(np.zeros(1), 1)[:, 0],
+        overall,
+        np.column_stack([overall, overall * centred / np.sqrt(overall @ centred**2)]),
         np.vstack(given),
         np.outer(tails.chances, steps),
     )
