@@ -66,7 +66,7 @@ class RunFolder:
         schema = pa.schema(map(SCHEMAS[table].field, columns or SCHEMAS[table].names))
         present = [part for part in self.parts(table) if parts is None or part in parts]
         pieces = [self._read_part(table, part, schema) for part in present]
-        return pa.concat_tables([schema.empty_table(), *pieces])
+        return pa.concat_tables(pieces) if pieces else schema.empty_table()
 
     def _read_part(self, table: str, part: str, schema: pa.Schema) -> pa.Table:
         path = self._file(table, part)
