@@ -12,7 +12,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 _PACKAGE = Path(__file__).parent
-_IMPORT = re.compile(r"^\s*from drnflow([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_IMPORT = re.compile(r"from (drnflow[\w.]*) import (\([^)]*\)|.*)")
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
@@ -27,23 +27,30 @@ def digest(*values: object) -> str:
 @cache
 def source_digest(module: str) -> str:
     """Of one of drnflow's modules, and of all that it imports from the package."""
-    found: dict[Path, str] = {}
-    waiting = [module.removeprefix("drnflow")]
+    found: dict[str, str] = {}
+    waiting = [module]
     while waiting:
-        name = waiting.pop()
-        stem = _PACKAGE.joinpath(*name.split("."))
-        # The package's own __init__ imports everything, and computes nothing.
-        for path in (stem.with_suffix(".py"), stem / "__init__.py") if name else ():
-            if path not in found and path.is_file():
-                found[path] = _source(path)
-                for parent, names in _IMPORT.findall(found[path]):
-                    waiting += [parent, *(f"{parent}.{each}" for each in re.findall(r"\w+", names))]
-    return digest(*sorted(found.values()))
+        if (name := waiting.pop()) not in found:
+            found[name], imported = _read_module(_PACKAGE, name)
+            waiting += imported
+    return digest(*sorted(filter(None, found.values())))
 
 
 @cache
-def _source(path: Path) -> str:
-    return path.read_text(encoding="utf-8")
+def _read_module(package: Path, name: str) -> tuple[str, list[str]]:
+    """A hash of its source and the names that it imports, or nothing if the name is no module."""
+    stem = package.joinpath(*name.split(".")[1:])
+    # The package's own __init__ imports everything, and computes nothing.
+    for path in (stem.with_suffix(".py"), stem / "__init__.py") if stem != package else ():
+        if path.is_file():
+            source, imported = path.read_text(encoding="utf-8"), []
+            for parent, names in _IMPORT.findall(source):
+                imported += [
+                    parent,
+                    *(f"{parent}.{each}" for each in re.findall(r"\b[a-z]\w*", names)),
+                ]
+            return digest(source), imported
+    return "", []
 
 
 def object_digest(value: object) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -54,23 +55,24 @@ def pmfs_of_sets(sets: SampleSets, grid: Grid, bandwidth: float) -> Floats:
     node = np.rint(position / _NODE_SPACING).astype(np.intp)
     offset = position - node * _NODE_SPACING
 
-    nodes = np.arange(round(span / _NODE_SPACING) + 1) * _NODE_SPACING
-    distances = (grid.edges[1:-1] - grid.lower) / bandwidth + _REACH - nodes[:, None]
     totals = np.zeros((sets.size, grid.bins))
     power = np.ones_like(offset)
-    for term in _bin_mass_series(distances):
-        totals += sum_by_cell(sets.sets, node, (sets.size, len(nodes)), power) @ term
+    for term in _bin_mass_series(grid, bandwidth, round(span / _NODE_SPACING) + 1):
+        totals += sum_by_cell(sets.sets, node, (sets.size, len(term)), power) @ term
         power *= offset
     np.maximum(totals, 0, out=totals)
     with np.errstate(invalid="ignore"):
         return (totals / totals.sum(axis=1, keepdims=True)).reshape(*sets.shape, grid.bins)
 
 
-def _bin_mass_series(distances: Floats) -> list[Floats]:
+@lru_cache(maxsize=8)  # a run scores every quarter on the same few grids
+def _bin_mass_series(grid: Grid, bandwidth: float, nodes: int) -> list[Floats]:
     """Taylor coefficients in u of each bin's mass, for a unit kernel u beyond each node.
 
-    `distances` is (nodes, inner edges). Phi(z - u) = Phi(z) - phi(z) sum He[n-1](z) u^n / n!.
+    Each is (nodes, bins). Phi(z - u) = Phi(z) - phi(z) sum He[n-1](z) u^n / n!.
     """
+    edges = (grid.edges[1:-1] - grid.lower) / bandwidth + _REACH
+    distances = edges - np.arange(nodes)[:, None] * _NODE_SPACING
     near = np.abs(distances) <= _REACH
     tails = np.zeros_like(distances)
     tails[near] = [math.erfc(z / math.sqrt(2)) / 2 for z in np.abs(distances[near])]

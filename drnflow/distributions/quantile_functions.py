@@ -14,7 +14,7 @@ LEVELS = np.array([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99])
 # A mixture takes each cdf to be straight between these levels and their mirror images.
 _LOWER_KNOTS = [1e-4, 1e-3, 0.004, 0.01, 0.025, 0.05, 0.075, 0.1, 0.165, 0.25, 0.33, 0.415]
 _KNOTS = np.array([*_LOWER_KNOTS, 0.5, *(1 - level for level in reversed(_LOWER_KNOTS))])
-_CELLS_AT_ONCE = 60_000  # keeps the working arrays in the processor's cache
+_CELLS_AT_ONCE = 30_000  # keeps the working arrays in the processor's cache
 
 
 def student_scores(levels: ArrayLike) -> Floats:
@@ -75,25 +75,25 @@ def mixture_pmfs(quantiles: Floats, grid: Grid) -> Floats:
     The end bins also take the mass beyond the grid. A cdf that is straight between knots is a sum
     of ramps, so a component costs one term a knot, however many bins there are.
     """
-    to_knots = level_weights(_KNOTS) / grid.width
-    masses = np.diff(_KNOTS[1:-1], prepend=0, append=1)
+    to_knots = level_weights(_KNOTS).T / grid.width
+    to_runs = np.diff(to_knots, axis=0) / np.diff(_KNOTS[1:-1], prepend=0, append=1)[:, None]
     present = ~np.isnan(quantiles[..., 0])
-    cells, inner_edges = grid.bins + 1, np.arange(1, grid.bins)
-    cdfs = np.empty((len(quantiles), grid.bins - 1))
+    cells = grid.bins + 1
+    sums = np.empty((2, len(quantiles), cells))
     step = max(_CELLS_AT_ONCE // (quantiles.shape[1] * len(_KNOTS)), 1)
     for first in range(0, len(quantiles), step):
         rows = slice(first, first + step)
-        knots = to_knots.T @ quantiles[rows][present[rows]].T - grid.lower / grid.width
-        slopes = masses[:, None] / np.diff(knots, axis=0)
-        bends = np.diff(slopes, axis=0, prepend=0, append=0)
-        places = np.clip(knots + 1, 0, grid.bins).astype(np.intp)
+        shifted = quantiles[rows][present[rows]].T.astype(np.float64) - (grid.lower - grid.width)
+        knots = to_knots @ shifted  # in bins, with the grid's lower end at 1
+        bends = np.zeros_like(knots)
+        slopes = np.reciprocal(to_runs @ shifted)
+        bends[:-1] = slopes
+        bends[1:] -= slopes
+        places = knots.clip(0, grid.bins).astype(np.intp)
         places += np.nonzero(present[rows])[0] * cells
-        rise, offset = (
-            np.bincount(places.ravel(), weights.ravel(), len(cdfs[rows]) * cells)
-            .reshape(-1, cells)
-            .cumsum(axis=1)[:, inner_edges]
-            for weights in (bends, bends * knots)
-        )
-        cdfs[rows] = rise * inner_edges - offset
-    cdfs /= present.sum(axis=1, keepdims=True)
+        knots *= bends
+        for total, weights in zip(sums[:, rows], (bends, knots), strict=True):
+            total.flat = np.bincount(places.ravel(), weights.ravel(), total.size)
+    rise, offset = sums.cumsum(axis=2)[:, :, 1:-1]
+    cdfs = (rise * np.arange(2, cells) - offset) / present.sum(axis=1, keepdims=True)
     return np.maximum(np.diff(cdfs, prepend=0, append=1), 0)

@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions.samples import sample_counts
 from drnflow.evaluation.holdings import portfolios_table, stocks_table
-from drnflow.evaluation.outcomes import evaluate, positions_of
+from drnflow.evaluation.outcomes import evaluate
 from drnflow.features.observations import Observations
 from drnflow.fingerprints import digest, source_digest
 from drnflow.store.folder import RunFolder
+from drnflow.store.record import positions_of
 from drnflow.store.schemas import RECORDS, SCHEMAS
 
 

@@ -22,11 +22,11 @@ from drnflow.distributions.samples import (
 from drnflow.distributions.scores import coverage, js_divergence, pinball_losses, score_pmfs
 from drnflow.features.observations import Observations
 from drnflow.store.by_ticker import cells, flat_values
+from drnflow.store.record import positions_of
 from drnflow.store.schemas import (
     BANDS,
     DISPERSION_BAND,
     FORECAST_LABELS,
-    KEY,
     QUANTILES,
     SCHEMAS,
     STOCK_SCORES,
@@ -109,14 +109,6 @@ def evaluate(
     values = columns | {name: forecasts[name] for name in copied}
     values |= {"provisional": outcomes.provisional[outcome], "target_date": outcomes.target_dates}
     return build_table("moments", count, values), build_table("scores", count, values).filter(known)
-
-
-def positions_of(rows: pa.Table, among: pa.Table) -> Integers:
-    """Where each row's key is found in `among`, or -1."""
-    wanted, keys = (
-        pd.MultiIndex.from_frame(each.select(KEY).to_pandas()) for each in (rows, among)
-    )
-    return keys.get_indexer(wanted)
 
 
 def _pmfs_by_grid(forecasts: pa.Table) -> Iterator[tuple[Grid, int, Integers, Floats]]:

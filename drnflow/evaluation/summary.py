@@ -9,8 +9,8 @@ import pyarrow as pa
 
 from drnflow.catalogue import EQUAL, catalogue
 from drnflow.distributions import Floats
-from drnflow.evaluation.outcomes import positions_of
 from drnflow.evaluation.skill import measure_skill
+from drnflow.store.record import positions_of
 from drnflow.store.schemas import (
     COVERAGES,
     GROUP,

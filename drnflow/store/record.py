@@ -1,13 +1,15 @@
 """Adding to the tables that are the record: the forecasts, as they were made."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from drnflow.distributions import Integers
 from drnflow.fingerprints import digest
 from drnflow.store.folder import RunFolder
 from drnflow.store.schemas import KEY, RECORDS, SCHEMAS
@@ -21,18 +23,29 @@ def add_to_record(
     Stored rows go if their key is among the new ones, or in `superseded`.
     """
     key, pieces = RECORDS[table], _by_quarter(rows)
-    gone = pd.DataFrame(columns=key) if superseded is None else superseded[key]
-    for part in sorted({*pieces, *quarters_of(gone["origin_date"])}):
-        new = pa.Table.from_batches(pieces[part], SCHEMAS[table])
-        kept = folder.read(table, parts=[part])
-        for leaving in (new.select(key).to_pandas(), gone):
-            if len(kept) and len(leaving):
-                stored = pd.MultiIndex.from_frame(kept.select(key).to_pandas())
-                kept = kept.filter(~stored.isin(pd.MultiIndex.from_frame(leaving)))
-        merged = pa.concat_tables([kept, new])
+    leaving = rows.select(key)
+    if superseded is not None and len(superseded):
+        gone = pa.Table.from_pandas(superseded[key], leaving.schema, preserve_index=False)
+        leaving = pa.concat_tables([leaving, gone])
+    for part in quarters_of(leaving["origin_date"].unique().to_pandas()):
+        merged = pa.Table.from_batches(pieces[part], SCHEMAS[table])
+        if len(kept := folder.read(table, parts=[part])):
+            merged = pa.concat_tables([kept.filter(positions_of(kept, leaving, key) < 0), merged])
         merged = merged.sort_by([(name, "ascending") for name in ("origin_date", *key)])
-        identity = merged.select([*KEY, "revision", "issued_at"]).to_pandas()
-        folder.write(table, part, merged, digest(pd.util.hash_pandas_object(identity).to_numpy()))
+        # Rows only ever come with a new time of issue, so these identify the part.
+        made = (merged[name].to_numpy() for name in ("origin_date", "issued_at"))
+        folder.write(table, part, merged, digest(*made, merged["revision"].unique().to_pylist()))
+
+
+def positions_of(rows: pa.Table, among: pa.Table, key: Sequence[str] = KEY) -> Integers:
+    """Where each row's key is found in `among`, or -1."""
+    codes = np.zeros(len(rows) + len(among), dtype=np.int64)
+    for name in key:
+        column = pa.concat_arrays([rows[name].combine_chunks(), among[name].combine_chunks()])
+        encoded = column.dictionary_encode()
+        codes = codes * len(encoded.dictionary) + encoded.indices.to_numpy()
+    wanted, offered = (pa.array(each) for each in np.split(codes, [len(rows)]))
+    return pc.index_in(wanted, offered).fill_null(-1).to_numpy()
 
 
 def quarters_of(dates: Iterable[pd.Timestamp]) -> list[str]:

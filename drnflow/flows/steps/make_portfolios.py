@@ -6,62 +6,67 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from drnflow.catalogue import EQUAL, HISTORICAL
 from drnflow.data.markets import current_time
 from drnflow.distributions import Floats
 from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.fingerprints import digest, source_digest
+from drnflow.flows.executors.local import map_on_threads
 from drnflow.flows.steps.build_history import Prepared, Target
 from drnflow.flows.steps.load_weights import Book
 from drnflow.flows.steps.plan import Plan
 from drnflow.models.stocks.portfolios import forecast_portfolios, historical_simulation
 from drnflow.store.by_ticker import cells, flat_values, ticker_lists, value_lists
 from drnflow.store.folder import RunFolder
-from drnflow.store.record import add_to_record
-from drnflow.store.schemas import FORECAST_LABELS, PORTFOLIO_FORECAST, RECORDS, SCHEMAS, build_table
+from drnflow.store.record import add_to_record, positions_of, quarters_of
+from drnflow.store.schemas import (
+    FORECAST_LABELS,
+    KEY,
+    PORTFOLIO_FORECAST,
+    RECORDS,
+    SCHEMAS,
+    build_table,
+)
 
 _TABLE = "portfolio_forecasts"
 
 
 def complete_portfolios(
-    folder: RunFolder,
-    prepared: Prepared,
-    books: Sequence[Book],
-    models: Sequence[str],
-    plan: Plan,
-    part: str,
+    folder: RunFolder, prepared: Prepared, books: Sequence[Book], models: Sequence[str], plan: Plan
 ) -> None:
-    """Give each forecast of a quarter by `models` the portfolios that it lacks.
+    """Give each recorded forecast by `models` the portfolios that it lacks.
 
     A backtest also makes its own again where the weights, the stocks' rows or the code changed.
     """
     key = RECORDS[_TABLE]
-    owed = _owed(folder, books, models, part)
-    held = folder.read(_TABLE, [*key, "kind", "revision"], [part]).to_pandas()
-    owed = owed.merge(held, "left", key, suffixes=("", "_held"))
+    held = folder.read(_TABLE, [*key, "kind", "revision"]).to_pandas()
+    owed = _owed(folder, books, models).merge(held, "left", key, suffixes=("", "_held"))
     outdated = (owed["kind_held"] == "backtest") & (owed["revision_held"] != owed["revision"])
     owed = owed[owed["kind_held"].isna() | (outdated & plan.is_backtest)]
-    if owed.empty:
-        return
-    stocks = folder.read("stock_forecasts", parts=[part])
-    tables = [SCHEMAS[_TABLE].empty_table()]
-    for (name, model), rows in owed.groupby(["target", "model"]):
-        target = prepared.targets[str(name)]
-        live = target.history.dates[plan.kinds[str(name)] == "live"]
-        too_late = (rows["kind"] == "live") & ~rows["origin_date"].isin(live)
-        rows = rows.assign(kind=rows["kind"].mask(too_late, "caught_up"))
-        tables += _forecast(target, str(model), rows, stocks, books)
-    add_to_record(folder, _TABLE, pa.concat_tables(tables))
+    kinds = owed["kind"].copy()
+    for name, target in prepared.targets.items():
+        too_late = ~owed["origin_date"].isin(target.history.dates[plan.kinds[name] == "live"])
+        kinds[(owed["target"] == name) & (kinds == "live") & too_late] = "caught_up"
+
+    def complete(rows: pd.DataFrame) -> None:
+        part = quarters_of(rows["origin_date"])
+        stocks = folder.read("stock_forecasts", [*KEY, "tickers", "quantiles"], part)
+        tables = [SCHEMAS[_TABLE].empty_table()]
+        for (name, model), own in rows.groupby(["target", "model"]):
+            tables += _forecast(prepared.targets[str(name)], str(model), own, stocks, books)
+        add_to_record(folder, _TABLE, pa.concat_tables(tables))
+
+    by_quarter = owed.assign(kind=kinds).groupby(owed["origin_date"].dt.to_period("Q"))
+    list(map_on_threads(complete, [rows for _, rows in by_quarter]))
 
 
-def _owed(
-    folder: RunFolder, books: Sequence[Book], models: Sequence[str], part: str
-) -> pd.DataFrame:
-    """The labels of every row that a quarter should have, and the `source` row of its stocks."""
-    made = folder.read("stock_forecasts", [*FORECAST_LABELS, "revision"], [part]).to_pandas()
-    made = made.reset_index(names="source")
-    made = made[made["model"].isin(models)]
+def _owed(folder: RunFolder, books: Sequence[Book], models: Sequence[str]) -> pd.DataFrame:
+    """The labels of every row that there should be, and as `source` the model of its stocks."""
+    made = folder.read("stock_forecasts", [*FORECAST_LABELS, "revision"])
+    made = made.filter(pc.field("model").isin(models)).to_pandas()
+    made["source"] = made["model"]
     baseline = made.drop_duplicates(["target", "origin_date", "horizon"])
     made = pd.concat([made, baseline.assign(model=HISTORICAL, revision="")])
     code = source_digest(forecast_portfolios.__module__)
@@ -95,10 +100,7 @@ def _forecast(
     for days, rows_of in by_days.items():
         at = np.array(days)
         quantiles = {
-            horizon: _quantiles(
-                stocks.take(rows.groupby("day")["source"].first().to_numpy()), history.tickers
-            )
-            for horizon, rows in rows_of.items()
+            horizon: _quantiles(stocks, rows, history.tickers) for horizon, rows in rows_of.items()
         }
         covered = np.all([~np.isnan(each[..., 0]) for each in quantiles.values()], axis=0)
         wanted = {
@@ -126,8 +128,11 @@ def _forecast(
             yield build_table(_TABLE, len(rows), columns)
 
 
-def _quantiles(forecasts: pa.Table, tickers: Sequence[str]) -> Floats:
-    """(forecasts, tickers, 9), with NaN for a stock that has none."""
+def _quantiles(stocks: pa.Table, owed: pd.DataFrame, tickers: Sequence[str]) -> Floats:
+    """(days, tickers, 9) behind one horizon's rows, with NaN for a stock that has none."""
+    days = owed.iloc[np.unique(owed["day"], return_index=True)[1]]
+    keys = pa.table({name: days["source" if name == "model" else name] for name in KEY})
+    forecasts = stocks.take(positions_of(keys.cast(stocks.select(KEY).schema), stocks))
     rows, places = cells(forecasts, tickers)
     # A ticker that the prices no longer have is at place -1, in the column that is cut off.
     quantiles = np.full((len(forecasts), len(tickers) + 1, len(LEVELS)), np.nan)

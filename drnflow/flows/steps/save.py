@@ -106,8 +106,7 @@ def save_forecasts(
 def save_portfolios(
     folder: RunFolder, prepared: Prepared, books: Sequence[Book], models: Sequence[str], plan: Plan
 ) -> None:
-    complete = partial(complete_portfolios, folder, prepared, books, models, plan)
-    list(map_on_threads(complete, folder.parts("stock_forecasts")))
+    complete_portfolios(folder, prepared, books, models, plan)
 
 
 def save_outcomes(
