@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -147,9 +147,15 @@ def dated_blocks(table: Table, hints: Hints) -> list[tuple[Table, int]]:
     spans = [[at for at in filled if a <= at < b] for a, b in pairwise([*starts, len(titles)])]
     alike = len({len(span) for span in spans}) == 1 < len(spans[0]) and filled[0] == starts[0]
     if not alike or len(names.best(titles, names.TICKERS[:1])) == 1:
-        dated = names.listed([titles[column] for column in starts])
-        raise table.error(f"{dated} all hold dates. {hints.advice('date', titles, starts[0])}")
-    return [(_block(table, span, hints), 0) for span in spans]
+        twins = names.listed([titles[column] for column in starts])
+        raise table.error(f"{twins} all hold dates. {hints.advice('date', titles, starts[0])}")
+    blocks = [_block(table, span, hints) for span in spans]
+    dated = [bool(_holding_dates(block, [0], named=True)) for block in blocks]
+    failed = [
+        block.name or block.names[1] for block, has in zip(blocks, dated, strict=True) if not has
+    ]
+    table.set_aside("stocks without dates", failed)
+    return [(block, 0) for block in compress(blocks, dated)]
 
 
 def _block(table: Table, columns: list[int], hints: Hints) -> Table:
@@ -181,27 +187,27 @@ def take_dates(table: Table, column: int, hints: Hints) -> Days:
     return days
 
 
+def _holding_dates(table: Table, columns: list[int], named: bool) -> list[int]:
+    tops = {column: table.body[column].iloc[:TOP_ROWS].tolist() for column in columns}
+    return [
+        at for at in tops if any(looks_like_date(as_text(cell), named=named) for cell in tops[at])
+    ]
+
+
 def _date_columns(table: Table, hints: Hints) -> list[int]:
     titles = table.names
-
-    def top(column: int) -> list[str]:
-        return [as_text(cell) for cell in table.body[column].iloc[:TOP_ROWS].tolist()]
-
-    def holding_dates(columns: list[int], named: bool) -> list[int]:
-        return [at for at in columns if any(looks_like_date(cell, named=named) for cell in top(at))]
-
-    if found := holding_dates(hints.named("date", titles), True):
-        hints.used.add("date")
-        return found
-    if found := holding_dates(names.best(titles, names.DATES), True):
-        return found
+    chosen = hints.named("date", titles)
+    for columns in (chosen, names.best(titles, names.DATES)):
+        if found := {titles[at] for at in _holding_dates(table, columns, named=True)}:
+            hints.used.update(["date"] if columns is chosen else [])
+            return [at for at in columns if titles[at] in found]  # with any whose download failed
     first = table.cells(table.body.iloc[:1])[0]
     kinds = [dtype.kind for dtype in table.body.dtypes]
     unnamed = [
         at for at, cell in enumerate(first) if kinds[at] in "OM" and not looks_like_number(cell)
     ]
     compact = [at for at, cell in enumerate(first) if is_compact_date(cell)]
-    if found := holding_dates(unnamed, False) or compact:
+    if found := _holding_dates(table, unnamed, named=False) or compact:
         return found
     advice = hints.advice("date", titles, _likeliest_dates(titles, first))
     raise table.error(f"no column is known to hold dates. {advice}")

@@ -1,5 +1,6 @@
 """Split text with commas, semicolons, tabs or bars between its cells into a Table."""
 
+import codecs
 import csv
 import io
 import re
@@ -28,11 +29,11 @@ _WIDE = 20  # columns
 _SURE_DECIMAL = re.compile(r"-?\d+([.,])(?:\d\d?|\d{4,})")
 
 
-def decode(origin: str, data: bytes, encoding: str) -> str:
-    """The text of a file, by its byte-order mark or else by `encoding`."""
+def as_utf8(origin: str, data: bytes, encoding: str) -> bytes:
+    """A file's text, read by its byte-order mark or else by `encoding`, with plain line ends."""
     choices = "such as windows-1252 (Excel in the West), shift_jis, gbk or euc-kr"
     try:
-        text, _ = webencodings.decode(data, encoding, "strict")
+        text, used = webencodings.decode(data, encoding, "strict")
     except LookupError:
         raise InputError(f"--encoding {encoding} is unknown. Give a name {choices}.") from None
     except UnicodeDecodeError as error:
@@ -40,12 +41,12 @@ def decode(origin: str, data: bytes, encoding: str) -> str:
             f"{origin}: byte {error.start + 1:,} is not {error.encoding.upper()} text. Give "
             f'--encoding with the name of its encoding, {choices}, or save it as "CSV UTF-8".'
         ) from error
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    data = data.removeprefix(codecs.BOM_UTF8) if used.name == "utf-8" else text.encode()
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
-def split_text(origin: str, text: str, find_header: HeaderFinder) -> Table:
-    """The table in `text`, under the header that `find_header` finds among its top rows."""
-    data = text.encode()
+def split_text(origin: str, data: bytes, find_header: HeaderFinder) -> Table:
+    """The table in `data`, under the header that `find_header` finds among its top rows."""
     top_lines = list(islice(io.BytesIO(data), TOP_ROWS))
     lines = [line.decode() for line in top_lines]
     # Commas count for less, since titles and decimals hold them too.
@@ -59,7 +60,7 @@ def split_text(origin: str, text: str, find_header: HeaderFinder) -> Table:
     top = [split(line) for line in lines]
     header, start = find_header(origin, top)
     width = max(len(top[row]) for row in header or range(len(top)))
-    length = text.count("\n") + (not text.endswith("\n")) - start
+    length = data.count(b"\n") + (not data.endswith(b"\n")) - start
     check_cells(origin, length, width)
     if length == 0:
         return with_header(origin, top, header, pd.DataFrame())
@@ -73,7 +74,7 @@ def split_text(origin: str, text: str, find_header: HeaderFinder) -> Table:
         body, skipped = _read_text(below, separator, width)
         uneven = {start + number: split(line) for number, line in skipped.items()}
     numbers = np.arange(len(body) + len(uneven)) + start + 1
-    if len(numbers) < length and text.count('"') % 2:
+    if len(numbers) < length and data.count(b'"') % 2:
         raise InputError(f'{origin}: a quote (") is never closed, and hides the rows after it.')
     body.index = pd.Index(numbers[~np.isin(numbers, list(uneven))])
     if uneven:

@@ -63,8 +63,8 @@ def close_within_range(values: Prices, days: Days) -> int | None:
     return min(reversed(inner), key=gap)
 
 
-def volumes(values: Prices) -> list[int]:
-    """The columns of large whole numbers that jump about far more than prices do."""
+def volumes(values: Prices, ids: bool = True) -> list[int]:
+    """The columns of large whole numbers that jump about as volumes do, or stay put as ids do."""
     top = values[:_ROWS]
     whole = np.flatnonzero(
         ((np.floor(top) == top) & (top >= 1000)).sum(axis=0) > max(len(top) / 2, 10)
@@ -72,7 +72,10 @@ def volumes(values: Prices) -> list[int]:
     if not whole.size:
         return []
     steps = pd.DataFrame(np.log1p(np.abs(top[:, whole]))).diff().abs()
-    return whole[steps.median().to_numpy() > 0.15].tolist()
+    fixed = (steps.max().to_numpy() == 0) & (
+        ids and values.shape[1] <= 4
+    )  # among more, a halted stock
+    return whole[(steps.median().to_numpy() > 0.15) | fixed].tolist()
 
 
 def label_columns(table: Table, columns: list[int], days: Days) -> list[tuple[int, bool]]:
@@ -97,11 +100,13 @@ def label_columns(table: Table, columns: list[int], days: Days) -> list[tuple[in
 
 
 def check_are_prices(origin: str, closes: pd.DataFrame) -> None:
-    """Refuse returns, and closes that are all missing."""
+    """Refuse returns, volumes, and closes that are all missing."""
     values = closes.to_numpy()
     lowest = np.fmin.reduce(values, axis=0)
     if np.isnan(lowest).all():
         raise InputError(f"{origin}: every price is missing. Export it again.")
+    if 2 * len(volumes(values, ids=False)) > len(lowest):
+        raise InputError(f"{origin}: the values jump about as volumes do. Give closing prices.")
     suspects = {at: values[~np.isnan(values[:, at]), at] for at in np.flatnonzero(lowest < 1)}
     returns = [at for at, series in suspects.items() if _are_returns(series)]
     ratios = [at for at, series in suspects.items() if _are_ratios(series)]

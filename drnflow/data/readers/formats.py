@@ -17,7 +17,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from drnflow import limits
 from drnflow.data.readers.dates import is_compact_date
-from drnflow.data.readers.delimited import decode, split_text
+from drnflow.data.readers.delimited import as_utf8, split_text
 from drnflow.data.readers.names import listed
 from drnflow.data.readers.table import (
     TOP_ROWS,
@@ -180,7 +180,7 @@ def _from_file(file: _File, find_header: HeaderFinder, encoding: str) -> _Found:
                 yield from _from_workbook(origin, name, data, find_header)
                 return
             if suffix in _TEXT:
-                table = split_text(origin, decode(origin, data, encoding), find_header)
+                table = split_text(origin, as_utf8(origin, data, encoding), find_header)
             else:
                 if _FRAMES[suffix] is pd.read_parquet:
                     metadata = pyarrow.parquet.read_metadata(pa.BufferReader(data))

@@ -9,7 +9,6 @@ from drnflow.data.readers.layout import Layout, first_with_prices
 from drnflow.data.readers.names import listed
 from drnflow.data.readers.numbers import MISSING, parse_prices
 from drnflow.data.readers.quotes import Owners, Quotes
-from drnflow.data.readers.table import Table
 
 
 def by_rows(layout: Layout, closes: list[int], owner: int | None) -> Quotes:
@@ -57,8 +56,8 @@ def _owners_of_rows(
     table = layout.table
     chosen = owner in layout.hints.named("ticker", layout.titles)
     permanent = [] if chosen else names.best(layout.titles, names.PERMANENT_IDS)[:1]
-    keys = [owner] + [at for at in permanent if at != owner and _is_full(table, at)]
-    if not _is_full(table, keys[-1]):
+    keys = [owner] + [at for at in permanent if at != owner and all(table.labels(at))]
+    if not all(table.labels(keys[-1])):
         nameless = pc.equal(table.text(owner), "").to_numpy(zero_copy_only=False)
         blank = pc.match_substring_regex(table.text(close), MISSING).to_numpy(zero_copy_only=False)
         if (priced := nameless & ~blank).any() or nameless.all():
@@ -78,10 +77,6 @@ def _owners_of_rows(
     owners = order.argsort()[encoded.indices.to_numpy()][:, None]
     ids = [stocks[at][2] for at in order] if keys[1:] else None
     return [stocks[at][0] for at in order], ids, owners
-
-
-def _is_full(table: Table, column: int) -> bool:
-    return not pc.any(pc.equal(table.text(column), "")).as_py()
 
 
 def _check_one_close_a_day(layout: Layout, quotes: Quotes, unused: list[int]) -> None:

@@ -33,6 +33,7 @@ _CHANGES = (
     "it lists changes, which do not say who the members were at the start. Give a row for each "
     "stock's time in the index, under the header ticker, joined, left."
 )
+_PERIOD = r"(19|20)\d\d([-/. ]?[QHM]?\d\d?)?"
 _OPEN_ENDED = r"(?i)present|current|now|today|active"
 _REMARK = r"(?i)^[#`*]|: |^totals?\b.|^total:?$|(\S+ +){3}"
 _EARLIEST, _LATEST = np.datetime64("1700-01-01"), np.datetime64("2200-01-01")
@@ -183,10 +184,22 @@ def _columns(table: Table) -> tuple[int, int | None, int | None, int | None]:
     dated = [] if joined or left else dated[:1]
     used = (tickers[:1] or [0]) + joined + left + dated
     unused = [column for column in range(len(titles)) if column not in used]
+    undated_repeats = len(used) == 1 and len(table.labels(used[0])) < 0.9 * len(table.body)
     for column in [] if joined and left else unused:
         cells = [row[column] for row in top if not is_missing(row[column])]
         if cells and dated and all(names.is_one_of(cell, names.CHANGES) for cell in cells):
             raise table.error(_CHANGES)
+        if dated and {cell.lower() for cell in cells} in ({"0", "1"}, {"true", "false"}):
+            raise table.error(
+                "it may say who is a member. Keep only the members' rows, and remove the column.",
+                column=column,
+            )
+        if undated_repeats and cells and all(re.fullmatch(_PERIOD, cell) for cell in cells):
+            raise table.error(
+                "it holds years or months. Write each as its first day, such as 2024-01-01, "
+                "and call the column 'date'.",
+                column=column,
+            )
         if any(map(looks_like_date, cells)) or (cells and all(map(is_compact_date, cells))):
             raise table.error(
                 "it holds dates of unknown meaning. Call it 'joined' or 'left', or 'date' if "

@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 
 from drnflow.data.readers import evidence, names
 from drnflow.data.readers.dated_rows import take_dates
@@ -44,6 +43,7 @@ def _is_plain(layout: Layout) -> bool:
     words = {word for title in layout.titles for word in (title, *re.split(r"[\W_]", title))}
     return (
         len(set(layout.days.tolist())) == len(layout.days)
+        and 0 < len(layout.columns) == sum(map(bool, layout.titles))
         and not layout.hints.named("close", layout.titles)
         and not names.best([word for word in words if not names.is_symbol(word)], sure)
     )
@@ -55,7 +55,7 @@ def _ticker_column(layout: Layout) -> int | None:
     named = layout.hints.named("ticker", titles)
     long = 3 * len(pd.unique(layout.days.view(np.int64))) < 2 * len(layout.days)
     for column in named[:1] + names.best(titles, names.TICKERS)[:1]:
-        cells = pc.unique(table.text(column)).to_pylist()
+        cells = table.labels(column)
         words = any(not (is_missing(cell) or re.match(r"\W*\d[\d\W]*$", cell)) for cell in cells)
         codes = all(cell.isalnum() or not cell for cell in cells)
         surely_named = column in named or names.rank(titles[column], names.TICKERS) == 0
@@ -89,6 +89,8 @@ def _close_columns(layout: Layout, owner: int | None) -> list[int]:
         closes, ties = ranked_closes(given, titles), names.best(titles, names.CLOSES)
         title = titles[closes[0]] if closes else ""
         vague = names.rank(title, names.CLOSES) == names.VAGUE_CLOSE and len(given) > 2
+        if not download and vague and len(given) < 12 and not names.is_symbol(title):
+            raise layout.refusal(f"{title!r} may be a close or a stock", "close", closes[0])
         if not download and (vague or names.is_symbol(title)):
             return []  # PX is a ticker too
     if len(ties) > 1:

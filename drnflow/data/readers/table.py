@@ -65,6 +65,10 @@ class Table:
         """A column as trimmed text, with "" for an empty cell."""
         return pc.utf8_trim(self.raw_text(column).fill_null(""), PADDING)
 
+    def labels(self, column: int) -> list[str]:
+        """The different cells of a column, trimmed."""
+        return [as_text(cell) for cell in pc.unique(self.raw_text(column)).to_pylist()]
+
     def is_empty(self, column: int) -> bool:
         return pc.all(pc.equal(self.text(column), "")).as_py()
 

@@ -80,7 +80,7 @@ def _check_are_stocks(layout: Layout, columns: list[int], values: Prices) -> Non
     if telling and evidence.close_within_range(values, layout.days) is not None:
         problem = "the columns bound each other as one stock's highs and lows do"
     elif counts := [layout.titles[columns[at]] for at in evidence.volumes(values)]:
-        problem = f"the values of {listed(counts)} jump about as volumes do"
+        problem = f"the values of {listed(counts)} look like volumes or ids"
     else:
         return
     raise layout.refusal(

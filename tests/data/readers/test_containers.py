@@ -83,6 +83,13 @@ def test_each_stock_with_dates_of_its_own(tmp_path, header):
     assert_reads(save(tmp_path, text), CLOSES)
 
 
+def test_a_pair_whose_download_failed(tmp_path):
+    text = "KA,,KB,\nDate,Close,Date,Close\n2021-03-15,1.5,#N/A Invalid Security,\n"
+    reading = read_closes(save(tmp_path, text))
+    assert reading.closes.to_dict("list") == {"KA": [1.5]}
+    assert "'KB'" in set_aside(reading)[0]
+
+
 @pytest.mark.parametrize(("codec", "name"), [("cp1252", "Crédit Aulne"), ("shift_jis", "榛の木")])
 def test_encodings(tmp_path, codec, name):
     closes = CLOSES.rename(columns={"NA": name})

@@ -131,6 +131,8 @@ def test_ends_that_are_first_days_out(tmp_path, header, next_start):
         ("date,ticker,action\n2019-03-18,KA,add\n2019-09-23,KA,delete\n", "it lists changes"),
         ("ticker,date\nKA,2019-03-18\nKB,2019-09-23\n", "Call it 'joined' or 'left'"),
         ("ticker,nuo\nKA,20190318\nKB,20190923\n", "'nuo': it holds dates of unknown meaning"),
+        ("year,ticker\n2019,KA\n2019,KB\n2020,KA\n", "'year': it holds years or months"),
+        ("date,ticker,held\n2019-03-18,KA,1\n2019-03-18,KB,0\n", "may say who is a member"),
         ('ticker,joined\n"KA,KB",2019-03-18\n', "several tickers"),
         ("firm,iki,nuo\nKA,2019-03-18,2019-09-23\n", "no column of tickers"),
     ],

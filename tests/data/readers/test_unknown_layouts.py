@@ -43,6 +43,8 @@ UNKNOWN = {
     "seldom traded": (pd.DataFrame(dict.fromkeys("abcd", ONE["7203"])).assign(e=0), ONE, ["d"]),
     "a volume by its values": (ONE.set_axis(["a b"], axis=1).assign(n=TRADED), ONE, ["a b"]),
     "a volume by its name": (ONE.set_axis(["mid"], axis=1).assign(Volume=5), ONE, ["mid"]),
+    "an id": (ONE.set_axis(["mid"], axis=1).assign(firmno=400123), ONE, ["mid"]),
+    "a vague close": (ONE.set_axis(["Price"], axis=1).assign(x=1.5, y=2.5), ONE, ["Price"]),
     "labels": (long(ticker="popierius"), CLOSES, ["popierius"]),
     "labels and fields": (long(ticker="p", close="k").assign(n=7), CLOSES, ["p", "k"]),
     "joined fields": (with_fields("{}_{}".format), CLOSES, ["kaina"]),
@@ -113,6 +115,11 @@ def test_known_fields_joined_to_tickers(tmp_path, name):
 def test_stocks_whose_names_resemble_fields(tmp_path, tickers):
     closes = CLOSES.iloc[:, : len(tickers)].set_axis(tickers, axis=1)
     assert_reads(save(tmp_path, closes.to_csv()), closes)
+
+
+def test_a_long_table_of_volumes():
+    with pytest.raises(InputError, match="jump about as volumes do"):
+        read_closes(pd.DataFrame({"date": ONE.index, "ticker": "A", "value": TRADED}))
 
 
 def test_a_dated_frame_is_taken_as_it_is():
