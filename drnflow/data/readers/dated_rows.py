@@ -198,9 +198,9 @@ def _date_columns(table: Table, hints: Hints) -> list[int]:
     titles = table.names
     chosen = hints.named("date", titles)
     for columns in (chosen, names.best(titles, names.DATES)):
-        if found := {titles[at] for at in _holding_dates(table, columns, named=True)}:
+        if dated := {titles[at] for at in _holding_dates(table, columns, named=True)}:
             hints.used.update(["date"] if columns is chosen else [])
-            return [at for at in columns if titles[at] in found]  # with any whose download failed
+            return [at for at in columns if titles[at] in dated]  # with any whose download failed
     first = table.cells(table.body.iloc[:1])[0]
     kinds = [dtype.kind for dtype in table.body.dtypes]
     unnamed = [
