@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from torch import nn
 
 _CHECKPOINTS = 20
-_BATCH_SIZE = 150  # a step costs mostly overhead, so few large ones beat many small ones
+_BATCH_SIZE = 50
 _INPUT_SHRINK = 3  # neighbouring bins move together, so inputs of unit size make steps too large
 
 
@@ -37,8 +37,8 @@ def fit_mlp(
     task: Task,
     seed: int,
     hidden: Sequence[int] = (10,),
-    steps: int = 300,
-    learning_rates: Sequence[float] = (0.04,),
+    steps: int = 400,
+    learning_rates: Sequence[float] = (0.03,),
 ) -> State:
     """Minimise the squared error. Validation picks the rate, the inputs' weights and the step."""
     generator = np.random.default_rng(seed)
