@@ -38,13 +38,18 @@ print(time.perf_counter() - began, kibibytes * 1024 / 1e9)
 """
 
 
-def process_cost(*arguments: object, repeats: int = 1, before=lambda: None, env=None) -> Cost:
-    """Median wall time and peak memory of `python ARGUMENTS` as a whole process, on Linux."""
+def process_cost(
+    *arguments: object, repeats: int = 1, before=lambda: None, env=None, folder=None
+) -> Cost:
+    """Median wall time and peak memory of `python ARGUMENTS` as a whole process, on Linux.
+
+    It runs in `folder`, and so takes the drnflow that it finds there.
+    """
     costs = []
     for _ in range(repeats):
         before()
         command = [sys.executable, "-c", _STOPWATCH, *map(str, arguments)]
-        printed = subprocess.check_output(command, env=os.environ | (env or {}))
+        printed = subprocess.check_output(command, env=os.environ | (env or {}), cwd=folder)
         costs.append([float(figure) for figure in printed.split()])
     return Cost(*map(statistics.median, zip(*costs, strict=True)))
 

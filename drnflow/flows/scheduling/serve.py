@@ -29,6 +29,7 @@ from drnflow.flows.scheduling.cron import after_last_close
 from drnflow.flows.scheduling.local_server import LocalServer, local_server
 from drnflow.flows.scheduling.session import environment, prefect_session
 from drnflow.flows.steps.resolve_settings import Request, require_targets, resolve
+from drnflow.models.registry import build_models
 from drnflow.settings import Settings
 from drnflow.store.folder import RunFolder
 
@@ -39,9 +40,11 @@ def serve_schedule(settings: Settings, cron: str | None, announce: Callable[[str
     settings = resolve(Request(settings), folder.manifest(), bool(folder.parts("forecasts")))
     settings = settings.replace(out=folder.path.absolute())
     schedule = _schedule(settings, cron)
-    for path in (*settings.prices.values(), *settings.members.values()):
+    build_models(settings)
+    files = (*settings.prices.values(), *settings.members.values(), *settings.portfolio.values())
+    for path in filter(None, (*files, settings.corrections)):
         if not path.exists():
-            raise InputError(f"{path} does not exist. Check --prices and --members.")
+            raise InputError(f"{path} does not exist. Check the option that names it.")
 
     with ExitStack() as stack:
         prefect, server = get_current_settings(), None
