@@ -1,7 +1,8 @@
 """The peer of a cumulative backtest: python -m benchmarks.garch_loop FILE
 
 A plain loop of arch's GJR-GARCH with Student t errors over the same stocks and windows. It gives
-each stock's variance over 1, 5 and 21 days from every test day. It cleans, scores and writes nothing.
+each stock's variance over 1, 5 and 21 days from every test day. It does no cleaning,
+scoring or writing.
 """
 
 import sys

@@ -95,7 +95,8 @@ def cumulative(bench: Bench) -> Rows:
 def interfaces(bench: Bench) -> Rows:
     default = (*BACKTEST, *bench.markets)
     files = {name: str(file) for name, file in price_files(bench.prices).items()}
-    script = f"import drnflow, sys; drnflow.backtest(drnflow.Settings(prices={files}, out=sys.argv[1][6:]))"
+    settings = f"drnflow.Settings(prices={files}, out=sys.argv[1].removeprefix('--out='))"
+    script = f"import drnflow, sys; drnflow.backtest({settings})"
     yield "The default backtest from Python", *bench.both("-c", script, repeats=1)
     os.environ["PREFECT_HOME"] = str(bench.scratch / "prefect")
     with local_server() as server:

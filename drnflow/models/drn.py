@@ -29,6 +29,7 @@ class PaperDRN:
     loss: Literal["js", "likelihood"] = "js"
     guard: bool = True
     device: str = "cpu"
+    max_gigabytes: float = 2.0
 
     @property
     def uses_seed(self) -> bool:
@@ -44,6 +45,7 @@ class PaperDRN:
             ridge=RIDGE * self.guard,
             negative_penalty=penalty,
             device=self.device,
+            max_gigabytes=self.max_gigabytes,
         )
 
     def pairs(self, past: History, origins: Integers) -> Pairs:
@@ -60,10 +62,7 @@ class PaperDRN:
         except TooLargeError as error:
             remedy = "Lower --hidden or --bins."
             if bins := error.hidden_bins:
-                remedy = (
-                    f"Set --hidden-bins {bins}, or --options NAME.hidden_bins={bins} for a drn "
-                )
-                remedy += "under a name of your own."
+                remedy = f"Set --hidden-bins {bins}, or hidden_bins in the model's --options."
             raise InputError(f"{error.cause} {remedy}") from None
         return network_state(regressor, train, validation, past.markets)
 

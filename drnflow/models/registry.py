@@ -13,7 +13,7 @@ from drnflow.fingerprints import digest, object_digest, source_digest
 from drnflow.models.interface import Blend, Model
 from drnflow.settings import Settings, checked_name
 
-_WHERE_NOT_WHAT = {"device"}  # options that leave the fit as it is
+_WHERE_NOT_WHAT = {"device", "max_gigabytes"}  # options that leave the fit as it is
 
 
 @dataclass(frozen=True)
