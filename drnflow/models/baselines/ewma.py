@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from drnflow.distributions import Floats, Integers
-from drnflow.features.history import History, once_a_window
+from drnflow.features.history import History
 from drnflow.features.windows import Split
 from drnflow.models.baselines.har import fit_har, har_band
 from drnflow.models.interface import State, StockForecasts
-from drnflow.models.stocks.moves import SMALLEST_MOVE, daily_moves, training_origins
-from drnflow.models.stocks.running import BorrowingMeans
+from drnflow.models.stocks.moves import SMALLEST_MOVE, training_origins
+from drnflow.models.stocks.running import borrowing_means
 from drnflow.models.stocks.shapes import listed_quantiles, student_shape
+from drnflow.models.stocks.stock_days import stock_sizes
 
 HALF_LIFE = -1 / math.log2(0.94)
 
@@ -26,19 +27,18 @@ class EWMA:
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
         origins = training_origins(past)
-        shape = student_shape(past.outcomes(origins) / _deviations(past)[origins])
+        shape = student_shape(past.outcomes(origins) / _deviations(past, origins))
         return State({"shape": shape, **fit_har(past, origins)}, {"parameters": 2})
 
     def predict(self, state: State, history: History, origins: Integers) -> StockForecasts:
-        quantiles = _deviations(history)[origins, :, None] * state.arrays["shape"]
+        quantiles = _deviations(history, origins)[..., None] * state.arrays["shape"]
         return StockForecasts(
             listed_quantiles(quantiles, history, origins),
             dispersion_band=har_band(state.arrays, history, origins),
         )
 
 
-@once_a_window
-def _deviations(history: History) -> Floats:
-    moves = daily_moves(history).astype(np.float32)
-    variances = BorrowingMeans(~np.isnan(moves))(np.nan_to_num(moves) ** 2, HALF_LIFE)
+def _deviations(history: History, origins: Integers) -> Floats:
+    sizes = stock_sizes(history)
+    variances = borrowing_means(sizes.moves**2, sizes.present, HALF_LIFE, origins, slice(None))
     return np.sqrt(np.maximum(variances, SMALLEST_MOVE**2))

@@ -10,15 +10,12 @@ from drnflow.features.history import History, once_a_window
 from drnflow.models.stocks.moves import SMALLEST_MOVE, daily_moves, days_ahead, training_origins
 from drnflow.models.stocks.return_model import split_moves
 from drnflow.models.stocks.running import running_means
+from drnflow.models.stocks.seasons import QUARTER, WEEK, YEAR, seasonal_means
 
 BAND_LEVELS = (0.05, 0.5, 0.95)
 RIDGE = 0.7
 DAILY_SHARE = 0.7  # of the regression's target: the horizon's days are less noisy than their sum
 WIDENING = 1.05  # errors on new days exceed those on the days that were fitted
-# Results come out in the same weeks of each quarter and year. For each cycle: its calendar days,
-# the days by which a date may slip, and the number of past cycles that count.
-CYCLES = ((7.0, 0, 100), (91.3125, 2, 24), (365.25, 2, 6))
-_DOUBT = 8.0  # in days of evidence that a season is like any other
 
 
 def log_dispersions(returns: Floats) -> Floats:
@@ -70,19 +67,19 @@ def _daily_measures(history: History) -> tuple[Floats, Floats, Floats]:
     return daily, level, np.column_stack(recent)
 
 
+@once_a_window
+def dispersion_seasons(history: History, horizon: int, origins: tuple[int, ...]) -> Floats:
+    """(origins, 3): how far dispersion rose on such days of earlier weeks, quarters and years."""
+    daily, _, _ = _daily_measures(history)
+    unusual = np.nan_to_num(daily - np.insert(running_means(daily, 20)[:-1], 0, np.nan))
+    history, rows = history.at_horizon(horizon), np.array(origins)
+    return np.column_stack(
+        [seasonal_means(unusual, each, history, rows) for each in (WEEK, QUARTER, YEAR)]
+    )
+
+
 def _regressors(history: History, origins: Integers) -> Floats:
-    daily, _, recent = _daily_measures(history)
-    unusual = daily - np.insert(running_means(daily, 20)[:-1], 0, np.nan)
-    totals = np.insert(np.nancumsum(unusual), 0, 0)
-    dates = history.dates.to_numpy().astype("datetime64[D]")
-    starts = dates[origins, None]
-    ends = np.busday_offset(starts, history.horizon, roll="backward")
-    seasons = []
-    for period, slip, count in CYCLES:
-        lags = np.round(period * np.arange(1, count + 1)).astype(int)
-        first = dates.searchsorted(starts - lags - slip, side="right")
-        stop = dates.searchsorted(ends - lags + slip, side="right")
-        over = ends - lags + slip <= starts
-        days = np.sum((stop - first) * over, axis=1)
-        seasons.append(np.sum((totals[stop] - totals[first]) * over, axis=1) / (days + _DOUBT))
-    return np.column_stack([recent[origins], *seasons])
+    _, _, recent = _daily_measures(history)
+    return np.hstack(
+        [recent[origins], dispersion_seasons(history, history.horizon, tuple(origins))]
+    )

@@ -14,8 +14,8 @@ from drnflow.models.stocks.shapes import thinned
 from drnflow.models.stocks.size_pmfs import INPUTS, SIZES, size_pmfs, size_shares
 from drnflow.models.stocks.stock_days import forecast_days, training_days
 
-MOST_SIZES = 20_000
-FEWEST_PAIRS = 4_000
+MOST_SIZES = 12_000
+FEWEST_PAIRS = 3_000
 RIDGE = 1e-5
 NEGATIVE_PENALTY = 1e-4
 _ROWS_AT_ONCE = 4096  # bounds the memory of a copy in float64

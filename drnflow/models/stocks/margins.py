@@ -11,7 +11,6 @@ from drnflow.distributions.samples import sample_means
 from drnflow.features.history import History, once_a_window
 from drnflow.models.stocks.moves import daily_moves, days_ahead
 from drnflow.models.stocks.return_model import DRIFT, fit_lead, market_deviations, split_moves
-from drnflow.models.stocks.running import running_sums
 from drnflow.models.stocks.shapes import listed_quantiles, skewed_shape
 from drnflow.models.stocks.stock_days import StockDays, stock_sizes, training_days
 
@@ -90,10 +89,7 @@ def _expected(lead: Floats, history: History, days: StockDays) -> tuple[Floats, 
 
 @once_a_window
 def _recent_moves(history: History, days: StockDays) -> Floats:
-    """(days, 2): the stock's and the market's last week, which tend to reverse a little."""
+    """(days, 2): a stock's last few days, with and without the market's part. They reverse."""
     sizes = stock_sizes(history)
-    week = days.take(running_sums(sizes.moves, 3)) / days.take(sizes.level)
-    own = days.take(running_sums(np.nan_to_num(split_moves(history).own), 3)) / days.take(
-        sizes.level
-    )
-    return np.tanh(np.column_stack([week, own]) / 5)
+    weeks = [sizes.recent(moves, 3, days) for moves in (sizes.moves, sizes.own)]
+    return np.tanh(np.column_stack(weeks))

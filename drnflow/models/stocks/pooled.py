@@ -33,8 +33,8 @@ class Pooled:
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
         known = examples(past)
-        names, features = volatility_features(past, training_days(past))
-        features = features.take(known.rows, axis=1).astype(np.float64)
+        named = volatility_features(past, training_days(past))
+        features = np.array([values[known.rows] for values in named.values()], np.float64)
         ridge = RIDGE * horizon**RIDGE_GROWTH / len(past.dates)
         # The horizon's daily moves tell far more of its volatility than their sum does.
         coefficients = _fit_log_scale(features, known.coming_squares, ridge)
@@ -42,13 +42,13 @@ class Pooled:
         arrays["coefficients"] = coefficients
         info = {
             "parameters": sum(array.size for array in arrays.values()),
-            "coefficients": dict(zip(names, coefficients.round(4).tolist(), strict=True)),
+            "coefficients": dict(zip(named, coefficients.round(4).tolist(), strict=True)),
         }
         return State(arrays, info)
 
     def predict(self, state: State, history: History, origins: Integers) -> StockForecasts:
         days = forecast_days(history, tuple(origins))
-        _, features = volatility_features(history, days)
+        features = np.array(list(volatility_features(history, days).values()))
         scales = np.exp(state.arrays["coefficients"] @ features)
         return StockForecasts(
             stock_quantiles(state.arrays, history, origins, days, scales),

@@ -2,37 +2,35 @@
 
 import numpy as np
 
-from drnflow.distributions import Floats
-from drnflow.distributions.grid import Flags
+from drnflow.distributions import Floats, Integers
 
+FORGOTTEN = 22  # half-lives after which a day counts for no more than rounding does in float32
 _BLOCK = 16  # days that one matrix product covers
-_AGES = np.subtract.outer(np.arange(_BLOCK), np.arange(_BLOCK))
-_BORROWED_DAYS = 5.0
+_AGES = np.abs(np.subtract.outer(np.arange(_BLOCK), np.arange(_BLOCK)))
 _FADED = 1e-20  # keeps sums of zeros above the subnormal numbers, which are very slow
+_BORROWED_DAYS = 5.0
 
 
 def running_sums(values: Floats, half_life: float) -> Floats:
     """Each row plus all earlier ones, which halve every `half_life` rows. No value may be NaN.
 
+    A matrix product sums each block of rows, once the blocks before are added to its first row.
+
     >>> running_sums(np.array([4.0, 0.0, 1.0]), half_life=1)
     array([4., 2., 2.])
     """
-    decay = 0.5 ** (1 / half_life)
-    within = np.tril(decay ** np.abs(_AGES)).astype(values.dtype)
-    rows = values.reshape(len(values), -1)
-    sums = np.empty(rows.shape, rows.dtype)
-    carried = np.zeros(rows.shape[1], rows.dtype)
-    for first in range(0, len(rows), _BLOCK):
-        block = rows[first : first + _BLOCK].copy()
-        block[0] += carried
-        days = len(block)
-        np.matmul(within[:days, :days], block, out=sums[first : first + days])
-        carried = decay * sums[first + days - 1] + _FADED
-    return sums.reshape(values.shape)
+    weights = np.tril(0.5 ** (_AGES / half_life))
+    weights = np.where(weights > 1e-15, weights, 0).astype(values.dtype)
+    padding = np.zeros((-len(values) % _BLOCK, *values.shape[1:]), values.dtype)
+    blocks = np.concatenate([values, padding]).reshape(-1, _BLOCK, values[0].size)
+    if len(blocks) > 1:
+        ends = running_sums(weights[-1] @ blocks[:-1], half_life / _BLOCK)
+        blocks[1:, 0] += weights[1, 0] * ends + _FADED
+    return (weights @ blocks).reshape(-1, *values.shape[1:])[: len(values)]
 
 
 def running_means(values: Floats, half_life: float) -> Floats:
-    """The weighted mean of the values so far that are not NaN; NaN before the first.
+    """The weighted mean of the values that are not NaN; NaN before the first, and long after.
 
     >>> running_means(np.array([np.nan, 4.0, 1.0]), half_life=1)
     array([nan,  4.,  2.])
@@ -43,33 +41,25 @@ def running_means(values: Floats, half_life: float) -> Floats:
     return sums / np.where(weights > 1e6 * _FADED, weights, np.nan)
 
 
-class BorrowingMeans:
-    """Running means of (days, stocks) in which a stock with few days leans on the other stocks.
+def borrowing_means(
+    values: Floats, present: Floats, half_life: float, days: Integers, stocks: Integers | slice
+) -> Floats:
+    """Running means at `[days, stocks]`, in which a stock with few days leans on the others.
 
     Args:
-        present: where a stock has a value. Every series that is averaged has the same gaps.
+        values: (days, stocks) in float32, zero where a stock has none.
+        present: 1 where it has one, and otherwise 0.
+        half_life: in days.
+        days: the rows that are wanted, in rising order.
+        stocks: a column for each of those rows, or a slice.
     """
-
-    def __init__(self, present: Flags):
-        self._present = present.astype(np.float32)
-        self._counts = present.sum(axis=1, keepdims=True).astype(np.float32)
-        self._shares: dict[float, tuple[Floats, Floats]] = {}
-
-    def __call__(self, values: Floats, half_life: float) -> Floats:
-        """`values` are float32, and zero where a stock has none."""
-        own, borrowed = self._weights(half_life)
-        totals = values.sum(axis=1, keepdims=True, dtype=np.float64).astype(np.float32)
-        typical = running_sums(totals, half_life) / (running_sums(self._counts, half_life) + _FADED)
-        means = running_sums(values, half_life)
-        means *= own
-        means += borrowed * typical
-        return means
-
-    def _weights(self, half_life: float) -> tuple[Floats, Floats]:
-        if half_life not in self._shares:
-            days = running_sums(self._present, half_life)
-            most = running_sums(np.minimum(self._counts, 1), half_life) + 1e-6
-            lent = _BORROWED_DAYS * (1 - days / most) ** 2
-            own = 1 / (days + lent)
-            self._shares[half_life] = own, lent * own
-        return self._shares[half_life]
+    first = max(days[0] - int(FORGOTTEN * half_life), 0)
+    values, present, at = values[first : days[-1] + 1], present[first : days[-1] + 1], days - first
+    counts = present.sum(axis=1)
+    of_all = np.column_stack([values.sum(axis=1, dtype=np.float64), counts, counts > 0])
+    total, weight, most = (running_sums(of_all, half_life) + _FADED).astype(np.float32)[at].T
+    own_total, own_weight = (
+        running_sums(each, half_life)[at, stocks].T for each in (values, present)
+    )
+    borrowed = _BORROWED_DAYS * (1 - own_weight / most) ** 2
+    return ((own_total + borrowed * (total / weight)) / (own_weight + borrowed + 1e-9)).T

@@ -10,7 +10,7 @@ from drnflow.features.history import History
 from drnflow.models.stocks.moves import AFTER_A_JUMP, hidden
 
 USUAL_SKEW = 0.02
-PRIOR_HORIZONS = 10
+PRIOR_HORIZONS = 3
 _LOGISTIC = np.log(LEVELS / (1 - LEVELS)) * math.sqrt(3) / math.pi
 _FREEDOMS = (2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 10, 14, 20, 50)
 _MOST_SAMPLES = 30_000

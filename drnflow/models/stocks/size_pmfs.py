@@ -4,8 +4,7 @@ import numpy as np
 
 from drnflow.distributions import Floats
 from drnflow.features.history import History, once_a_window
-from drnflow.models.stocks.moves import daily_moves
-from drnflow.models.stocks.running import running_sums
+from drnflow.models.stocks.running import FORGOTTEN, running_sums
 from drnflow.models.stocks.stock_days import StockDays, stock_sizes
 
 BINS = 8
@@ -20,6 +19,7 @@ INPUTS = (
     *(f"{kind}_{half_life}" for kind, half_life in OF_THE_STOCK),
     *(f"all_{kind}_{half_life}" for kind, half_life in OF_ALL_STOCKS),
     "year_beside_level",
+    "others_beside_level",
 )
 _BORROWED_DAYS = 0.5
 _STOCKS_AT_ONCE = 64  # bounds the memory
@@ -36,15 +36,19 @@ def size_shares(sizes: Floats) -> Floats:
 @once_a_window
 def size_pmfs(history: History, days: StockDays) -> Floats:
     """(days, inputs, bins), in the order of `INPUTS`."""
-    sizes, moves = stock_sizes(history), daily_moves(history)
-    units = np.where(np.isnan(moves), np.nan, np.vstack([sizes.level[:1], sizes.level[:-1]]))
+    sizes = stock_sizes(history)
+    longest = max(half_life for _, half_life in OF_THE_STOCK + OF_ALL_STOCKS)
+    rows = np.arange(max(days.days[0] - int(FORGOTTEN * longest), 0), days.days[-1] + 1)
+    moves, at = sizes.moves[rows], days.days - rows[0]
+    # A move is measured in the level of the day before, which it has not yet raised.
+    units = np.where(sizes.present[rows], sizes.level[np.maximum(rows - 1, 0)], np.nan)
     kinds = {
-        "size": np.abs(sizes.moves),
-        "falls": np.maximum(-sizes.moves, 0),
-        "own_size": sizes.own,
+        "size": np.abs(moves),
+        "falls": np.maximum(-moves, 0),
+        "own_size": np.abs(sizes.own[rows]),
     }
-    totals = {kind: np.zeros((len(moves), BINS)) for kind in kinds}
-    pmfs = np.empty((len(days.days), len(INPUTS), BINS), np.float32)
+    totals = {kind: np.zeros((len(rows), BINS)) for kind in kinds}
+    pmfs = np.empty((len(at), len(INPUTS), BINS), np.float32)
     for first in range(0, moves.shape[1], _STOCKS_AT_ONCE):
         block = slice(first, first + _STOCKS_AT_ONCE)
         inside = np.flatnonzero(days.stocks // _STOCKS_AT_ONCE == first // _STOCKS_AT_ONCE)
@@ -53,17 +57,18 @@ def size_pmfs(history: History, days: StockDays) -> Floats:
             totals[kind] += np.einsum("dbs->db", shares[kind])
         for number, (kind, half_life) in enumerate(OF_THE_STOCK):
             sums = running_sums(shares[kind], half_life)
-            pmfs[inside, number] = sums[days.days[inside], :, days.stocks[inside] - first]
+            pmfs[inside, number] = sums[at[inside], :, days.stocks[inside] - first]
 
     def of_all(kind: str, half_life: float) -> Floats:
         sums = running_sums(totals[kind], half_life) + 1e-12
-        return (sums / sums.sum(axis=1, keepdims=True)).astype(np.float32)[days.days]
+        return (sums / sums.sum(axis=1, keepdims=True)).astype(np.float32)[at]
 
     for number, source in enumerate(OF_THE_STOCK):
         pmfs[:, number] += _BORROWED_DAYS * of_all(*source)
     for number, source in enumerate(OF_ALL_STOCKS, start=len(OF_THE_STOCK)):
         pmfs[:, number] = of_all(*source)
-    year = days.take(sizes.means(kinds["size"], 250)) / days.take(sizes.level)
-    pmfs[:, -1] = size_shares(year[None])[0].T
+    year = sizes.recent(np.abs(sizes.moves), 250, days)
+    others = days.take(sizes.usual_level) / days.take(sizes.level)
+    pmfs[:, -2:] = size_shares(np.array([year, others], np.float32)).transpose(2, 0, 1)
     pmfs /= np.einsum("dib->di", pmfs)[..., None]
     return pmfs

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from drnflow.distributions import Floats, Integers
+from drnflow.distributions.samples import sample_means
 from drnflow.features.history import History, once_a_window
 from drnflow.models.stocks.moves import SMALLEST_MOVE, daily_moves, hidden, training_origins
 from drnflow.models.stocks.return_model import split_moves
-from drnflow.models.stocks.running import BorrowingMeans
+from drnflow.models.stocks.running import borrowing_means
 from drnflow.models.stocks.shapes import thinned
 
 LEVEL_HALF_LIFE = 60
-MOST_EXAMPLES = 50_000
+MOST_EXAMPLES = 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +50,15 @@ class Sizes:
     """(days, tickers) in float32, with zero for a missing move."""
 
     moves: Floats
-    own: Floats  # the size of each move less beta times the market's
-    means: BorrowingMeans
+    own: Floats  # each move less beta times the market's
+    present: Floats  # 1 where there is a move
     level: Floats  # the slow running mean of a stock's sizes, which is its unit
+    usual_level: Floats  # (days,), the mean over the listed stocks
+
+    def recent(self, values: Floats, half_life: float, days: StockDays) -> Floats:
+        """The running means of `values`, in levels."""
+        means = borrowing_means(values, self.present, half_life, days.days, days.stocks)
+        return means / days.take(self.level)
 
 
 @once_a_window
@@ -59,7 +66,9 @@ def stock_sizes(history: History) -> Sizes:
     """What the models of volatility start from."""
     moves, own = daily_moves(history), split_moves(history).own
     present = ~np.isnan(moves)
-    moves, own = (np.where(present, values, 0).astype(np.float32) for values in (moves, own))
-    means = BorrowingMeans(present)
-    level = np.maximum(means(np.abs(moves), LEVEL_HALF_LIFE), SMALLEST_MOVE)
-    return Sizes(moves, np.abs(own), means, level)
+    moves, own = (np.where(present, values.astype(np.float32), 0) for values in (moves, own))
+    weights, days = present.astype(np.float32), np.arange(len(moves))
+    level = borrowing_means(np.abs(moves), weights, LEVEL_HALF_LIFE, days, slice(None))
+    level = np.maximum(level, SMALLEST_MOVE)
+    usual = sample_means(np.where(history.listed, level, np.nan))
+    return Sizes(moves, own, weights, level, usual)

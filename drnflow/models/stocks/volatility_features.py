@@ -5,38 +5,60 @@ from collections.abc import Iterator
 import numpy as np
 
 from drnflow.distributions import Floats
-from drnflow.distributions.samples import sample_means
 from drnflow.features.history import History, once_a_window
+from drnflow.models.stocks.dispersion import dispersion_seasons
 from drnflow.models.stocks.moves import SMALLEST_MOVE
 from drnflow.models.stocks.return_model import split_moves
-from drnflow.models.stocks.running import running_means
+from drnflow.models.stocks.running import borrowing_means, running_means
+from drnflow.models.stocks.seasons import Cycle, seasonal_means
 from drnflow.models.stocks.stock_days import LEVEL_HALF_LIFE, StockDays, stock_sizes
+
+RESULTS_DAYS = Cycle(91, slip=1, repeats=8)  # a company keeps to its weekday
+
+
+def volatility_features(history: History, days: StockDays) -> dict[str, Floats]:
+    """Each feature's values on `days`, by name. A number in a name is a half-life."""
+    return _recent(history, days) | dict(_seasons(history, days))
 
 
 @once_a_window
-def volatility_features(history: History, days: StockDays) -> tuple[tuple[str, ...], Floats]:
-    """The features' names, and their values as (features, days). A number is a half-life."""
-    features = dict(_of_stocks(history, days))
-    features |= {name: days.take(values) for name, values in _of_markets(history)}
-    return tuple(features), np.array(list(features.values()), np.float32)
+def _recent(history: History, days: StockDays) -> dict[str, Floats]:
+    of_markets = {
+        name: days.take(values.astype(np.float32)) for name, values in _of_markets(history)
+    }
+    return dict(_of_stocks(history, days)) | of_markets
+
+
+def _seasons(history: History, days: StockDays) -> Iterator[tuple[str, Floats]]:
+    origins, rows = np.unique(days.days, return_inverse=True)
+    _, quarter, year = 3 * dispersion_seasons(history, history.horizon, tuple(origins)).T
+    yield "all_quarter_season", quarter[rows]
+    yield "all_year_season", year[rows]
+    own = seasonal_means(_unusual_sizes(history), RESULTS_DAYS, history, origins)
+    yield "own_season", own[rows, days.stocks]
+
+
+@once_a_window
+def _unusual_sizes(history: History) -> Floats:
+    """(days, tickers): how far each of a stock's own squared moves was above its usual one."""
+    sizes = stock_sizes(history)
+    squares = np.minimum(np.abs(sizes.own) / sizes.level, 6) ** 2
+    usual = borrowing_means(squares, sizes.present, 120, np.arange(len(squares)), slice(None))
+    return (squares / (usual + 0.01) - 1) * sizes.present
 
 
 def _of_stocks(history: History, days: StockDays) -> Iterator[tuple[str, Floats]]:
     sizes = stock_sizes(history)
-    level, absolute = days.take(sizes.level), np.abs(sizes.moves)
-
-    def recent(values: Floats, half_life: float) -> Floats:
-        return days.take(sizes.means(values, half_life)) / level
-
+    level, absolute, own = days.take(sizes.level), np.abs(sizes.moves), np.abs(sizes.own)
     yield "constant", np.ones_like(level)
     for half_life in (6, 20, 250):
-        yield f"size_{half_life}", _log(recent(absolute, half_life))
+        yield f"size_{half_life}", _log(sizes.recent(absolute, half_life, days))
     for half_life in (1, 3, 20, 60):
-        yield f"own_size_{half_life}", _log(recent(sizes.own, half_life))
+        yield f"own_size_{half_life}", _log(sizes.recent(own, half_life, days))
     for half_life in (6, 20):
-        yield f"trend_{half_life}", _trend(recent(sizes.moves, half_life), half_life)
-    usual = sample_means(np.where(history.listed, sizes.level, np.nan))
-    yield "level_beside_others", np.log(level / days.take(usual))
+        yield f"trend_{half_life}", _trend(sizes.recent(sizes.moves, half_life, days), half_life)
+    usual = sizes.usual_level
+    yield "level_beside_others", 3 * np.log(level / days.take(usual))
     yield "years_beside_level", days.take(np.log(running_means(usual, 2000) / usual))
     yield "beta", np.clip(days.take(split_moves(history).beta) - 1, -2, 2)
 
