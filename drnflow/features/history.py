@@ -12,7 +12,6 @@ from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions import Floats, Grid, Integers
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.samples import sample_counts, sample_means
-from drnflow.errors import InputError
 from drnflow.features.observations import CrossSections, Observations
 from drnflow.features.quantity import Quantity, latest_rows
 
@@ -48,6 +47,7 @@ class History:
 
     spans: Mapping[int, CrossSections]  # by the days that a return spans
     horizon: int = 1
+    stood_in: Flags | None = None  # (days,), whether the target's pmf stands in for another's
     shared_work: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -63,7 +63,10 @@ class History:
 
     @property
     def pmfs(self) -> Floats:
-        """(days, markets, bins): pmfs of such returns. A market that was shut gives its latest."""
+        """(days, markets, bins): pmfs of such returns. A market that was shut gives its latest.
+
+        For one that has had none for over 10 trading days, the target's own stands in.
+        """
         return self.spans[self.quantity.days(self.horizon)].pmfs
 
     @property
@@ -132,15 +135,21 @@ def align(target: Observations, others: Sequence[Observations], start: pd.Timest
     rows = slice(int(target.dates.searchsorted(start)), None)
     dates = target.dates[rows]
     markets = [target, *others]
-    latest = [_latest_usable_rows(other, dates) for other in others]
+    latest, away = np.empty((2, len(others), len(dates)), dtype=int)
+    for place, other in enumerate(others):
+        latest[place], away[place] = _latest_usable_rows(other, dates)
+    stood_in = away.sum(axis=0) > 0
 
     def aligned(days: int) -> CrossSections:
         own = target.spans[days]
+        # Markets move together, so the target's day is a better guess than any old or usual pmf.
         theirs = (
-            _take(other.spans[days].pmfs, at) for other, at in zip(others, latest, strict=True)
+            np.where(gone[:, None], own.pmfs[rows], _take(other.spans[days].pmfs, at))
+            for other, at, gone in zip(others, latest, away, strict=True)
         )
         return CrossSections(own.returns[rows], np.stack([own.pmfs[rows], *theirs], axis=1))
 
+    short = np.any([dates.isin(market.dates[market.short]) for market in markets], axis=0)
     spans = {days: aligned(days) for days in target.spans}
     moves = [_moves_between(market, target.dates)[rows] for market in markets]
     return History(
@@ -157,8 +166,9 @@ def align(target: Observations, others: Sequence[Observations], start: pd.Timest
         },
         market_returns=np.stack(moves, axis=1),
         usable=sample_counts(spans[1].pmfs[:, :, 0]) == len(markets),
-        partial=np.any([dates.isin(market.dates[market.short]) for market in markets], axis=0),
+        partial=short | stood_in | target.estimated[rows],
         spans=spans,
+        stood_in=stood_in,
     )
 
 
@@ -166,20 +176,13 @@ def _take(values: Floats, rows: Integers) -> Floats:
     return np.where(rows[:, None] >= 0, values[rows], np.nan)
 
 
-def _latest_usable_rows(market: Observations, dates: pd.DatetimeIndex) -> Integers:
-    """For each date, the market's newest row that has a pmf, or -1."""
+def _latest_usable_rows(market: Observations, dates: pd.DatetimeIndex) -> tuple[Integers, Flags]:
+    """For each date, the market's newest row that has a pmf or else -1, and whether it is away."""
     newest = latest_rows(~np.isnan(market.spans[1].pmfs[:, 0]))
     today = market.dates.searchsorted(dates, side="right") - 1
     latest = np.where(today >= 0, newest[today], -1)
-    stale = (latest >= 0) & (today - latest > LONGEST_GAP)
-    if stale.any():
-        since = market.dates[latest[stale.argmax()]]
-        raise InputError(
-            f"{market.market} has no usable day for over {LONGEST_GAP} trading days after "
-            f"{since:%Y-%m-%d}. Fill the gap, leave that market out, or keep to one side of the "
-            "gap with --start or --end."
-        )
-    return latest
+    away = (latest >= 0) & (today - latest > LONGEST_GAP)
+    return np.where(away, -1, latest), away
 
 
 def _moves_between(market: Observations, dates: pd.DatetimeIndex) -> Floats:

@@ -1,6 +1,6 @@
 """One market's daily cross-sections of returns: as known on the day, and as they settled."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +14,11 @@ from drnflow.distributions.grid import Flags
 from drnflow.distributions.samples import sample_counts
 from drnflow.errors import InputError
 from drnflow.features.quantity import Quantity, Settled, latest_rows
-from drnflow.features.returns import log_returns, smooth_prices
+from drnflow.features.returns import log_returns, outage_ends, smooth_prices
 from drnflow.settings import Settings
 
 THIN_SHARE = 0.5  # of the usual number of returns, below which a day is not used
+_MARKED_A_MISSED_DAY = 5  # days of forecasts, up to the span of the average
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Observations:
     spans: Mapping[int, CrossSections]  # by the days that a return spans; 1 is always there
     listed: Flags
     short: Flags
+    estimated: Flags  # the averages still rest on a guess at the days of an outage
 
     # What forecasts are scored against.
     settled: Settled
@@ -91,6 +93,17 @@ def observe(clean: CleanPrices, settings: Settings) -> Observations:
             "closes that move, check --members, or change --start or --min-stocks."
         )
 
+    estimated = np.zeros(len(clean.dates), dtype=bool)
+    for row, missed in _outages(clean.prices) if settings.smoothing > 1 else ():
+        marked = min(settings.smoothing, _MARKED_A_MISSED_DAY * missed)
+        estimated[row : row + marked] = True
+        if row + marked > start:
+            seen = f"prices resume after {missed} trading days"
+            done = f"averages estimated across them; {marked} days' forecasts are marked partial"
+            findings.append(
+                Finding(clean.market.name, None, clean.dates[row], "outage", seen, done)
+            )
+
     pmfs = kde_pmfs(known[rows], grid, bandwidth)
     settled_pmfs = pmfs.copy()
     disputed = clean.suspect[rows].any(axis=1)
@@ -117,6 +130,7 @@ def observe(clean: CleanPrices, settings: Settings) -> Observations:
         spans=spans,
         listed=(clean.member & (clean.suspect | ~np.isnan(clean.prices)))[rows],
         short=(clean.short | ~priced)[rows],
+        estimated=estimated[rows],
         settled=Settled(
             settled[rows],
             clean.prices[rows],
@@ -129,13 +143,22 @@ def observe(clean: CleanPrices, settings: Settings) -> Observations:
     )
 
 
+def _outages(prices: Floats) -> Iterator[tuple[int, int]]:
+    """The row on which each outage ends, and how many days its typical stock missed."""
+    priced = ~np.isnan(prices)
+    for row, columns in outage_ends(priced).items():
+        yield row, int(np.median(priced[:row, columns][::-1].argmax(axis=0)))
+
+
 def _returns_over(days: int, closes: Floats, priced: Flags) -> Floats:
     """From each stock's close `days` rows back to its latest one since.
 
     Where that day had too few closes, or came before the prices, the nearest that had stands in.
+    A move over more days than asked for is scaled down to them.
     """
     back = np.maximum(np.arange(len(closes)) - days, 0)
     starts = np.maximum(latest_rows(priced)[back], priced.argmax())
     latest = latest_rows(~np.isnan(closes))
     returns = np.log(np.take_along_axis(closes, latest, axis=0) / closes[starts])
+    returns *= np.sqrt(days / np.maximum(np.arange(len(closes)) - starts, days))[:, None]
     return np.where(latest > starts[:, None], returns, np.nan)

@@ -17,6 +17,29 @@ def warm_up_start(settings: Settings) -> pd.Timestamp:
     return pd.Timestamp(settings.start) - max(15 * settings.smoothing, 90) * DAY
 
 
+def latest_date_anywhere(now: pd.Timestamp) -> pd.Timestamp:
+    """Today's date in the time zone that is furthest ahead."""
+    return (now.tz_convert(None) + pd.Timedelta(hours=14)).normalize()
+
+
+def ends_alone(market: Market, dates: pd.DatetimeIndex) -> bool:
+    """Whether the last date comes long after all the others, as a mistyped one does."""
+    if len(dates) < 2 or market.calendar is None:
+        return False
+    return len(market.trading_days(dates[-2] + DAY, dates[-1] - DAY)) > LONGEST_GAP
+
+
+def used_dates(received: MarketPrices, limit: pd.Timestamp) -> pd.DatetimeIndex:
+    """The priced dates up to `limit`. One that ends them alone counts only on its own day."""
+    priced = received.priced_dates()
+    priced = priced[priced <= limit]
+    if ends_alone(received.market, priced) and len(
+        received.market.trading_days(priced[-1] + DAY, limit)
+    ):
+        return priced[:-1]
+    return priced
+
+
 def last_finished_date(markets: Iterable[Market], now: pd.Timestamp) -> pd.Timestamp:
     """The newest date up to which every market has closed for good at `now`."""
     today = now.tz_convert(None).normalize()
@@ -69,8 +92,8 @@ def last_covered_date(
         if len(owed) > LONGEST_GAP:
             raise InputError(
                 f"The prices of {received.market.name} stop on {last:%Y-%m-%d}, while others run "
-                f"to {newest:%Y-%m-%d}. Bring them up to date, leave that market out, or give "
-                f"--end {last:%Y-%m-%d}."
+                f"to {newest:%Y-%m-%d}. Bring them up to date, or give "
+                f"--end {owed[0] - DAY:%Y-%m-%d}."
             )
         if len(owed):
             covered = min(covered, owed[0] - DAY)
@@ -78,9 +101,11 @@ def last_covered_date(
 
 
 def _last_priced(received: MarketPrices, settings: Settings, limit: pd.Timestamp) -> pd.Timestamp:
-    start, priced = pd.Timestamp(settings.start), received.priced_dates()
-    usable = priced[(priced >= start) & (priced <= limit)]
+    start = pd.Timestamp(settings.start)
+    usable = used_dates(received, limit)
+    usable = usable[usable >= start]
     if not len(usable):
+        priced = received.priced_dates()
         held = f"{priced[0]:%Y-%m-%d} to {priced[-1]:%Y-%m-%d}" if len(priced) else "no day"
         raise InputError(
             f"{received.market.name} has no usable prices from {start:%Y-%m-%d} to "

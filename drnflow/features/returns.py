@@ -3,7 +3,11 @@
 import numpy as np
 
 from drnflow.data.markets import LONGEST_GAP
-from drnflow.distributions import Floats
+from drnflow.distributions import Floats, Integers
+from drnflow.distributions.grid import Flags
+
+SHORTEST_OUTAGE = 3  # trading days
+_OUTAGE_SHARE = 0.1  # of the stocks, whose gaps end together
 
 
 def smoothing_weight(span: int) -> float:
@@ -15,7 +19,8 @@ def smooth_prices(prices: Floats, span: int) -> Floats:
     """E(t) = E(t-1) + a (P(t) - E(t-1)) down each column of (days, tickers).
 
     A day without a price has no average and leaves it where it was. After a long gap the average
-    starts again from the price, as it does at a listing.
+    starts again from the price, as it does at a listing. But after an outage, a gap that many
+    stocks share, it is estimated: starting afresh would make all their returns far too small.
     """
     if span == 1:
         return prices
@@ -24,12 +29,39 @@ def smooth_prices(prices: Floats, span: int) -> Floats:
     averages = np.full_like(prices, np.nan)
     average = np.full(prices.shape[1], np.nan)
     last_priced = np.full(prices.shape[1], -LONGEST_GAP - 2)
+    resuming = outage_ends(priced)
     for day, (price, today) in enumerate(zip(prices, priced, strict=True)):
         afresh = last_priced < day - LONGEST_GAP - 1
         averages[day] = np.where(afresh, price, average + weight * (price - average))
+        if (back := resuming.get(day)) is not None:
+            before = prices[last_priced[back], back]
+            steps = day - last_priced[back]
+            averages[day, back] = _bridged(average[back], before, price[back], steps, 1 - weight)
         np.copyto(average, averages[day], where=today)
         last_priced[today] = day
     return averages
+
+
+def outage_ends(priced: Flags) -> dict[int, Integers]:
+    """Each row on which an outage ends, and the columns that have a price again."""
+    back = priced & (priced.cumsum(axis=0, dtype=np.int32) > 1)
+    for lag in range(1, SHORTEST_OUTAGE + 1):
+        back[lag:] &= ~priced[:-lag]
+    shared = back.sum(axis=1) >= np.maximum(2, _OUTAGE_SHARE * priced.sum(axis=1))
+    return {row: np.flatnonzero(back[row]) for row in np.flatnonzero(shared).tolist()}
+
+
+def _bridged(
+    average: Floats, before: Floats, after: Floats, steps: Integers, kept: float
+) -> Floats:
+    """The average `steps` days on, when only the prices at both ends are known.
+
+    Its old lag behind the price fades, and the move across the gap makes a new one. That is sized
+    to vary as much as the unseen path's would have, so smoothed returns keep their dispersion.
+    """
+    faded = kept**steps
+    share = kept * np.sqrt((1 - faded**2) / (1 - kept**2) / steps)
+    return after * (average / before) ** faded * (before / after) ** share
 
 
 def log_returns(prices: Floats) -> Floats:

@@ -1,12 +1,13 @@
 """Sliding windows of training, validation and test days, as rows of a History."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from drnflow.distributions import Integers
+from drnflow.distributions.grid import Flags
 from drnflow.errors import InputError
 from drnflow.features.history import History
 from drnflow.settings import Settings
@@ -32,6 +33,7 @@ class Window:
     validation_start: int
     test_start: int
     test_stop: int
+    with_stand_ins: bool = False  # it learns also from days when an input market was away
 
     def origins(self, history: History) -> Integers:
         return self.test_start + np.flatnonzero(history.usable[self.test_start : self.test_stop])
@@ -40,8 +42,7 @@ class Window:
         """The pairs whose origin and outcome both lie inside a segment."""
 
         def pairs(segment: str, start: int, stop: int, fewest: int) -> Integers:
-            origins = np.arange(start, stop - horizon)
-            origins = origins[history.usable[origins] & history.usable[origins + horizon]]
+            origins = _pairs(history, start, stop, horizon, self.with_stand_ins)
             if len(origins) < fewest:
                 raise InputError(
                     f"The {segment} days from {history.dates[start]:%Y-%m-%d} to "
@@ -61,6 +62,76 @@ class Window:
         return [f"{dates[row]:%Y-%m-%d}" for row in rows]
 
 
+def _pairs(history: History, start: int, stop: int, horizon: int, with_stand_ins: bool) -> Integers:
+    origins = np.arange(start, stop - horizon)
+    fit: Flags = history.usable[origins] & history.usable[origins + horizon]
+    if history.stood_in is not None and not with_stand_ins:
+        fit &= ~history.stood_in[origins]
+    return origins[fit]
+
+
+def require_room(settings: Settings) -> None:
+    """Refuse a horizon that would leave too few pairs even in days without a gap."""
+    longest = min(
+        settings.train_size - FEWEST_TRAINING_PAIRS,
+        settings.validation_size - FEWEST_VALIDATION_PAIRS,
+    )
+    if max(settings.horizons) > longest:
+        raise InputError(
+            f"A horizon of {max(settings.horizons)} leaves too few pairs to learn from. Keep "
+            f"--horizons to {longest} or less, or raise --train-size and --validation-size."
+        )
+
+
+def windows_around_gaps(
+    history: History, settings: Settings, begun: Sequence[Sequence[str]] = ()
+) -> list[Window]:
+    """The sliding windows. One that gaps leave under half of its pairs begins earlier instead.
+
+    A market that is away counts as a gap, since weights learnt on its stand-in would be wrong once
+    it is back. Only where that leaves too little in all the past is the stand-in learnt from.
+    """
+    windows = []
+    for window in sliding_windows(history.dates, settings, begun):
+        lenient = replace(window, with_stand_ins=True)
+        tries = (each for it in (window, lenient) for each in (it, _widened(it, history, settings)))
+        enough = (each for each in tries if _has_enough(each, history, settings))
+        windows.append(next(enough, None) or _widened(lenient, history, settings))
+    return windows
+
+
+def _has_enough(window: Window, history: History, settings: Settings) -> bool:
+    segments = (
+        (window.train_start, window.validation_start, settings.train_size),
+        (window.validation_start, window.test_start, settings.validation_size),
+    )
+    return all(
+        len(_pairs(history, start, stop, horizon, window.with_stand_ins))
+        >= max((size - horizon) / 2, fewest)
+        for (start, stop, size), fewest in zip(
+            segments, (FEWEST_TRAINING_PAIRS, FEWEST_VALIDATION_PAIRS), strict=True
+        )
+        for horizon in settings.horizons
+    )
+
+
+def _widened(window: Window, history: History, settings: Settings) -> Window:
+    """With segments that reach back for their full number of pairs, or share what there is."""
+
+    def reach(stop: int, size: int, share: float) -> int:
+        starts = []
+        for horizon in settings.horizons:
+            pairs = _pairs(history, 0, stop, horizon, window.with_stand_ins)
+            count = max(min(size - horizon, int(share * len(pairs))), FEWEST_VALIDATION_PAIRS)
+            starts += pairs[-count:][:1].tolist()
+        return min(starts, default=stop)
+
+    share = settings.validation_size / (settings.train_size + settings.validation_size)
+    validation_start = reach(window.test_start, settings.validation_size, share)
+    train_start = reach(validation_start, settings.train_size, 1)
+    return replace(window, train_start=train_start, validation_start=validation_start)
+
+
 def sliding_windows(
     dates: pd.DatetimeIndex, settings: Settings, begun: Sequence[Sequence[str]] = ()
 ) -> list[Window]:
@@ -77,6 +148,7 @@ def sliding_windows(
             "--train-size and --validation-size."
         )
     starts = [dates.searchsorted(pd.DatetimeIndex([*window])).tolist() for window in begun]
+    starts = [window for window in starts if window[2] < len(dates)]
     following = starts[-1][2] + settings.test_size if starts else lead
     for test_start in range(following, len(dates), settings.test_size):
         starts.append([test_start - lead, test_start - settings.validation_size, test_start])

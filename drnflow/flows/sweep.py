@@ -14,7 +14,7 @@ from drnflow.errors import InputError
 from drnflow.evaluation.comparison import COMPARISON, Variant, compare
 from drnflow.evaluation.outcomes import evaluate
 from drnflow.features.period import last_covered_date, last_finished_date
-from drnflow.features.windows import sliding_windows
+from drnflow.features.windows import windows_around_gaps
 from drnflow.files import locked, replacing
 from drnflow.fingerprints import digest, source_digest
 from drnflow.flows.executors.local import Executor
@@ -87,7 +87,7 @@ def _plan(
     """Add the variants of `runs` to `seen`, and yield the work that no file holds yet."""
     history, inputs = target.history, _inputs_digest(target)
     for run in runs:
-        windows = sliding_windows(history.dates, run)
+        windows = windows_around_gaps(history, run)
         first, last = history.dates[windows[0].test_start], history.dates[-1]
         if not first < pd.Timestamp(plan.holdout) < last:
             raise InputError(

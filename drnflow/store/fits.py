@@ -102,7 +102,7 @@ class FitStore:
         spans = [_segment_dates(window, dates) for window in windows]
         rows = []
         for key, fit in sorted(self.fits.items()):
-            if key.target == target:
+            if key.target == target and fit.window < len(spans):
                 details = dict(fit.info)
                 rows.append(
                     key._asdict()

@@ -1,6 +1,7 @@
 """The files of a run folder. Each is replaced atomically; the caller holds the folder's lock."""
 
 import re
+import time
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +18,7 @@ from drnflow.store.schemas import RECORDS, SCHEMAS, TABLES, predates
 REPORT = "report.html"
 WHOLE = "all"  # the one part of a table that is not split by quarter
 REVISIONS = "revisions"  # the part of `quality` that accumulates from run to run
+ACCEPT_LOSS = "accept-loss"  # a file that the user makes, to go on without lost forecasts
 
 _OWN_PART = re.compile(rf"\d{{4}}Q[1-4]|{WHOLE}|{REVISIONS}")
 _STAMP, _FORMAT = b"drnflow.stamp", b"drnflow.format"
@@ -69,9 +71,9 @@ class RunFolder:
         return pa.concat_tables(pieces) if pieces else schema.empty_table()
 
     def _read_part(self, table: str, part: str, schema: pa.Schema) -> pa.Table:
-        path = self._file(table, part)
+        path = self.file(table, part)
         try:
-            with pq.ParquetFile(path) as file:
+            with pq.ParquetFile(path, page_checksum_verification=True) as file:
                 version = int((file.metadata.metadata or {}).get(_FORMAT, 1))
                 require_known_format(path, version)
                 rows = file.read(schema.names if version == FORMAT_VERSION else None)
@@ -82,27 +84,51 @@ class RunFolder:
                     raise pa.ArrowInvalid(f"it lacks the column {name}")
                 rows = rows.append_column(name, pa.nulls(len(rows)))
             return rows.select(schema.names).cast(schema)
-        except (pa.ArrowException, OSError) as error:
-            remedy = "Restore it from a backup" if table in RECORDS else "Delete it, and run again"
-            raise DrnflowError(f"Cannot read {path} ({error}). {remedy}.") from error
+        except (pa.ArrowException, OSError, UnicodeError) as error:
+            remedy = self.record_remedy() if table in RECORDS else "Delete it, and run again."
+            raise DrnflowError(f"Cannot read {path} ({error}). {remedy}") from error
+
+    def record_remedy(self) -> str:
+        return (
+            "Forecasts cannot be issued again as they were, so restore the file from a backup. "
+            f"To go on without them, create the empty file {self.path / ACCEPT_LOSS} and run "
+            "`drnflow forecast` or `drnflow backtest` again."
+        )
+
+    def count(self, table: str, part: str, thoroughly: bool = False) -> int | None:
+        """The rows of a part, or None if it is missing or unreadable."""
+        try:
+            rows = pq.read_metadata(self.file(table, part)).num_rows
+            return len(self._read_part(table, part, SCHEMAS[table])) if thoroughly else rows
+        except (InputError, PermissionError):  # from a newer drnflow, or someone else's: not lost
+            raise
+        except (pa.ArrowException, OSError, UnicodeError, DrnflowError):
+            return None
+
+    def set_aside(self, table: str, part: str) -> None:
+        """Move a part, if it is there, to where no run reads or replaces it."""
+        if (path := self.file(table, part)).exists():
+            (aside := self.path / "set-aside").mkdir(exist_ok=True)
+            path.replace(aside / f"{table}-{part}-{time.time_ns()}.parquet")
 
     def write(self, table: str, part: str, rows: pa.Table, stamp: str = "") -> None:
         """Replace one part. `stamp` identifies what it was made from."""
         rows = rows.replace_schema_metadata({_STAMP: stamp, _FORMAT: str(FORMAT_VERSION)})
         plain = [field.name for field in rows.schema if _is_label(field.type)]
-        with replacing(self._file(table, part), scratch=self.path) as temporary:
+        with replacing(self.file(table, part), scratch=self.path) as temporary:
             pq.write_table(
                 rows,
                 temporary,
                 use_dictionary=[*plain, "tickers.list.element"],
                 write_statistics=plain,
+                write_page_checksum=True,
             )
 
     def stamp(self, table: str, part: str) -> str | None:
         """None for a part that is missing or unreadable, and so has to be made again."""
         try:
-            return pq.read_metadata(self._file(table, part)).metadata[_STAMP].decode()
-        except (pa.ArrowException, OSError, KeyError, TypeError):
+            return pq.read_metadata(self.file(table, part)).metadata[_STAMP].decode()
+        except (pa.ArrowException, OSError, KeyError, TypeError, UnicodeError):
             return None
 
     def clear_results(self) -> None:
@@ -110,9 +136,9 @@ class RunFolder:
         (self.path / REPORT).unlink(missing_ok=True)
         for table in reversed(SCHEMAS):
             for part in self.parts(table):
-                self._file(table, part).unlink()
+                self.file(table, part).unlink()
 
-    def _file(self, table: str, part: str) -> Path:
+    def file(self, table: str, part: str) -> Path:
         return self.path / table / f"{part}.parquet"
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from drnflow.data.market_prices import Finding, MarketPrices, MemberList
-from drnflow.distributions import Floats
 from drnflow.distributions.samples import sample_counts
+from drnflow.errors import DrnflowError
 from drnflow.features.observations import Observations
 from drnflow.features.returns import log_returns
 from drnflow.store.folder import REVISIONS, RunFolder
@@ -18,6 +18,7 @@ from drnflow.store.schemas import SCHEMAS, build_table
 
 # Vendors round adjusted prices, so each dividend moves old returns by up to about this much.
 REVISION_TOLERANCE = 1e-4
+_COLUMNS = {"prices": (), "members": ("ticker", "joined", "left"), "weights": ("ticker", "weight")}
 _KEPT = "outcomes follow the new data; issued forecasts stay as they were"
 
 
@@ -32,24 +33,23 @@ def store_prices(folder: RunFolder, received: MarketPrices) -> None:
     """Keep the closes as received, after listing how they revise the ones kept before."""
     name, closes = received.market.name, received.closes
     stored = stored_input(folder, "prices", name)
+    attrs = {"adjusted": bool(received.adjusted)} | (
+        {"simulated": True} if received.simulated else {}
+    )
     if stored is not None:
-        if stored.equals(closes):
+        if stored.equals(closes) and stored.attrs == attrs:
             return
-        _list_revisions(folder, _revised_returns(name, stored, closes))
+        list_revisions(folder, _revised_returns(name, stored, closes))
     closes = closes.copy(deep=False)
-    closes.attrs = {"simulated": True} if received.simulated else {}
-    folder.write_bytes(f"prices/{name}.parquet", closes.to_parquet(use_dictionary=False))
-
-
-def returns_then_and_now(stored: pd.DataFrame, closes: pd.DataFrame) -> tuple[Floats, Floats]:
-    """Log returns on the dates and tickers of `stored`: its own, and those that `closes` gives."""
-    before, after = (frame.where(frame > 0) for frame in (stored, closes.reindex_like(stored)))
-    return log_returns(before.to_numpy()), log_returns(after.to_numpy())
+    closes.attrs = dict(attrs.items())
+    content = closes.to_parquet(use_dictionary=False, write_page_checksum=True)
+    folder.write_bytes(f"prices/{name}.parquet", content)
 
 
 def _revised_returns(market: str, stored: pd.DataFrame, closes: pd.DataFrame) -> Iterable[Finding]:
     """A finding for each ticker with stored returns that have changed or gone."""
-    before, after = returns_then_and_now(stored, closes)
+    both = stored, closes.reindex_like(stored)
+    before, after = (log_returns(frame.where(frame > 0).to_numpy()) for frame in both)
     revised = ~np.isnan(before) & ~(np.abs(after - before) <= REVISION_TOLERANCE)
     for column in np.flatnonzero(revised.any(axis=0)).tolist():
         rows = np.flatnonzero(revised[:, column]).tolist()
@@ -78,11 +78,11 @@ def store_members(folder: RunFolder, market: str, members: MemberList) -> None:
             seen = f"its spells changed in {members.version}, and it is {now} now"
             day = None if pd.isna(date) else date
             findings.append(Finding(market, ticker, day, "member_change", seen, _KEPT))
-        _list_revisions(folder, findings)
+        list_revisions(folder, findings)
     folder.write_bytes(f"members/{market}.parquet", members.spells.to_parquet())
 
 
-def _list_revisions(folder: RunFolder, findings: Iterable[Finding]) -> None:
+def list_revisions(folder: RunFolder, findings: Iterable[Finding]) -> None:
     listed = folder.read("quality", parts=[REVISIONS])
     known = {Finding(**row) for row in listed.to_pylist()}
     if new := [finding for finding in findings if finding not in known]:
@@ -93,7 +93,19 @@ def stored_input(
     folder: RunFolder, kind: Literal["prices", "members", "weights"], market: str
 ) -> pd.DataFrame | None:
     path = folder.path / kind / f"{market}.parquet"
-    return pd.read_parquet(path) if path.exists() else None
+    if not path.exists():
+        return None
+    try:
+        frame = pd.read_parquet(path, page_checksum_verification=True)
+        is_whole = {*_COLUMNS[kind]} <= {*frame.columns}
+        if not is_whole or (kind == "prices" and not isinstance(frame.index, pd.DatetimeIndex)):
+            raise ValueError("it is not as drnflow wrote it")
+    except (pa.ArrowException, OSError, ValueError, KeyError) as error:
+        raise DrnflowError(
+            f"Cannot read {path} ({error}). Restore it from a backup, or delete it and give the "
+            f"{kind} of {market} in full again."
+        ) from error
+    return frame
 
 
 def quality_table(findings: Sequence[Finding]) -> pa.Table:

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, PositiveInt, ValidationError
+from pydantic import BaseModel, PositiveInt, ValidationError, field_validator
 
 from drnflow.errors import InputError
 from drnflow.features.quantity import describe_returns
@@ -37,11 +37,13 @@ class Wait(BaseModel):
     day: datetime.date
     markets: list[str]
     overdue: bool  # by so long that a retry will not help
+    since: datetime.date | None = None  # if overdue, the last day that could be an origin
 
     def __str__(self) -> str:
         markets = ", ".join(self.markets)
         if self.overdue:
-            return f"The prices of {markets} are out of date: they stop well before {self.day}."
+            last = f"the last usable day is {self.since}, and " if self.since else ""
+            return f"The prices of {markets} are out of date: {last}{self.day} has finished."
         return (
             f"The {self.target} forecast from {self.day} is waiting for the closes of {markets}. "
             "Run again when they are in."
@@ -60,6 +62,15 @@ class Manifest(BaseModel):
     windows: dict[str, list[list[str]]] = {}
     waits: list[Wait] = []
     replayed: bool = False  # some forecasts were issued as of a date in the past
+    daily: bool = False  # the daily job has issued forecasts here
+    record: dict[str, dict[str, int]] = {}  # the fewest rows that each part of the record holds
+
+    @field_validator("settings")
+    @classmethod
+    def _require_essentials(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        if not (isinstance(settings["target"], str) and isinstance(settings["smoothing"], int)):
+            raise ValueError("its settings are not drnflow's")
+        return settings
 
     @property
     def targets(self) -> list[str]:
@@ -117,5 +128,5 @@ def read_manifest(folder: Path) -> Manifest | None:
         reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else repr(error)
         raise InputError(
             f"{path} is damaged or is not drnflow's ({reason}). "
-            "Restore it from a backup, or choose another folder."
+            "Restore it from a backup, or give another --out."
         ) from None

@@ -127,10 +127,6 @@ def stop_early(prices):
     prices["sim_tokyo"] = prices["sim_tokyo"].loc[:"2011-08-01"]
 
 
-def hole(prices):
-    prices["sim_tokyo"].loc["2011-07-01":"2011-08-01"] = np.nan
-
-
 def no_prices(prices):
     prices["sim_tokyo"].iloc[:] = 0.0
 
@@ -164,12 +160,11 @@ def revise(prices):
         ({"calendar": {"sim_paris": "XPAR"}}, None, "--calendar names 'sim_paris'"),
         ({"calendar": {"sim_tokyo": "TOKYO"}}, None, "no known exchange"),
         ({"members": {"sim_tokyo": "absent.csv"}}, None, "absent.csv"),
-        ({}, stop_early, "sim_tokyo stop on 2011-08-01.*--end 2011-08-01"),
+        ({"overwrite": True}, stop_early, "sim_tokyo stop on 2011-08-01.*--end 2011-08-01"),
         ({"overwrite": True}, weekly, "sim_tokyo has no usable prices.*daily closes"),
         ({"overwrite": True}, constant, "sim_london has no usable prices"),
         ({"overwrite": True, "min_stocks": 50}, None, "at most 12 stocks"),
         ({"overwrite": True}, too_few_later, "No test day, from 2011-06-28 on"),
-        ({"overwrite": True}, hole, "sim_tokyo has no usable day"),
         ({"overwrite": True}, no_prices, "sim_tokyo has no usable prices"),
         ({}, revise, "sim_tokyo differ .* first on 2011-07-01"),
     ],
@@ -225,10 +220,10 @@ def test_one_market_on_its_own_calendar_is_the_target(tmp_path):
 @pytest.mark.parametrize("job", [drnflow.ingest, drnflow.backtest, drnflow.forecast])
 def test_no_job_takes_other_data_for_the_folders_own(settings, job):
     prices = small_prices()
-    prices["sim_london"] = prices["sim_london"].iloc[:, :6]
+    prices["sim_london"] = prices["sim_new_york"].loc[:"2011-08-01"]
     write_prices(settings.prices["sim_london"].parent, prices)
     before = files_in(settings.out)
-    with pytest.raises(InputError, match="50% of the returns of sim_london"):
+    with pytest.raises(InputError, match="does not continue the stored prices of sim_london"):
         job(settings)
     assert files_in(settings.out) == before
 
@@ -239,8 +234,7 @@ def test_a_remembered_file_that_is_gone_is_named(settings):
         drnflow.backtest(Settings(out=settings.out))
 
 
-def test_another_exchanges_calendar_is_pointed_out(run, tmp_path):
+def test_another_exchanges_calendar_is_refused(tmp_path):
     calendars = drnflow.SIMULATED_CALENDARS | {"sim_new_york": "XTKS"}
-    wrong = drnflow.backtest(small_settings(tmp_path, calendar=calendars), prices=small_prices())
-    assert any("--calendar sim_new_york=MIC" in note for note in caveats(wrong))
-    assert not any("calendar" in note for note in caveats(run))
+    with pytest.raises(InputError, match="--calendar sim_new_york=XNYS"):
+        drnflow.backtest(small_settings(tmp_path, calendar=calendars), prices=small_prices())

@@ -51,10 +51,9 @@ def test_daily_runs_give_the_backtests_numbers(tmp_path):
     np.testing.assert_allclose(both["cramer_x"], both["cramer_y"], rtol=1e-4)
 
 
-def test_a_forecast_from_old_prices_is_not_live_and_says_so(tmp_path):
-    run = drnflow.forecast(small_settings(tmp_path), prices=small_prices())
+def test_a_forecast_from_an_earlier_end_is_not_live(tmp_path):
+    run = drnflow.forecast(small_settings(tmp_path, end="2011-10-31"), prices=small_prices())
     assert kinds(run) == {"10-31": "caught_up"}
-    assert "out of date" in str(run.manifest.waiting)
     assert pd.read_parquet(tmp_path / "scores").empty
 
 

@@ -9,10 +9,11 @@ from drnflow.data.cleaning.steps import CleanPrices, clean_prices
 from drnflow.data.market_prices import Finding, MarketPrices
 from drnflow.data.markets import Market
 from drnflow.errors import InputError
+from drnflow.features.gaps import absence_findings, member_coverage
 from drnflow.features.history import History, align
 from drnflow.features.observations import Observations, observe
-from drnflow.features.period import warm_up_start
-from drnflow.features.windows import Window, sliding_windows
+from drnflow.features.period import used_dates, warm_up_start
+from drnflow.features.windows import Window, windows_around_gaps
 from drnflow.settings import Settings
 
 
@@ -53,6 +54,9 @@ def prepare(
         observed = observations[received.market.name] = observe(clean, settings)
         findings += received.findings + clean.findings + observed.findings
         findings += _unused_days(received, clean, limit)
+        findings += absence_findings(observed, settings.targets)
+        priced = observed.settled.priced & (observed.dates >= pd.Timestamp(settings.start))
+        findings += member_coverage(received, observed.dates[priced])
     simulated = any(received.simulated for received in markets)
     by_name = {received.market.name: received.market for received in markets}
     targets = {
@@ -74,7 +78,7 @@ def _target(
     own = observations[market.name]
     others = [each for each in observations.values() if each is not own]
     history = align(own, others, pd.Timestamp(settings.start))
-    windows = sliding_windows(history.dates, settings, begun)
+    windows = windows_around_gaps(history, settings, begun)
     if not history.usable[windows[0].test_start :].any():
         raise InputError(
             f"No test day, from {history.dates[windows[0].test_start]:%Y-%m-%d} on, has one-day "
@@ -85,9 +89,15 @@ def _target(
 
 
 def _unused_days(received: MarketPrices, clean: CleanPrices, limit: pd.Timestamp) -> list[Finding]:
+    name, used = received.market.name, used_dates(received, limit)
     later = received.market.trading_days(clean.dates[-1], limit)[1:]
     seen, done = "another market's prices do not reach this day", "not used until they do"
-    return [
-        Finding(received.market.name, None, date, "ahead_of_others", seen, done)
-        for date in later.intersection(received.priced_dates())
+    findings = [
+        Finding(name, None, date, "ahead_of_others", seen, done)
+        for date in later.intersection(used)
+    ]
+    seen, done = "a last row long after all the others", "not used; check its date"
+    alone = received.priced_dates().difference(used)
+    return findings + [
+        Finding(name, None, date, "lone_row", seen, done) for date in alone[alone <= limit]
     ]

@@ -1,14 +1,17 @@
 """Each market's closes and members, from a DataFrame, a file or Yahoo."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from drnflow.data.market_prices import Finding, MarketPrices, MemberList
-from drnflow.data.markets import find_market
-from drnflow.data.readers.hints import Hints
-from drnflow.features.period import later_start
+from drnflow.data.markets import Market, find_market
+from drnflow.errors import DrnflowError, InputError
+from drnflow.features.period import DAY, later_start
+from drnflow.flows.steps.corrections import with_corrections
+from drnflow.flows.steps.extend_members import with_past_members
+from drnflow.flows.steps.extend_prices import extended
 from drnflow.flows.steps.read_files import file_hints, given_members, read_market
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.progress import notify
@@ -18,13 +21,46 @@ from drnflow.store.inputs import stored_input
 from drnflow.store.manifest import Manifest
 
 
+@dataclass(frozen=True)
+class Keeping:
+    """What a job takes over from its folder, besides the stored closes."""
+
+    members: bool = False  # the list's past, which a backtest would rather refuse to change
+    # Where given, a failed download goes here by its market, and the stored closes serve.
+    failures: dict[str, DrnflowError] | None = None
+
+
 def receive_prices(
-    request: Request, settings: Settings, manifest: Manifest | None, now: pd.Timestamp
+    request: Request,
+    settings: Settings,
+    manifest: Manifest | None,
+    now: pd.Timestamp,
+    keeping: Keeping | None = None,
 ) -> list[MarketPrices]:
-    hints = file_hints(settings)
-    markets = [_receive(name, request, settings, manifest, now, hints) for name in settings.markets]
+    """Each market's whole history: what its source gives now, and what the folder holds."""
+    hints, folder, keeping = file_hints(settings), RunFolder(settings.out), keeping or Keeping()
+    kept = None if settings.overwrite else manifest
+    markets = []
+    for name in settings.markets:
+        closes = stored_input(folder, "prices", name) if kept else None
+        market = find_market(name, settings.calendar)
+        members, findings = given_members(name, request, settings)
+        if name in (*request.prices, *settings.prices):
+            received = read_market(market, request, settings, members, findings, hints)
+        else:
+            listed, found = (
+                (members, findings) if members else index_members(name, settings, manifest, now)
+            )
+            failures = None if closes is None else keeping.failures
+            received = _download(market, listed, settings, now, failures)
+            received = replace(received, findings=found + received.findings)
+        received = extended(received, closes, now)
+        if members and keeping.members and kept and kept.last_date:
+            spells = stored_input(folder, "members", name)
+            received = with_past_members(received, spells, pd.Timestamp(kept.last_date) + DAY)
+        markets.append(replace(received, findings=received.findings + _survivors(received)))
     hints.check_used()
-    return [replace(each, findings=each.findings + _survivors(each)) for each in markets]
+    return with_corrections(markets, settings)
 
 
 def with_start(settings: Settings, markets: Sequence[MarketPrices]) -> Settings:
@@ -36,27 +72,36 @@ def with_start(settings: Settings, markets: Sequence[MarketPrices]) -> Settings:
     return settings.replace(start=start.date() if start else settings.start)
 
 
-def _receive(
-    name: str,
-    request: Request,
+def _download(
+    market: Market,
+    members: MemberList,
     settings: Settings,
-    manifest: Manifest | None,
     now: pd.Timestamp,
-    hints: Hints,
+    failures: dict[str, DrnflowError] | None,
 ) -> MarketPrices:
-    market = find_market(name, settings.calendar)
-    members, findings = given_members(name, request, settings)
-    if name not in (*request.prices, *settings.prices):
-        from drnflow.data.yahoo.downloads import download_market
-        from drnflow.data.yahoo.price_store import default_store
+    from drnflow.data.yahoo import price_store
+    from drnflow.data.yahoo.downloads import download_market
 
-        if members is None:
-            members, findings = index_members(name, settings, manifest, now)
-        store = settings.store or default_store()
-        received = download_market(market, members, store, pd.Timestamp(settings.start), now)
-        return replace(received, findings=findings + received.findings)
-
-    return read_market(market, request, settings, members, findings, hints)
+    store = settings.store or price_store.default_store()
+    try:
+        return download_market(market, members, store, pd.Timestamp(settings.start), now)
+    except DrnflowError as error:
+        if failures is None or isinstance(error, InputError):
+            raise
+        tickers, last = members.spells["ticker"].unique(), market.last_finished_day(now)
+        found = {ticker: price_store.read_history(store, ticker) for ticker in tickers}
+        histories = {ticker: history for ticker, history in found.items() if history}
+        closes = price_store.closes_table(histories, last)
+        if closes.empty:
+            raise
+        failures[market.name] = error
+        splits = price_store.splits_table(histories, last)
+        failed = Finding(
+            market.name, None, last, "download_failed", str(error), "used what was stored"
+        )
+        return MarketPrices(
+            market, closes, "Yahoo", False, splits, members, [failed], adjusted=True
+        )
 
 
 def index_members(

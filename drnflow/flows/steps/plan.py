@@ -8,10 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from drnflow.data.market_prices import MarketPrices
-from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions.grid import Flags
-from drnflow.flows.steps.build_history import Prepared, Target
+from drnflow.flows.steps.build_history import Prepared
 from drnflow.models.registry import NamedModel
 from drnflow.store.manifest import Wait
 
@@ -89,31 +87,3 @@ def _missing(
         for series in ((name, model.name, horizon) for model in models for horizon in horizons):
             days = pd.DatetimeIndex(origins[rows_of.get(series, [])])
             yield series, tested & ~target.history.dates.isin(days), days.min()
-
-
-def find_waits(prepared: Prepared, markets: Sequence[MarketPrices]) -> list[Wait]:
-    waits = (_find_wait(prepared, target, markets) for target in prepared.targets.values())
-    return [wait for wait in waits if wait]
-
-
-def _find_wait(prepared: Prepared, target: Target, markets: Sequence[MarketPrices]) -> Wait | None:
-    """Whether the target's last finished day still lacks closes that can be expected.
-
-    Only that day waits. Once another has finished, a short day is issued and marked partial. Nor
-    does it wait for another market that was shut, or that already missed its day before.
-    """
-    day = target.market.trading_days(target.history.dates[-1], prepared.limit)[-1]
-    late, overdue = [], False
-    for received in markets:
-        observed, priced = prepared.observations[received.market.name], received.priced_dates()
-        owed = len(received.market.trading_days(priced[priced <= day][-1], day)[1:])
-        is_open = len(received.market.trading_days(day, day)) > 0
-        if received.market == target.market:
-            overdue = owed > LONGEST_GAP
-        elif owed > 1 or not is_open:
-            continue
-        if owed or day in observed.dates[observed.short]:
-            late.append(received.market.name)
-    if not late:
-        return None
-    return Wait(target=target.market.name, day=day.date(), markets=late, overdue=overdue)

@@ -10,9 +10,10 @@ import pandas as pd
 
 from drnflow.data.markets import BUILT_IN_CALENDARS, find_market
 from drnflow.errors import InputError
+from drnflow.flows.steps.conflicts import ConflictError
 from drnflow.models.interface import Model
 from drnflow.settings import CUMULATIVE_DEFAULTS, Settings, merged
-from drnflow.store.manifest import Manifest
+from drnflow.store.manifest import MANIFEST, Manifest
 
 _OF_ONE_RUN = {"out", "end", "device", "dask", "prefect", "report", "overwrite"}
 _SOURCES = {"prices", "tickers", "markets"}
@@ -36,6 +37,7 @@ _MAY_CHANGE = {
     *_READING,
 }
 _MAY_GROW = {"target", "models", "horizons", "options"}
+FIXED_BY_RESULTS = set(Settings.model_fields) - _OF_ONE_RUN - _MAY_CHANGE - _MAY_GROW
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,13 @@ def _stored_settings(manifest: Manifest, out: Path) -> Settings:
         moved = Path(os.path.normpath(out.absolute() / os.path.relpath(path, manifest.location)))
         return moved if moved.exists() else path
 
-    stored = Settings(**manifest.settings)
+    try:
+        stored = Settings(**manifest.settings)
+    except InputError as error:
+        raise InputError(
+            f"{out / MANIFEST} is damaged ({error}). Restore it from a backup, or give another "
+            "--out."
+        ) from None
     return stored.with_paths(followed) if manifest.location else stored
 
 
@@ -154,15 +162,14 @@ def _refuse_changes(stored: Settings, settings: Settings) -> None:
         if before[name] != after[name]
     ]
     if differences:
-        raise InputError(
-            f"{settings.out} holds results made with other settings: {'; '.join(differences)}. "
-            "Give another --out, or replace a backtest with --overwrite."
+        raise ConflictError(
+            f"{settings.out} holds results made with other settings: {'; '.join(differences)}."
         )
 
 
 def _fixed(settings: Settings) -> dict[str, Any]:
     """The values that results depend on, with defaults spelled out."""
-    return settings.model_dump(mode="json", exclude=_OF_ONE_RUN | _MAY_CHANGE | _MAY_GROW) | {
+    return settings.model_dump(mode="json", include=FIXED_BY_RESULTS) | {
         "support": settings.half_support,
         "bandwidth": settings.kernel_bandwidth,
         "calendar": [find_market(name, settings.calendar).calendar for name in settings.markets],

@@ -65,6 +65,13 @@ def new_manifest(
     )
 
 
+def clear_results(folder: RunFolder) -> None:
+    """The record's count goes first, so that a kill leaves nothing that looks lost."""
+    if (manifest := folder.manifest()) and manifest.record:
+        folder.write_manifest(manifest.model_copy(update={"record": {}}))
+    folder.clear_results()
+
+
 def save_inputs(
     folder: RunFolder, manifest: Manifest, markets: Sequence[MarketPrices], books: Sequence[Book]
 ) -> None:

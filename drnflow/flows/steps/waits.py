@@ -1,0 +1,87 @@
+"""Which targets lack the prices for their newest forecast, and whether that is a failure."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from drnflow.data.market_prices import MarketPrices
+from drnflow.data.markets import LONGEST_GAP, Market
+from drnflow.errors import DrnflowError
+from drnflow.features.gaps import absences
+from drnflow.flows.steps.build_history import Prepared, Target
+from drnflow.store.manifest import Wait
+
+LONGEST_DELAY = 2  # trading days that a target's closes may lag before they are out of date
+
+
+def find_waits(prepared: Prepared, markets: Sequence[MarketPrices]) -> list[Wait]:
+    waits = (_find_wait(prepared, target, markets) for target in prepared.targets.values())
+    return [wait for wait in waits if wait]
+
+
+def _find_wait(prepared: Prepared, target: Target, markets: Sequence[MarketPrices]) -> Wait | None:
+    """Whether the target's last finished day still lacks closes that can be expected.
+
+    Only that day waits. Once another has finished, a short day is issued and marked partial. Nor
+    does it wait for another market that was shut, or that already missed its day before.
+    """
+    name, day = target.market.name, _last_day(prepared, target)
+    if _is_out_of_date(prepared, target, day):
+        since = target.history.dates[target.history.usable][-1].date()
+        return Wait(target=name, day=day.date(), markets=[name], overdue=True, since=since)
+    late = []
+    for market in (received.market for received in markets):
+        observed, owed = prepared.observations[market.name], _owed(prepared, market, day)
+        if market.name != name and (len(owed) > 1 or market.trading_days(day, day).empty):
+            continue
+        if len(owed) or day in observed.dates[observed.short]:
+            late.append(market.name)
+    return Wait(target=name, day=day.date(), markets=late, overdue=False) if late else None
+
+
+def _last_day(prepared: Prepared, target: Target) -> pd.Timestamp:
+    return target.market.trading_days(target.history.dates[-1], prepared.limit)[-1]
+
+
+def _owed(prepared: Prepared, market: Market, day: pd.Timestamp) -> pd.DatetimeIndex:
+    """The trading days up to `day` since the market last had enough closes."""
+    observed = prepared.observations[market.name]
+    priced = observed.dates[observed.settled.priced & (observed.dates <= day)]
+    return market.trading_days(priced[-1], day)[1:]
+
+
+def _is_out_of_date(prepared: Prepared, target: Target, day: pd.Timestamp) -> bool:
+    # Past a calendar's end, days without prices may yet turn out to be a week of holidays.
+    unsure = day > (target.market.calendar_end() or day)
+    if len(_owed(prepared, target.market, day)) > (LONGEST_GAP if unsure else LONGEST_DELAY):
+        return True
+    observed, newest = target.observations, target.history.dates[target.history.usable][-1]
+    # Closes that keep coming, but never on two days running, give no forecast either.
+    return bool(observed.settled.priced[observed.dates > newest].sum() > LONGEST_DELAY)
+
+
+def out_of_date_error(waits: Sequence[Wait]) -> DrnflowError:
+    since = min(wait.since for wait in waits if wait.since)
+    return DrnflowError(
+        f"{' '.join(map(str, waits))} Bring them up to date, or to forecast from the past, give "
+        f"--as-of {since}."
+    )
+
+
+def absence_notices(
+    prepared: Prepared, markets: Sequence[MarketPrices], since: pd.Timestamp
+) -> list[str]:
+    """What a daily run says of markets that are away, or have been at any time `since`."""
+    notices = []
+    for market in (received.market for received in markets):
+        effect = "No forecast of it is issued for those days."
+        if set(prepared.targets) - {market.name}:
+            effect = "Forecasts of other markets go on without it, and are marked partial."
+        owed, name = _owed(prepared, market, prepared.limit), market.name
+        gaps = [gap for gap in absences(prepared.observations[name]) if gap[1] >= since]
+        if len(owed) > 1:
+            notices.append(f"{name} has had no usable prices since {owed[0]:%Y-%m-%d}. {effect}")
+        elif gaps:
+            days = " and ".join(f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}" for first, last in gaps)
+            notices.append(f"{name} had no usable prices {days}. {effect}")
+    return notices
