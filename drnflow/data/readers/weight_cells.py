@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
+import pyarrow.compute as pc
 
 from drnflow.data.readers.dates import DateOrder, Days, parse_dates
 from drnflow.data.readers.numbers import MISSING, DecimalMark, parse_prices
@@ -29,8 +29,8 @@ def weight_numbers(table: Table, columns: list[int], decimal: DecimalMark | None
     body = table.body.copy()
     for column in columns:
         if body[column].dtype.kind not in "fiu":
-            bare = _text(table, column).str.replace(_PERCENT_SIGN, "", regex=True).str.strip()
-            bare = bare.str.replace(_NEGATIVE, r"-\1\2", regex=True)
+            bare = table.text(column).to_pandas().str.replace(_PERCENT_SIGN, "", regex=True)
+            bare = bare.str.strip().str.replace(_NEGATIVE, r"-\1\2", regex=True)
             body[column] = bare.mask(bare.str.fullmatch(_DASH), "0").array
     scratch = replace(table, body=body, notes=[])
     try:
@@ -46,7 +46,7 @@ def weight_numbers(table: Table, columns: list[int], decimal: DecimalMark | None
 
 def as_fractions(table: Table, columns: list[int], numbers: Floats, books: Integers) -> Floats:
     """`numbers` as fractions of the book. Rows with the same one of `books` are held together."""
-    signed = np.column_stack([_text(table, at).str.contains(_PERCENT_SIGN) for at in columns])
+    signed = np.column_stack([matching(table, at, f".*{_PERCENT_SIGN}.*") for at in columns])
     titled = len(columns) == 1 and re.search(_PERCENT_TITLE, table.names[columns[0]])
     if signed.any():
         problem = "this weight has no % sign, and others have. Write them all alike."
@@ -89,12 +89,19 @@ def book_days(table: Table, column: int | None, order: DateOrder | None) -> Days
 
 def matching(table: Table, column: int, pattern: str) -> Flags:
     """The rows whose whole cell in this column fits the pattern."""
-    return _text(table, column).str.fullmatch(pattern).to_numpy(bool, copy=True)
+    cells = table.body[column]
+    if cells.dtype.kind == "f":  # all finite numbers fit alike, and are slow to spell out
+        fits = [bool(re.fullmatch(pattern, each)) for each in ("", "inf", "0.5")]
+        values = cells.to_numpy(np.float64, na_value=np.nan)
+        return np.select([np.isnan(values), np.isinf(values)], fits[:2], fits[2])
+    text = table.text(column).dictionary_encode()
+    fitting = pc.match_substring_regex(text.dictionary, f"^(?:{pattern})$")
+    return fitting.take(text.indices).to_numpy(zero_copy_only=False)
 
 
 def drop_remarks(table: Table, remarks: Flags) -> None:
     """Set aside these rows, comments and repeats of the header, and refuse a row that overflows."""
-    repeats = [_text(table, at) == title for at, title in enumerate(table.names[:3])]
+    repeats = [table.body[at].isin([title]) for at, title in enumerate(table.names[:3])]
     remarks = remarks | matching(table, 0, "#.*") & ~matching(table, 0, MISSING)
     drop_rows(table, "for naming no holding", remarks | np.all(repeats, axis=0))
     for number in table.body.index.intersection(list(table.misfits)):
@@ -113,7 +120,3 @@ def refuse(table: Table, rows: Flags, column: int, problem: str) -> None:
     """Raise at the first of these rows, if there is any."""
     if rows.any():
         raise table.error(problem, int(rows.argmax()), column)
-
-
-def _text(table: Table, column: int) -> "pd.Series[str]":
-    return table.text(column).to_pandas()

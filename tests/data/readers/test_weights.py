@@ -75,6 +75,7 @@ def test_frames_and_workbooks(tmp_path):
         "date,ticker,weight\n2021-03-01,BP.L,0.6\n2021-03-01,W,-0.4\n2021-04-15,BP.L,0.25\n",
         "Ticker;As of;Weight\nBP.L;01.03.2021;60%\nW;01.03.2021;-40%\nBP.L;15.04.2021;25%\n",
         "date,BP.L,W\n2021-03-01,0.6,-0.4\n2021-04-15,0.25,\n",
+        "BP.L,W,DAY,Note,date\n-,-,-,,\n0.6,-0.4,0,checked,2021-03-01\n0.25,NA,0,,2021-04-15\n",
         "Title\n,BP.L,W,Cash,Total\n2021-03-01,60%,(40%),80%,100%\n2021-04-15,25%,-,75%,100%\n"
         "Printed on 1 May 2021\n",
     ],
@@ -140,7 +141,8 @@ def test_a_hedge_that_is_no_stock_is_not_set_aside(tmp_path):
         ("trade date,ticker,weight\n2021-03-01,A,0.6\n2021-03-02,B,0.4\n", "days of purchase"),
         ("date,A,B\n2021-03-01,0.6,0.4\n2021-03-01,0.5,0.5\n", "row 3.*has a row above"),
         ("date,A,a\n2021-03-01,0.6,0.4\n", "ticker of its own"),
-        ("date,weight\n2021-03-01,0.6\n", "ticker of its own"),
+        ("date,weight\n2021-03-01,0.6\n", "header of ticker, weight"),
+        ("date,A,B\n2021-03-01,0.6,0.4\n2021-03-02,0.6,#REF!\n", "row 3.*failed formula"),
         ("date,A,B\n2021-03-01,301.5,45.2\n", "add up to 346.7"),
     ],
 )
