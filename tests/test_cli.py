@@ -21,7 +21,7 @@ def test_backtest_prints_each_model_against_the_baselines_and_report_writes_the_
     assert main(["backtest", *options(settings), "--models=carry", "--models=trailing"]) == 0
     printed = capsys.readouterr().out
     assert "sim_london, simulated 50-day smoothed returns" in printed
-    assert "persistence trailing" in printed
+    assert "the strongest baseline" in printed
     assert "[red]run" in printed
     assert not (settings.out / "report.html").exists()
     assert main(["report", str(settings.out)]) == 0

@@ -1,22 +1,29 @@
 """What the command line prints about a run."""
 
 import datetime
+from functools import partial
+from typing import Any
 
 import pandas as pd
-import pyarrow.compute as pc
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
 from drnflow.evaluation.comparison import COMPARISON, QUANTITY
 from drnflow.features.quantity import describe_returns
+from drnflow.reports import findings, risk_listings, score_listings
+from drnflow.reports.listing import Listing
+from drnflow.reports.outlook import alerts, newest_listing, outlook
+from drnflow.reports.record import Record, main_horizons
 from drnflow.reports.run import Run
-from drnflow.reports.verdict import Standing, caveats, standing
-from drnflow.store.folder import REPORT, RunFolder
-from drnflow.store.schemas import REFERENCES
+from drnflow.reports.verdict import caveats, judge, worst_month
+from drnflow.reports.wording import KIND_NAMES, ahead, shown
+from drnflow.store.folder import REPORT
 from drnflow.sweep_settings import Sweep
 
-_KINDS = {"backtest": "Backtest", "live": "Live forecasts", "caught_up": "Caught-up forecasts"}
+_STOCKS_LISTED = 5
+_DECISIONS_LISTED = 10
+_LEFT_TO_THE_PAGE = ("log density", "periods")  # so that a table fits 80 columns
 
 
 def plain_console() -> Console:
@@ -24,15 +31,20 @@ def plain_console() -> Console:
     return Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def print_table(console: Console, title: str, rows: pd.DataFrame, groups: str = "") -> None:
-    """`rows` holds text. A rule is drawn wherever the column `groups` changes."""
-    table = Table(box=box.SIMPLE_HEAD, padding=0)
-    for position, name in enumerate(rows.columns):
-        table.add_column(name, justify="right" if position else "left", overflow="fold")
-    ends = rows[groups] != rows[groups].shift(-1).ffill() if groups else [False] * len(rows)
-    for cells, end in zip(rows.astype(str).to_numpy(), ends, strict=True):
-        table.add_row(*cells, end_section=end)
-    console.print(title, style="bold")
+def print_listing(console: Console, listing: Listing) -> None:
+    if not listing.rows:
+        return
+    listing = listing.without(_LEFT_TO_THE_PAGE)
+    table, columns = Table(box=box.SIMPLE_HEAD, padding=0), listing.columns
+    for position, name in enumerate(columns):
+        cells = [row.get(name, "") for row in listing.rows]
+        width = max(map(len, [*cells, *name.split(), name[:6]]))  # a long heading wraps
+        table.add_column(
+            name, justify="right" if position else "left", overflow="fold", width=width + 1
+        )
+    for row in listing.rows:
+        table.add_row(*(row.get(name, "") for name in columns))
+    console.print(listing.caption, style="bold")
     console.print(table, soft_wrap=False)
 
 
@@ -42,112 +54,121 @@ def print_prices(console: Console, run: Run) -> None:
             f"{name}: {market.tickers} {'simulated ' * market.simulated}ticker(s), "
             f"{market.first_date} to {market.last_date}, in {run.path / 'prices' / name}.parquet"
         )
-    for finding in run.quality.query("kind == 'file'").head(10).itertuples():
+    for finding in run.quality.query("kind == 'file'").head(_DECISIONS_LISTED).itertuples():
         console.print(f"  {finding.market}: {finding.seen}")
+    for warning in findings.warnings(run.quality):
+        console.print(f"  {warning}")
 
 
 def print_summary(console: Console, run: Run, only_headline: bool = False) -> None:
-    summary = run.summary()
-    if summary.empty:
+    """Each target's scores and verdict: of every model, or only of the headline."""
+    scored = [(record, kind) for record in map(run.record, run.targets) for kind in record.kinds()]
+    if not scored:
         console.print("No outcome is known yet, so nothing is scored.")
         return
-    references = [name for name in REFERENCES if name in set(summary["model"])]
-    horizons = sorted(set(summary["horizon"]))
-    summary = summary[summary["horizon"].isin({horizons[0], 5, horizons[-1]})]
-    if only_headline:
-        summary = summary[summary["model"] == run.headline_model]
-    for (target, kind), rows in summary.groupby(["target", "kind"], sort=False):
-        shown = {
-            "model": rows["model"],
-            "k": rows["horizon"],
-            "days": rows["n_days"],
-            "Cramer\nx 1e4": _cramer(rows["cramer"]),
-            **{f"skill vs\n{name}": _skill(rows, name) for name in references},
-            "log\ndensity": rows["log_density"].map("{:.3f}".format),
-            "in 90%\nband": rows["coverage_90"].map("{:.1%}".format),
-        }
-        title = f"{_KINDS[str(kind)]}: {target}, {run.manifest.quantity}"
-        print_table(console, title, pd.DataFrame(shown), groups="" if only_headline else "k")
-    console.print("Skill is the share of the other model's Cramer distance removed.")
-    console.print("* significant at 5%; ? too few days to test.")
+    for record, kind in scored:
+        brief = run.manifest.cumulative or len(run.targets) > 1
+        _print_scores(console, record, kind, 0 if only_headline else 1 if brief else None)
+    pinball = ", as is pinball loss" * run.manifest.cumulative
+    console.print(f"Error is the Cramer distance, times 10,000{pinball}. Lower is better.")
+    console.print("Skill is the share of the other model's error removed.")
+    console.print("* significant at 5%; ? too few days to test.\n")
+    for record, kind in scored:
+        _print_verdict(console, record, kind)
 
 
-def _cramer(distances: "pd.Series[float]") -> "pd.Series[str]":
-    return (distances * 1e4).map("{:.3f}".format)
+def _scored_horizons(record: Record, kind: str) -> list[int]:
+    return [each for each in main_horizons(record.horizons) if record.scored(each, kind)]
 
 
-def _skill(rows: pd.DataFrame, reference: str) -> "pd.Series[str]":
-    marks = {Standing.BETTER: "*", Standing.WORSE: "*", Standing.TOO_FEW: "?"}
-    stars = rows.apply(standing, axis=1, args=(reference,)).map(marks).fillna(" ")
-    skill = rows[f"skill_vs_{reference}"]
-    shown = skill.map("{:+.1%}".format) + stars
-    return shown.where(skill.notna() & (rows["model"] != reference), "")
+def _print_scores(console: Console, record: Record, kind: str, ranked: int | None) -> None:
+    """Every model at the first `ranked` of the main horizons, and the headline at the rest."""
+    horizons = _scored_horizons(record, kind)
+    for horizon in horizons[:ranked]:
+        for listing in score_listings.rankings(record, horizon, kind):
+            print_listing(console, listing)
+    if horizons[:ranked] != horizons:
+        print_listing(console, score_listings.by_horizon(record, kind, horizons))
+    if horizons and record.stock_model:
+        print_listing(console, risk_listings.risk_backtest(record, horizons[0], kind))
+
+
+def _print_verdict(console: Console, record: Record, kind: str) -> None:
+    horizons = _scored_horizons(record, kind)
+    if not horizons:
+        return
+    verdict = judge(record.scored(horizons[0], kind), record.headline, kind)
+    console.print(f"{record.target}, {KIND_NAMES[kind]}: {verdict.lead}", style="bold")
+    for horizon in dict.fromkeys([horizons[0], horizons[-1]]):
+        if month := worst_month(record, horizon, kind):
+            console.print(f"  {ahead(horizon).capitalize()}: {month}")
+    if record.stock_model:
+        for sentence in risk_listings.risk_verdicts(record, horizons[0], kind):
+            console.print(f"  {sentence}")
 
 
 def print_newest(console: Console, run: Run, as_of: datetime.date | None) -> None:
     for target in run.targets:
-        _print_newest(console, run.for_target(target), as_of)
+        _print_newest(console, run.record(target), pd.Timestamp(as_of) if as_of else None)
 
 
-def _print_newest(console: Console, run: Run, as_of: datetime.date | None) -> None:
-    moments = RunFolder(run.path).read("moments")
-    wanted = (pc.field("model") == run.headline_model) & (pc.field("target") == run.target)
-    if as_of:
-        wanted &= pc.field("origin_date") <= pd.Timestamp(as_of)
-    moments = moments.filter(wanted)
-    if not len(moments):
-        console.print("The folder holds no forecast from that day or before.")
+def _print_newest(console: Console, record: Record, as_of: pd.Timestamp | None) -> None:
+    made = record.issued[record.issued["origin_date"] <= (as_of or pd.Timestamp.max)]
+    horizon = made.loc[made["origin_date"] == made["origin_date"].max(), "horizon"].min()
+    newest = outlook(record, int(horizon), as_of) if len(made) else None
+    if newest is None:
+        console.print(f"The folder holds no forecast of {record.target} from that day or before.")
         return
-    rows = moments.filter(pc.field("origin_date") == pc.max(moments["origin_date"])).to_pandas()
-    shown = {
-        "for": rows["target_date"].dt.strftime("%a %Y-%m-%d"),
-        "k": rows["horizon"],
-        "mean": rows["mean"].map("{:+.3%}".format),
-        "5%": rows["q05"].map("{:+.3%}".format),
-        "median": rows["q50"].map("{:+.3%}".format),
-        "95%": rows["q95"].map("{:+.3%}".format),
-        "dispersion": rows["dispersion"].map("{:.3%}".format),
-        "breadth": rows["breadth"].map("{:.0%}".format),
-    }
-    first = rows.iloc[0]
-    title = (
-        f"{first['model']} forecast of {first['target']} from {first['origin_date']:%Y-%m-%d} "
-        f"({first['kind']}), {run.manifest.quantity}"
-    )
-    print_table(console, title, pd.DataFrame(shown))
-    last = run.manifest.last_date
-    if last and first["origin_date"].date() < last <= (as_of or last) and not run.manifest.waiting:
-        console.print(
-            f"Later days, up to {last}, have no forecast: too few stocks had one-day returns. "
-            "The quality table lists them as thin_day.",
-            style="bold",
-        )
+    console.print(newest.statement, style="bold")
+    for sentence in newest.context:
+        console.print(sentence)
+    for sentence in alerts(record, newest.origin, as_of):
+        console.print(sentence, style="bold")
+    console.print()
+    print_listing(console, newest_listing(record, newest.origin))
+    if record.stock_model:
+        for each in main_horizons(record.horizons):
+            print_listing(console, risk_listings.portfolio_risk(record, each, newest.origin))
+        stocks = risk_listings.stocks_at_risk(record, horizon, newest.origin, _STOCKS_LISTED)
+        print_listing(console, stocks)
 
 
 def print_comparison(console: Console, table: pd.DataFrame, plan: Sweep) -> None:
     """The five best of each quantity, at the first and last horizon."""
+    varied = [key for key in plan.grid if key not in QUANTITY]
     shown_horizon = table["horizon"].isin(table["horizon"].agg(["min", "max"]))
     for _, rows in table[shown_horizon].groupby(QUANTITY):
         rows, first = rows.head(5), rows.iloc[0]
-        varied = [key for key in plan.grid if key not in QUANTITY]
-        shown = {
+        cells = {
             "model": rows["model"],
             **{key: rows[key].convert_dtypes().astype(str).fillna("") for key in varied},
-            "ranked": _cramer(rows["cramer"]),
-            "held out": _cramer(rows["holdout_cramer"]),
         }
-        returns = describe_returns(first["smoothing"], first["cumulative"], first["simulated"])
-        title = f"{first['target']}, {returns}, k={first['horizon']}: Cramer x 1e4"
-        title += f" on {first['days']} days ranked and {first['holdout_days']} held out"
-        print_table(console, title, pd.DataFrame(shown))
+        for name, label in (("cramer", ""), ("pinball", "pinball ")):
+            for prefix, days in (("", "ranked"), ("holdout_", "held out")):
+                cells[label + days] = (rows[prefix + name] * 1e4).map(partial(shown, form=".3f"))
+        smoothing, cumulative, simulated = first[["smoothing", "cumulative", "simulated"]]
+        returns = describe_returns(smoothing, cumulative, simulated, first["horizon"])
+        caption = (
+            f"{first['target']}, {returns}{' of one day' * (not cumulative)}, "
+            f"k={first['horizon']}: Cramer x 1e4 on {first['days']} days ranked and "
+            f"{first['holdout_days']} held out"
+        )
+        records: list[dict[Any, Any]] = pd.DataFrame(cells).to_dict("records")
+        print_listing(console, Listing(caption, records))
     console.print(f"Ranked on outcomes before {plan.holdout}. Table: {plan.out / COMPARISON}")
 
 
 def print_notices(console: Console, run: Run, report: bool) -> None:
-    for caveat in caveats(run):
-        console.print(caveat)
-    last, findings = run.manifest.last_date, len(run.quality)
-    console.print(f"Tables: {run.path} (prices up to {last}; {findings} findings in quality)")
+    notes = caveats(run)
+    for record in map(run.record, run.targets):
+        if record.stock_model:
+            shares = risk_listings.uncovered_shares(record, record.horizons[0])
+            notes += [f"{record.target}: {share}" for share in shares]
+    console.print()
+    for note in filter(None, [*notes, findings.largest_changes(run.quality)]):
+        console.print(note)
+    last, count = run.manifest.last_date, len(run.quality)
+    console.print(f"Tables: {run.path} (prices up to {last}; {count} findings in quality)")
     if report:
         console.print(f"Report: {run.path / REPORT}")
     for wait in run.manifest.waits:

@@ -1,161 +1,189 @@
 """What a run's scores show, in plain words."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from drnflow.catalogue import CUMULATIVE
-from drnflow.reports.results import Results
-from drnflow.reports.wording import KIND_NAMES, ahead, counted, joined, percent, spans
-from drnflow.store.schemas import REFERENCES
+from drnflow.reports.notes import doubts, qualifiers
+from drnflow.reports.record import Record, Records
+from drnflow.reports.wording import KIND_NAMES, ahead, counted, day, joined, p_value, percent
+from drnflow.store.schemas import REFERENCES, STOCK_REFERENCES
+
+Row = Mapping[str, Any]
+TIE = 0.001  # a smaller share of the error is no difference, however sure
 
 
 class Standing(StrEnum):
     BETTER = "better"
     WORSE = "worse"
+    LEVEL = "level"
     UNCLEAR = "no clear difference"
     TOO_FEW = "too few days to tell"
 
 
+class Skill(NamedTuple):
+    """The share of a reference's error that a model removes, by one score."""
+
+    reference: str
+    value: float
+    low: float
+    high: float
+    p_value: float
+
+    @property
+    def standing(self) -> Standing:
+        """A difference counts only where the test and the interval agree on it."""
+        if pd.isna(self.low):
+            return Standing.LEVEL if self.value == 0 else Standing.TOO_FEW
+        if abs(self.value) < TIE:
+            return Standing.LEVEL
+        if self.p_value >= 0.05 or self.low <= 0 <= self.high:
+            return Standing.UNCLEAR
+        return Standing.BETTER if self.low > 0 else Standing.WORSE
+
+
 @dataclass(frozen=True)
 class Verdict:
-    """How the headline model did in one kind of forecast."""
+    """How the headline model did at one horizon, in one kind of forecast."""
 
     kind: str
     lead: str
-    comparisons: dict[str, str] = field(default_factory=dict)  # by the model compared with
+    comparisons: dict[str, str] = field(default_factory=dict)  # by what is compared
     remarks: list[str] = field(default_factory=list)
 
 
-def standing(row: Any, reference: str) -> Standing:
-    """A difference counts only where the test and the interval agree on it."""
-    low, high = (row[f"skill_vs_{reference}_{side}"] for side in ("low", "high"))
-    if pd.isna(low):
-        return Standing.UNCLEAR if row[f"skill_vs_{reference}"] == 0 else Standing.TOO_FEW
-    if row[f"p_value_vs_{reference}"] >= 0.05 or low <= 0 <= high:
-        return Standing.UNCLEAR
-    return Standing.BETTER if low > 0 else Standing.WORSE
+def skills(row: Row, score: str = "cramer") -> list[Skill]:
+    """A summary row's skill by "cramer" or "pinball", against the strongest reference first."""
+    prefix, names = ("pinball_", STOCK_REFERENCES) if score == "pinball" else ("", REFERENCES)
+    columns = ("skill_vs_{}", "skill_vs_{}_low", "skill_vs_{}_high", "p_value_vs_{}")
+    found = (Skill(name, *(row[prefix + each.format(name)] for each in columns)) for name in names)
+    others = (each for each in found if each.reference != row["model"] and pd.notna(each.value))
+    return sorted(others, key=lambda each: each.value)
 
 
-def stronger_baseline(summary: pd.DataFrame, horizon: int, kind: str) -> str:
-    """The simple baseline that is the harder to beat."""
-    rows = summary[(summary["horizon"] == horizon) & (summary["kind"] == kind)]
-    errors = rows.set_index("model")["cramer"].reindex(list(CUMULATIVE.baselines))
-    return str(errors.fillna(float("inf")).idxmin())
+def leading_score(row: Row) -> str:
+    """A model that forecasts each stock is judged on that first."""
+    return "pinball" if skills(row, "pinball") else "cramer"
 
 
-def judge(rows: pd.DataFrame, model: str, kind: str) -> Verdict:
-    """`rows` are the summary's rows of one kind. The nearest horizon leads, whatever its score."""
-    own = rows[rows["model"] == model].sort_values("horizon")
-    if own.empty:
+def stronger_baseline(rows: Sequence[Row], score: str = "cramer") -> str | None:
+    """The simple baseline that is the hardest to beat, among one horizon's and kind's rows."""
+    simple = {*CUMULATIVE.baselines, *STOCK_REFERENCES}
+    errors = {row["model"]: row[score] for row in rows if row["model"] in simple}
+    return min(
+        (name for name in errors if pd.notna(errors[name])), key=errors.__getitem__, default=None
+    )
+
+
+def verdicts(record: Record, horizon: int) -> list[Verdict]:
+    """One for each kind of forecast that has scores."""
+    found = []
+    for kind in record.kinds(horizon):
+        verdict = judge(record.scored(horizon, kind), record.headline, kind)
+        scores = record.scores(horizon)
+        if len(dates := scores["target_date"][scores["kind"] == kind]):
+            span = " to ".join(dict.fromkeys([day(dates.min()), day(dates.max())]))
+            verdict.remarks[1:1] = filter(None, [worst_month(record, horizon, kind)])
+            verdict.remarks.append(f"Outcomes scored: {span}.")
+        found.append(verdict)
+    return found
+
+
+def worst_month(record: Record, horizon: int, kind: str) -> str | None:
+    months = record.months(horizon, kind)
+    if len(months) < 2:
+        return None
+    worst = int(months["held"].argmin())
+    return (
+        f"In its worst month, {months.index[worst]:%B %Y}, the 90% band held "
+        f"{months['held'].iloc[worst]:.0%} over {counted(months['days'].iloc[worst], 'day')}."
+    )
+
+
+def judge(rows: Sequence[Row], model: str, kind: str) -> Verdict:
+    """`rows` are the summary's rows of one horizon and kind."""
+    own = next((row for row in rows if row["model"] == model), None)
+    if own is None:
         return Verdict(kind, f"No forecast by {model} in the {KIND_NAMES[kind]} is scored yet.")
-    first = own.iloc[0]
-    references = [
-        name for name in REFERENCES if name != model and pd.notna(first[f"skill_vs_{name}"])
-    ]
-    comparisons = {name: _margin(first, name) + _at_every_horizon(own, name) for name in references}
-    remarks = [
-        f"Its 90% band held {first['coverage_90']:.1%} of the stocks' returns, and its 50% band "
-        f"{first['coverage_50']:.1%}."
-    ]
-    peers = rows[(rows["horizon"] == first["horizon"]) & (rows["n_days"] == first["n_days"])]
-    best = peers.loc[peers["cramer"].idxmin()]
-    tested = any(standing(first, name) != Standing.TOO_FEW for name in references)
-    if tested and best["cramer"] < first["cramer"] and best["model"] not in references:
-        remarks.append(
-            f"{best['model']} had the lowest error {ahead(first['horizon'])}, "
-            f"{percent(1 - best['cramer'] / first['cramer'])} below that of {model}."
-        )
-    return Verdict(kind, _lead(first, references), comparisons, remarks)
+    score = leading_score(own)
+    leading = skills(own, score)
+    comparisons = {f"Against {each.reference}": _margin(each) for each in skills(own)}
+    if score == "pinball":
+        comparisons = {
+            **{f"Against {each.reference}, stock by stock": _margin(each) for each in leading},
+            **{
+                f"{name}, on all stocks together": text for name, text in [*comparisons.items()][:1]
+            },
+        }
+    if all(each.standing == Standing.TOO_FEW for each in leading):
+        return Verdict(kind, _lead(own, leading, score), {}, _coverage(own))
+    remarks = _coverage(own)
+    peers = [row for row in rows if row["n_days"] == own["n_days"] and pd.notna(row[score])]
+    best = min(peers, key=lambda row: row[score])
+    if (gain := 1 - best[score] / own[score]) >= TIE and best["model"] not in REFERENCES:
+        remarks.append(f"{best['model']} had the lowest error, {percent(gain)} below {model}'s.")
+    return Verdict(kind, _lead(own, leading, score), comparisons, remarks)
 
 
-def _lead(row: Any, references: list[str]) -> str:
-    names: dict[Standing, list[str]] = {each: [] for each in Standing}
-    for name in references:
-        outcome = standing(row, name)
-        margin = f" by {percent(abs(row[f'skill_vs_{name}']))}"
-        names[outcome].append(name + margin * (outcome in (Standing.BETTER, Standing.WORSE)))
+def _lead(row: Row, against: list[Skill], score: str) -> str:
     days, model = counted(row["n_days"], "day"), row["model"]
-    beaten, lost, level, untested = names.values()
-    if not (beaten or lost or level):
+    if all(each.standing == Standing.TOO_FEW for each in against):
         return f"With only {days} scored, it is too early to tell how good {model} is."
-    failures = [f"did worse than {joined(lost)}"] if lost else []
-    failures += [f"did not clearly beat {joined(level, 'or')}"] if level else []
-    failures += [f"shares too few days with {joined(untested)} to tell"] if untested else []
-    clauses = [f"beat {joined(beaten)}"] if beaten else []
-    clauses += [joined(failures)] if failures else []
-    return f"Over {days}, forecasting {ahead(row['horizon'])}, {model} {', but '.join(clauses)}."
+    strongest = against[0]
+    size, name = percent(abs(strongest.value)), f"{strongest.reference}, the strongest baseline"
+    result = {
+        Standing.BETTER: f"beat {name}, by {size}",
+        Standing.WORSE: f"did worse than {name}, by {size}",
+        Standing.LEVEL: f"was level with {name}",
+        Standing.UNCLEAR: f"did not clearly differ from {name}",
+        Standing.TOO_FEW: f"shares too few days with {name}, to tell",
+    }[strongest.standing]
+    subject = "each stock " * (score == "pinball")
+    lead = f"Over {days}, forecasting {subject}{ahead(row['horizon'])}, {model} {result}."
+    beaten = [
+        f"{each.reference} by {percent(each.value)}"
+        for each in against[1:]
+        if each.standing == Standing.BETTER
+    ]
+    return f"{lead} It beat {joined(beaten)}." if beaten else lead
 
 
-def _margin(row: Any, reference: str) -> str:
-    skill, low, high = (row[f"skill_vs_{reference}{end}"] for end in ("", "_low", "_high"))
-    size = f"{percent(abs(skill))} {'less' if skill >= 0 else 'more'} error"
-    if standing(row, reference) == Standing.TOO_FEW:
+def _margin(skill: Skill) -> str:
+    _, value, low, high, chance = skill
+    size = f"{percent(abs(value))} {'less' if value >= 0 else 'more'} error"
+    if skill.standing == Standing.TOO_FEW:
         return f"{size} so far, on too few days to be sure."
-    if pd.isna(low):
-        return "the same error."
+    if skill.standing == Standing.LEVEL:
+        return f"a tie, with errors under {TIE:.1%} apart."
     if low < 0 < high:
         interval = f"{percent(-low)} more to {percent(high)} less"
     else:
         interval = " to ".join(map(percent, sorted([abs(low), abs(high)])))
-    p_value = row[f"p_value_vs_{reference}"]
-    test = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
-    doubt = ", which could be chance" * (standing(row, reference) == Standing.UNCLEAR)
+    test = "p < 0.001" if chance < 0.001 else f"p = {p_value(chance)}"
+    doubt = ", which could be chance" * (skill.standing == Standing.UNCLEAR)
     return f"{size}{doubt} (95% interval {interval}; {test})."
 
 
-def _at_every_horizon(own: pd.DataFrame, reference: str) -> str:
-    horizons: dict[Standing, list[int]] = {}
-    for row in own.iloc[1:].to_dict("records"):
-        horizons.setdefault(standing(row, reference), []).append(row["horizon"])
-    if not horizons or list(horizons) == [Standing.TOO_FEW]:
-        return ""
-    pieces = [f"{outcome} at {spans(days)} days" for outcome, days in horizons.items()]
-    return f" Further ahead: {'; '.join(pieces)}."
-
-
-def caveats(results: Results) -> list[str]:
-    """What a reader has to know before trusting the figures."""
-    manifest, notes = results.manifest, []
-    if manifest.simulated:
-        notes.append("These prices are simulated. The results say nothing about a real market.")
-    if manifest.settings["smoothing"] > 1:
-        notes.append(
-            "Smoothed returns are largely predictable by construction: they are changes in a "
-            "moving average, which mostly repeats yesterday's. They are not returns that anyone "
-            "can trade."
-        )
-    if biased := [name for name, market in manifest.markets.items() if market.survivors_only]:
-        notes.append(
-            f"Survivorship bias: no past members are known for {joined(biased)}, so stocks that "
-            "failed or left may be missing."
-        )
-    notes += _data_warnings(results.quality)
-    if manifest.replayed:
-        notes.append(
-            "Some forecasts were replayed with --as-of, after their outcomes could be known. "
-            "They are no proof of a live record, even where they are listed as live."
-        )
-    return notes
-
-
-def _data_warnings(quality: pd.DataFrame) -> list[str]:
-    """The findings that usually mean a mistake in the inputs."""
-    notes = [
-        f"{row['market']}: {row['seen']} ({row['done']})."
-        for row in quality[
-            quality["kind"].isin(["calendar_ended", "wrong_calendar", "old_member_list"])
-        ].to_dict("records")
+def _coverage(row: Row) -> list[str]:
+    remarks = [
+        f"Its 90% band held {row['coverage_90']:.1%} of the stocks' returns, and its 50% band "
+        f"{row['coverage_50']:.1%}."
     ]
-    phrases = {
-        "no_prices": "left out for having no prices",
-        "not_member": "left out for not being in the member list",
-        "revision": "had stored returns revised",
-    }
-    for (market, kind), rows in quality[quality["kind"].isin(phrases)].groupby(["market", "kind"]):
-        tickers = sorted(set(rows["ticker"]))
-        named = joined(tickers[:5] + ["more"] * (len(tickers) > 5))
-        notes.append(f"{market}: {counted(len(tickers), 'ticker')} {phrases[str(kind)]}: {named}.")
-    return notes
+    if pd.notna(row["stock_breaches_01"]):
+        remarks.append(
+            f"Stocks fell below their own 5% quantile {row['stock_breaches_05']:.1%} of the time, "
+            f"and below their 1% quantile {row['stock_breaches_01']:.1%}."
+        )
+    if pd.notna(held := row["dispersion_coverage_90"]):
+        remarks.append(f"Its 90% band for dispersion held on {held:.1%} of days.")
+    return remarks
+
+
+def caveats(run: Records) -> list[str]:
+    """All that a reader has to know before trusting the figures."""
+    notes = (note for target in run.targets for note in doubts(run, target))
+    return [*qualifiers(run.manifest), *dict.fromkeys(notes)]

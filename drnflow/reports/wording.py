@@ -1,7 +1,11 @@
 """The phrases that the verdict, the charts and the page share."""
 
-from collections.abc import Iterable, Sequence
-from itertools import groupby
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from drnflow.store.manifest import Manifest
 
 KIND_NAMES = {"backtest": "backtest", "live": "live record", "caught_up": "caught-up record"}
 
@@ -23,10 +27,28 @@ def joined(words: Sequence[str], last: str = "and") -> str:
     return f" {last} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
-def spans(numbers: Iterable[int]) -> str:
-    """1, 2, 3, 5 -> '1 to 3 and 5'."""
-    pieces = []
-    for _, pairs in groupby(enumerate(sorted(numbers)), lambda pair: pair[1] - pair[0]):
-        run = [str(number) for _, number in pairs]
-        pieces += [f"{run[0]} to {run[-1]}"] if len(run) > 2 else run
-    return joined(pieces)
+def sampled(words: Sequence[str], most: int = 5) -> str:
+    """The first few of a list, and how many more there are."""
+    rest = len(words) - most
+    return joined([*words[:most], *[f"{rest:,} more"] * (rest > 0)])
+
+
+def shown(value: Any, form: str = "") -> str:
+    """A missing value is left blank."""
+    return "" if pd.isna(value) else format(value, form)
+
+
+def day(date: Any) -> str:
+    return shown(date, "%Y-%m-%d")
+
+
+def p_value(chance: float) -> str:
+    return "<0.001" if chance < 0.001 else shown(chance, ".3f")
+
+
+def returns_at(manifest: Manifest, horizon: int | None) -> str:
+    """What a figure is of, and whether of one day or of the whole period."""
+    quantity = manifest.quantity_at(horizon)
+    if not manifest.cumulative:
+        return f"{quantity} of one day"
+    return quantity if horizon else f"{quantity} over each whole period"

@@ -1,10 +1,11 @@
 """Small simulated run folders, made once for the tests of reading and showing them."""
 
+import pandas as pd
 import pytest
 
 import drnflow
 from drnflow.reports.html.page import write_page
-from tests.reports.sample_runs import Own, sample_prices, sample_settings
+from tests.reports.sample_runs import AWKWARD, Own, sample_prices, sample_settings
 
 
 def with_page(run):
@@ -41,3 +42,19 @@ def unscored_run(tmp_path_factory):
 def ingested_run(tmp_path_factory):
     settings = sample_settings(tmp_path_factory.mktemp("ingested"))
     return with_page(drnflow.ingest(settings, prices=sample_prices()))
+
+
+@pytest.fixture(scope="session")
+def cumulative_run(tmp_path_factory):
+    """Two targets: a backtest and then a crash, with a book of which a fifth has no prices."""
+    prices = sample_prices()
+    prices["sim_london"].iloc[:-1, 11] = float("nan")
+    prices["sim_london"].loc["2012-03-29":] *= 0.88
+    tickers = [f"{AWKWARD}{number}" for number in (1, 2, 11)]
+    book = pd.DataFrame({"ticker": tickers, "weight": [0.6, -0.2, 0.2]})
+    settings = sample_settings(
+        tmp_path_factory.mktemp("cumulative"), cumulative=True, horizons=(1, 5), models="pooled"
+    ).replace(target="sim_london,sim_new_york")
+    inputs = {"prices": prices, "portfolios": {"book": book}}
+    drnflow.backtest(settings.replace(end="2012-03-26"), **inputs)
+    return with_page(drnflow.forecast(settings, as_of="2012-03-29", **inputs))

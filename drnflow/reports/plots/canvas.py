@@ -1,4 +1,4 @@
-"""The look that every chart shares."""
+"""Drawing a chart with matplotlib."""
 
 from __future__ import annotations
 
@@ -6,24 +6,35 @@ import re
 import textwrap
 from typing import TYPE_CHECKING, Any
 
-from drnflow.catalogue import MODEL_NAMES, catalogue
+import numpy as np
+
 from drnflow.errors import InputError
-from drnflow.reports.results import Results
+from drnflow.reports.charts.chart import PALETTE, Chart, Series, tick_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
 
-BLUE, INK, GREY, ORANGE = "#0b62b0", "#1c2430", "#7c8591", "#d55e00"
-_COLOURS = (BLUE, ORANGE, "#009e73", "#b04fa0", "#c99700", "#56b4e9", "#7a4b2a", "#6a5acd")
-MOST_LINES = len(_COLOURS)
-_MARKERS = "os^DvPX"
+_HUES = ("#0b62b0", "#d55e00", "#009e73", "#b04fa0", "#c99700", "#56b4e9", "#7a4b2a", "#6a5acd")
+COLOURS = dict(zip(PALETTE, _HUES, strict=True))
+COLOURS |= {"ink": "#1c2430", "grey": "#7c8591", "red": "#b3261e"}
+# Markers differ as well as colours, for print and for colour-blind readers.
+_MARKERS = dict(zip(PALETTE, "os^DvPX*", strict=True))
 _CHARACTERS_AN_INCH = 13.5
 _UNLABELLED = re.compile(r"_child\d+|_nolegend_|")
 
 
-def start_chart(results: Results, ax: Axes | None, title: str, subject: str) -> Axes:
-    """The title's last line says what the figures are of, so that no chart is shown without it."""
+def draw(chart: Chart, ax: Axes | None) -> Axes:
+    ax = start(chart, ax)
+    if chart.y.rule is not None:
+        ax.axhline(chart.y.rule, color=COLOURS["ink"], linewidth=0.8)
+    for series in chart.series:
+        _draw_series(ax, series)
+    finish(chart, ax)
+    return ax
+
+
+def start(chart: Chart, ax: Axes | None) -> Axes:
+    """The axes, with the chart's title and nothing drawn."""
     from matplotlib.axes import Axes
 
     if ax is None:
@@ -35,18 +46,66 @@ def start_chart(results: Results, ax: Axes | None, title: str, subject: str) -> 
             f"The first argument is the matplotlib axes to draw on, not {ax!r:.60}. "
             "Give the others by name, as in model='drn'."
         )
-    width, lines = characters_across(ax), []
-    for halves in ([f"{title}:", subject], [f"{results.target},", results.manifest.quantity]):
-        lines += [whole] if len(whole := " ".join(halves)) <= width else halves
-    wrapped = [textwrap.fill(line, width) for line in lines]
-    ax.set_title("\n".join(wrapped), loc="left", y=1, fontsize=10, parse_math=False)
+    lines = (f"{chart.title}: {chart.subject}", chart.quantity)
+    title = "\n".join(textwrap.fill(line, _characters_across(ax)) for line in lines)
+    ax.set_title(title, loc="left", y=1, fontsize=10, parse_math=False)
     ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(color=GREY, alpha=0.2, linewidth=0.6)
+    ax.grid(color=COLOURS["grey"], alpha=0.2, linewidth=0.6)
     ax.set_axisbelow(True)
     ax.tick_params(labelsize=9)
     ax.locator_params(nbins=7, steps=[1, 2, 5, 10])
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.label.set_fontsize(9)
+    ax.set_xlabel(chart.x.label, fontsize=9)
+    ax.set_ylabel(chart.y.label, fontsize=9)
+    return ax
+
+
+def finish(chart: Chart, ax: Axes) -> None:
+    """The ticks and the legend, once all is drawn."""
+    if chart.y.logarithmic:
+        ax.set_yscale("asinh")
+        ax.yaxis.set_major_formatter("{x:,g}")
+        ax.minorticks_off()
+    for wanted, axis in ((chart.x, ax.xaxis), (chart.y, ax.yaxis)):
+        if wanted.ticks:
+            axis.set_ticks(wanted.ticks)
+        if wanted.unit == "percent":
+            axis.set_major_formatter(lambda value, _: tick_label(value, "percent"))
+    if chart.x.unit == "date":
+        ax.margins(x=0.02)
+        _in_dates(ax)
+    _add_legend(ax)
+
+
+def _draw_series(ax: Axes, series: Series) -> None:
+    x, y = np.asarray(series.x), np.asarray(series.y)
+    style: dict[str, Any] = {"color": COLOURS[series.colour], "alpha": series.opacity}
+    style["label"] = series.label
+    if series.shape == "band":
+        ax.fill_between(x, y, np.asarray(series.top), linewidth=0, **style)
+    elif series.shape == "dots":
+        ax.plot(x, y, "o", markersize=series.width, markeredgewidth=0, **style)
+    else:
+        ax.plot(
+            x,
+            y,
+            linestyle="--" if series.shape == "dashes" else "-",
+            linewidth=series.width,
+            zorder=2 + series.width / 10,
+            marker=_MARKERS.get(series.colour, "o") if series.marked else "",
+            markersize=4,
+            **style,
+        )
+
+
+def draw_bars(chart: Chart, ax: Axes | None) -> Axes:
+    """For series of one point each, which as lines would show nothing."""
+    ax = start(chart, ax)
+    values = [(float(np.asarray(series.y)[0]), series) for series in chart.series]
+    for position, (value, series) in enumerate(sorted(values, key=lambda pair: pair[0])):
+        ax.barh(-position, value, height=0.3, color=COLOURS[series.colour])
+        text = _shortened(f" {series.label}: {value:.3g}")
+        ax.text(0, 0.28 - position, text, fontsize=9, parse_math=False)
+    ax.set(xlabel=chart.y.label, ylabel="", yticks=[], ylim=(0.6 - len(values), 0.8))
     return ax
 
 
@@ -54,52 +113,23 @@ def inches_across(ax: Axes) -> float:
     return ax.bbox.width / ax.figure.dpi
 
 
-def characters_across(ax: Axes) -> int:
+def _characters_across(ax: Axes) -> int:
     return max(24, int(_CHARACTERS_AN_INCH * inches_across(ax)))
 
 
-def series_style(position: int) -> dict[str, Any]:
-    """Markers differ as well as colours, for print and for colour-blind readers."""
-    return {
-        "color": _COLOURS[position % len(_COLOURS)],
-        "marker": _MARKERS[position % len(_MARKERS)],
-        "markersize": 4,
-        "linewidth": 1.3,
-    }
-
-
-def by_prominence(results: Results) -> list[str]:
-    """The headline model, the rest of the default set, the user's own, and then the rivals."""
-    defaults = catalogue(results.manifest.cumulative).defaults
-    return sorted(
-        results.models,
-        key=lambda name: (
-            name != results.headline_model,
-            name not in defaults,
-            name in MODEL_NAMES and name not in defaults,
-        ),
-    )
-
-
-def model_style(results: Results, model: str) -> dict[str, Any]:
-    """A model looks the same in every chart of a run, and the headline model stands out."""
-    emphasis = {"linewidth": 2.2, "zorder": 3} if model == results.headline_model else {}
-    return series_style(by_prominence(results).index(model)) | emphasis
-
-
-def shortened(label: str) -> str:
+def _shortened(label: str) -> str:
     return label if len(label) <= 32 else f"{label[:15]}…{label[-16:]}"
 
 
-def add_legend(ax: Axes) -> None:
+def _add_legend(ax: Axes) -> None:
     """Below the axes, where it hides nothing."""
     from matplotlib.transforms import offset_copy
 
     # Listed by hand, because matplotlib would leave out a name that starts with an underscore.
     drawn = [*ax.collections, *ax.patches, *ax.lines]
     handles = [each for each in drawn if not _UNLABELLED.fullmatch(str(each.get_label()))]
-    labels = [shortened(str(each.get_label())) for each in handles]
-    columns = max(1, characters_across(ax) * 6 // 5 // (max(map(len, labels)) + 6))
+    labels = [_shortened(str(each.get_label())) for each in handles]
+    columns = max(1, _characters_across(ax) * 6 // 5 // (max(map(len, labels)) + 6))
     drop = 34 if ax.get_xlabel() else 22
     legend = ax.legend(
         handles,
@@ -120,19 +150,16 @@ def add_legend(ax: Axes) -> None:
         text.set_parse_math(False)
 
 
-def in_percent(axis: Axis) -> None:
-    axis.set_major_formatter(
-        lambda value, _: f"{round(100 * value, 8) + 0:g}%".replace("-", "\N{MINUS SIGN}")
-    )
-
-
-def in_dates(ax: Axes) -> None:
+def _in_dates(ax: Axes) -> None:
     from matplotlib import dates
 
     first, last = ax.get_xlim()
     if last - first < 8:  # or the ticks would fall on hours
         ax.set_xlim((first + last) / 2 - 4, (first + last) / 2 + 4)
-    locator = dates.AutoDateLocator(minticks=3, maxticks=max(5, characters_across(ax) // 8))
+    locator = dates.AutoDateLocator(minticks=3, maxticks=max(5, _characters_across(ax) // 8))
+    # Without these steps, some spans have none that gives few enough ticks.
+    locator.intervald[dates.MONTHLY].append(12)
+    locator.intervald[dates.DAILY].append(31)
     ax.xaxis.set_major_locator(locator)
     formats = ["%Y", "%b %Y", "%d %b"] + ["%d %b"] * 3
     formatter = dates.ConciseDateFormatter(

@@ -1,31 +1,18 @@
-import base64
 import html
 import re
 import shutil
 import subprocess
 import sys
-from xml.etree import ElementTree
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pytest
 
 from drnflow import load_run
-from drnflow.reports.html.sections import day_tables, render
-from drnflow.reports.verdict import judge
-from drnflow.reports.wording import spans
+from drnflow.catalogue import MODEL_NAMES
+from drnflow.reports.html.sections import GLOSSARY, render
+from drnflow.reports.score_listings import worst_days
 from drnflow.store.folder import RunFolder
-from drnflow.store.schemas import REFERENCES
 from tests.reports.sample_runs import AWKWARD
-
-# Skill, the two ends of its interval, and the p-value.
-BETTER = (0.2, 0.15, 0.25, 0.0001)
-WORSE = (-0.03, -0.045, -0.015, 0.002)
-UNCLEAR = (0.05, -0.02, 0.12, 0.2)
-BORDERLINE = (0.05, 0.001, 0.099, 0.051)
-TOO_FEW = (0.4, np.nan, np.nan, np.nan)
-ABSENT = (np.nan,) * 4
 
 
 def page(run):
@@ -33,118 +20,99 @@ def page(run):
 
 
 def words(markup):
+    markup = re.sub(r"</?span[^>]*>", "", markup)
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", markup)).split())
 
 
 def section(markup, name):
-    return words(re.search(f'<section id="{name}">.*?</section>', markup, re.DOTALL)[0])
+    return words(re.search(f'<section id="{name}(-1)?">.*?</section>', markup, re.DOTALL)[0])
 
 
-def chart_texts(run):
-    files = re.findall(r'<img src="data:image/svg\+xml;base64,([^"]*)"', page(run))
-    drawings = (ElementTree.fromstring(base64.b64decode(file)) for file in files)
-    return [" ".join(" ".join(drawing.itertext()).split()) for drawing in drawings]
+def order(markup):
+    return re.findall(r'<section id="([a-z]+)', markup)
 
 
-def summary_row(*skills, model="drn", horizon=1, cramer=1.0, days=300):
-    row = {"model": model, "horizon": horizon, "n_days": days, "cramer": cramer}
-    for name, values in zip(REFERENCES, [*skills, ABSENT, ABSENT], strict=True):
-        columns = ("skill_vs_{}", "skill_vs_{}_low", "skill_vs_{}_high", "p_value_vs_{}")
-        row |= {key.format(name): value for key, value in zip(columns, values, strict=True)}
-    return row | {"coverage_50": 0.5, "coverage_90": 0.9}
+def header(markup):
+    return words(re.search("<header>.*</header>", markup, re.DOTALL)[0])
 
 
-def verdict_on(*rows):
-    return judge(pd.DataFrame(rows), "drn", "backtest")
+def figures(markup):
+    return [words(each) for each in re.findall("<figure.*?</figure>", markup, re.DOTALL)]
 
 
-@pytest.mark.parametrize(
-    ("skills", "ending"),
-    [
-        ((BETTER, BETTER, ABSENT), "drn beat persistence by 20.0% and trailing by 20.0%."),
-        ((WORSE, BETTER, ABSENT), "trailing by 20.0%, but did worse than persistence by 3.0%."),
-        ((UNCLEAR, BORDERLINE, ABSENT), "drn did not clearly beat persistence or trailing."),
-        ((BETTER, BETTER, TOO_FEW), "but shares too few days with carry to tell."),
-        ((TOO_FEW, TOO_FEW, TOO_FEW), "it is too early to tell how good drn is."),
-    ],
-)
-def test_the_verdict_claims_only_what_is_shown(skills, ending):
-    assert verdict_on(summary_row(*skills)).lead.endswith(ending)
-
-
-def test_the_verdict_says_how_much_and_how_sure():
-    assert verdict_on(summary_row(WORSE, UNCLEAR, TOO_FEW)).comparisons == {
-        "persistence": "3.0% more error (95% interval 1.5% to 4.5%; p = 0.002).",
-        "trailing": "5.0% less error, which could be chance "
-        "(95% interval 2.0% more to 12.0% less; p = 0.200).",
-        "carry": "40.0% less error so far, on too few days to be sure.",
-    }
-
-
-def test_neither_a_better_horizon_nor_a_better_model_takes_the_lead():
-    skills = {1: WORSE, 2: UNCLEAR, 3: BETTER, 4: BETTER, 5: BETTER}
-    rows = [summary_row(each, ABSENT, ABSENT, horizon=k) for k, each in skills.items()]
-    verdict = verdict_on(summary_row(BETTER, ABSENT, ABSENT, model="mine", cramer=0.8), *rows)
-    assert verdict.lead.endswith("1 day ahead, drn did worse than persistence by 3.0%.")
-    assert verdict.comparisons["persistence"].endswith(
-        "no clear difference at 2 days; better at 3 to 5 days."
-    )
-    assert verdict.remarks[-1] == "mine had the lowest error 1 day ahead, 20.0% below that of drn."
-
-
-def test_a_headline_model_added_later_has_no_verdict_on_the_backtest():
-    verdict = verdict_on(summary_row(BETTER, BETTER, ABSENT, model="mine"))
-    assert verdict.lead == "No forecast by drn in the backtest is scored yet."
-
-
-def test_spans():
-    assert spans([10, 1, 2, 3, 5, 6]) == "1 to 3, 5, 6 and 10"
-
-
-def test_a_backtest_leads_with_its_verdict(backtest_run):
+def test_a_backtest_leads_with_its_verdict_under_what_qualifies_it(backtest_run):
     markup = page(backtest_run)
-    order = re.findall(r'<section id="(\w+)"', markup)
-    assert order == ["verdict", "models", "charts", "worst", "newest", "quality"]
-    row = backtest_run.summary().query("model == 'ensemble' and horizon == 1").iloc[0]
+    assert order(markup)[:3] == ["verdict", "newest", "models"]
+    assert "not returns that anyone can trade" in header(markup)
+    assert "These prices are simulated" in header(markup)
+    assert re.search(r"Written \d{4}-\d\d-\d\d \d\d:\d\d UTC", header(markup))
+    assert "replayed" not in header(markup)
     verdict = section(markup, "verdict")
-    assert f"Against trailing: {row['skill_vs_trailing']:.1%} less error" in verdict
-    assert "Against carry" in verdict
-    assert "largely predictable by construction" in verdict
-    assert "not returns that anyone can trade" in verdict
-    assert "These prices are simulated" in verdict
-    assert "replayed" not in verdict
-    assert all(model in section(markup, "models") for model in backtest_run.models)
+    for row in backtest_run.summary().query("model == 'ensemble'").itertuples():
+        assert f"Against trailing: {row.skill_vs_trailing:.1%} less error" in verdict
+    first = backtest_run.scores["target_date"].min()
+    assert f"Outcomes scored: {first:%Y-%m-%d} to 2012-03-30" in verdict
+    assert "In its worst month" in verdict
+    for name in ("models", "terms"):
+        assert all(model in section(markup, name) for model in backtest_run.models)
+
+
+def test_every_link_leads_somewhere_and_every_model_is_explained(cumulative_run):
+    markup = page(cumulative_run)
+    places = re.findall(r' id="([^"]*)"', markup)
+    assert len(places) == len(set(places))
+    assert {"risk-2", "terms"} <= set(re.findall(r'href="#([^"]*)"', markup)) <= set(places)
+    assert set(GLOSSARY["models"]) == set(MODEL_NAMES)
 
 
 def test_a_daily_folder_leads_with_the_newest_forecast_and_keeps_kinds_apart(daily_run):
     markup = page(daily_run)
-    assert re.findall(r'<section id="(\w+)"', markup)[:3] == ["newest", "verdict", "recent"]
-    assert "waiting for the closes of sim_london" in words(markup.split("<main>")[0])
+    assert order(markup)[:3] == ["newest", "verdict", "recent"]
+    assert "waiting for the closes of sim_london" in header(markup)
+    assert "replayed with --as-of" in header(markup)
+    assert "Smoothed" not in header(markup)
     low, high = daily_run.forecast().quantile([0.05, 0.95])
-    assert f"a return from {low:+.2%} to {high:+.2%}" in section(markup, "newest")
+    assert f"a log return from {low:+.2%} to {high:+.2%}" in section(markup, "newest")
+    assert "Forecast and outcome" in section(markup, "newest")
     verdict = section(markup, "verdict")
     assert "Live record: With only 1 day scored, it is too early" in verdict
     assert "Caught-up record: With only 18 days scored" in verdict
     assert "Backtest: Over" in verdict
-    assert "replayed with --as-of" in verdict
-    assert "Smoothed" not in verdict
     kinds = re.findall("live|caught up", section(markup, "recent"))
     assert kinds == ["live"] + 9 * ["caught up"]
 
 
+def test_several_targets_get_an_overview_and_cumulative_returns_their_risk(cumulative_run):
+    markup = page(cumulative_run)
+    assert order(markup)[:5] == ["overview", "newest", "risk", "verdict", "held"]
+    for target in cumulative_run.targets:
+        forecast = cumulative_run.forecast(target=target, horizon=5)
+        figures = "{:+.2%} {:+.2%} to {:+.2%}".format(*forecast.quantile([0.5, 0.05, 0.95]))
+        assert f"{target} 2012-03-29 {figures}" in section(markup, "overview")
+    assert "That leaves out 20.0% of it" in section(markup, "risk")
+    assert "Value at risk of book" in section(markup, "held")
+    row = cumulative_run.summary().query("model == 'pooled'").iloc[0]
+    verdict = section(markup, "verdict")
+    assert f"own 5% quantile {row['stock_breaches_05']:.1%} of the time" in verdict
+    assert f"band for dispersion held on {row['dispersion_coverage_90']:.1%}" in verdict
+
+
 def test_a_page_without_scores_says_so(unscored_run, ingested_run):
     assert "nothing is scored" in section(page(unscored_run), "verdict")
-    assert len(chart_texts(unscored_run)) == 2
-    assert "no forecasts yet" in section(page(ingested_run), "verdict")
+    assert len(figures(page(unscored_run))) == 2
+    assert "for sim_london no forecasts yet" in words(page(ingested_run))
 
 
-def test_the_worst_days_are_the_worst(backtest_run):
-    scores = backtest_run.scores.query("model == 'ensemble' and horizon == 1")
-    expected = scores.nlargest(10, "cramer")["target_date"].dt.strftime("%Y-%m-%d").tolist()
-    assert re.findall(r"\d{4}-\d\d-\d\d", section(page(backtest_run), "worst")) == expected
-    worst = day_tables(backtest_run)["worst"][0]
-    returns = backtest_run.returns.set_index("date").loc[expected[0]].set_index("ticker")["return"]
-    assert worst["ticker"] == (returns - worst["q50"]).abs().idxmax()
+def test_the_worst_days_are_the_worst(backtest_run, cumulative_run):
+    for run, horizon in ((backtest_run, 3), (cumulative_run, 5)):
+        scores = run.select("scores", model=run.headline_model, horizon=horizon, target=run.target)
+        expected = scores.nlargest(10, "cramer")
+        rows = worst_days(run.record(), horizon).rows
+        days = [next(iter(row.values())) for row in rows]
+        assert days == expected["target_date"].dt.strftime("%Y-%m-%d").tolist()
+        median = run.forecast(expected["origin_date"].iloc[0], horizon=horizon).quantile(0.5)
+        returns = run.outcomes(horizon).set_index("date").loc[days[0]].set_index("ticker")["return"]
+        assert rows[0]["furthest stock"].split()[0] == (returns - median).abs().idxmax()
 
 
 def test_partial_provisional_and_survivors_are_shown(daily_run, tmp_path):
@@ -155,36 +123,37 @@ def test_partial_provisional_and_survivors_are_shown(daily_run, tmp_path):
         folder.write(table, "2012Q1", rows.set_column(rows.column_names.index(flag), flag, flags))
     run = load_run(folder.path)
     run.manifest.markets["sim_tokyo"].survivors_only = True
-    markup = render("report.html", run, days=day_tables(run), charts=[])
+    markup = render("report.html", run)
     assert "This forecast is partial" in section(markup, "newest")
     assert section(markup, "recent").count("live, partial, provisional") == 1
-    assert "is settled: 1 day" in section(markup, "quality")
+    assert "provisional score: 1" in section(markup, "quality")
     assert "no past members are known for sim_tokyo" in section(markup, "verdict")
 
 
-def test_every_chart_names_the_quantity(backtest_run):
-    texts = chart_texts(backtest_run)
-    assert len(texts) == 10
-    assert all("simulated 50-day smoothed returns" in text for text in texts)
+def test_every_chart_says_whether_of_one_day_or_of_the_period(backtest_run, cumulative_run):
+    for run, quantity in (
+        (backtest_run, "simulated 50-day smoothed returns of one day"),
+        (cumulative_run, "simulated returns over (1 day|the whole 5 days)"),
+    ):
+        texts = figures(page(run))
+        assert len(texts) >= 10
+        assert all(re.search(quantity, text) for text in texts)
 
 
-def test_tickers_stay_text(backtest_run):
+def test_tickers_stay_text(backtest_run, cumulative_run):
     markup = page(backtest_run)
-    assert "<b>" not in markup
-    assert AWKWARD in section(markup, "worst")
-    assert AWKWARD in section(markup, "quality")
-    assert AWKWARD in chart_texts(backtest_run)[2]
+    assert "<b>" not in markup + page(cumulative_run) + cumulative_run._repr_html_()
+    assert all(AWKWARD in section(markup, name) for name in ("worst", "quality", "charts"))
 
 
-def test_the_page_needs_no_display_and_ignores_the_users_style(unscored_run, tmp_path):
+def test_the_page_is_drawn_without_matplotlib(unscored_run, tmp_path):
     folder = shutil.copytree(unscored_run.path, tmp_path / "run")
     (folder / "report.html").unlink()
-    (tmp_path / "matplotlibrc").write_text("backend: tkagg\ntext.usetex: True\nfont.size: 30\n")
     script = (
         "import sys, drnflow.reports.html.page, drnflow.reports.run as run; "
         "drnflow.reports.html.page.write_page(run.load_run('run')); print(*sys.modules)"
     )
     command = [sys.executable, "-c", script]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert "matplotlib.pyplot" not in result.stdout.split()
-    assert page(load_run(folder)) == page(unscored_run)
+    assert "matplotlib" not in result.stdout.split()
+    assert figures(page(load_run(folder))) == figures(page(unscored_run))

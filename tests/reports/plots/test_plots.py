@@ -9,7 +9,6 @@ from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 
 from drnflow import InputError, Run
-from tests.reports.sample_runs import AWKWARD
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:Glyph .* missing from font")
 
@@ -34,7 +33,7 @@ def summary_of(run, horizon, kind="backtest"):
     return summary[(summary["horizon"] == horizon) & (summary["kind"] == kind)].set_index("model")
 
 
-@pytest.mark.parametrize("name", PLOTS)
+@pytest.mark.parametrize("name", [name for name in PLOTS if name != "plot_risk"])
 def test_each_plot_draws_on_its_axes_and_names_the_quantity(backtest_run, ax, name):
     assert getattr(backtest_run, name)(ax) is ax
     ax.figure.draw_without_rendering()  # raises if a ticker is taken for a formula
@@ -61,17 +60,17 @@ def test_the_fan_puts_a_forecast_on_the_day_that_it_is_for(backtest_run, ax):
 
 def test_the_fan_runs_on_to_the_longest_horizon(backtest_run, ax):
     backtest_run.plot_fan(ax)
-    assert ax.get_xlim()[1] == date2num(pd.Timestamp("2012-04-04"))
+    assert ax.dataLim.x1 == date2num(pd.Timestamp("2012-04-04"))
 
 
 def test_a_day_shows_every_stock_and_names_the_extremes(backtest_run, ax):
     backtest_run.plot_forecast(ax)
     assert "2012-03-30" in ax.get_title("left")
     actual = backtest_run.returns.set_index("date").loc["2012-03-30"].sort_values("return")
-    assert ax.lines[0].get_xdata() == pytest.approx(actual["return"].to_numpy())
+    assert np.sort(ax.lines[1].get_xdata()) == pytest.approx(actual["return"].to_numpy())
     assert ax.get_xlim()[0] < actual["return"].min() < actual["return"].max() < ax.get_xlim()[1]
-    assert legend(ax)[2].startswith(f"{actual['ticker'].iloc[0]} ")
-    assert AWKWARD in legend(ax)[3]
+    assert legend(ax)[1].startswith(f"{actual['ticker'].iloc[0]} ")
+    assert legend(ax)[2].startswith(f"{actual['ticker'].iloc[-1]} ")
 
 
 def test_the_heat_map_is_of_densities(backtest_run, ax):
@@ -155,9 +154,56 @@ def test_accuracy_needs_an_outcome(unscored_run, ax, name):
         ("plot_calibration", {"models": ["drn", "x"]}, "no model 'x'"),
         ("plot_calibration", {"models": []}, "models is empty"),
         ("plot_cumulative_skill", {"baseline": "x"}, "no model 'x'"),
+        ("plot_risk", {}, "a run with --cumulative"),
+        ("plot_cumulative_skill", {"score": "pinball"}, "Choose from cramer"),
         ("plot_weights", {"model": "trailing"}, "without hidden layers"),
     ],
 )
 def test_a_bad_argument_is_explained(backtest_run, name, arguments, message):
     with pytest.raises(InputError, match=message):
         getattr(backtest_run, name)(**arguments)
+
+
+@pytest.mark.parametrize("name", [name for name in PLOTS if name != "plot_weights"])
+def test_each_plot_says_that_cumulative_returns_span_the_period(cumulative_run, ax, name):
+    horizon = {} if name == "plot_error_by_horizon" else {"horizon": 5}
+    getattr(cumulative_run, name)(ax, target="sim_new_york", **horizon)
+    assert "sim_new_york, simulated" in ax.get_title("left")
+    assert ("the whole 5 days" if horizon else "each whole period") in ax.get_title("left")
+
+
+def test_a_cumulative_fan_never_joins_periods_of_different_lengths(cumulative_run, ax):
+    cumulative_run.plot_fan(ax)
+    assert ax.dataLim.x1 == date2num(cumulative_run.forecast().target_date)
+
+
+def test_the_risk_chart_marks_the_breaches_that_the_tests_count(cumulative_run, ax):
+    cumulative_run.plot_risk(ax, portfolio="book")
+    rows = cumulative_run.risk().query("portfolio == 'book' and model == 'pooled' and horizon == 1")
+    assert len(lines(ax)["breach of 1%"].get_xdata()) == rows["breaches_01"].sum() > 0
+    with pytest.raises(InputError, match="Choose from equal"):
+        cumulative_run.plot_risk(portfolio="book", target="sim_new_york")
+    with pytest.raises(InputError, match="--stock-models"):
+        cumulative_run.plot_risk(model="ewma")
+
+
+def test_pinball_skill_ends_at_that_of_the_summary(cumulative_run, ax):
+    cumulative_run.plot_cumulative_skill(ax, score="pinball", horizon=5)
+    row = summary_of(cumulative_run.for_target(), 5).loc["pooled"]
+    assert ax.lines[-1].get_ydata()[-1] == pytest.approx(row["pinball_skill_vs_ewma"])
+
+
+def test_coverage_is_that_of_each_month(backtest_run, ax):
+    backtest_run.plot_coverage(ax, horizon=3)
+    scores = backtest_run.scores.query("model == 'ensemble' and horizon == 3")
+    months = scores.groupby(scores["target_date"].dt.to_period("M"))["coverage_90"]
+    held = months.mean()[months.size() >= 5]
+    assert lines(ax)["each month"].get_ydata() == pytest.approx(held.to_numpy())
+    assert legend(ax)[1] == f"worst: {held.idxmin().strftime('%B %Y')}, {held.min():.0%}"
+
+
+@pytest.mark.parametrize("days", [1, 5, 20, 70, 88, 300, 900, 1080, 30_000])
+def test_no_span_of_dates_brings_a_warning(backtest_run, days):
+    ax = backtest_run.plot_fan(Figure((3, 2)).add_subplot())
+    ax.set_xlim(15_000, 15_000 + days)
+    assert 0 < len(ax.get_xticks()) < 12

@@ -1,0 +1,96 @@
+"""What qualifies a run's figures: what they are of, and what may flatter them."""
+
+import shlex
+
+import pandas as pd
+
+from drnflow.data.markets import Market
+from drnflow.reports.findings import warnings
+from drnflow.reports.record import Record, Records
+from drnflow.reports.wording import KIND_NAMES, joined, sampled
+from drnflow.store.manifest import Manifest
+
+
+def qualifiers(manifest: Manifest) -> list[str]:
+    """What has to be known before any forecast is read."""
+    notes = []
+    if manifest.simulated:
+        notes.append("These prices are simulated. The results say nothing about a real market.")
+    if manifest.settings["smoothing"] > 1:
+        notes.append(
+            "Smoothed returns are changes in a moving average of the price, so they are largely "
+            "predictable by construction. They are not returns that anyone can trade: "
+            "--cumulative forecasts those."
+        )
+    if manifest.replayed:
+        notes.append(
+            "Some forecasts were replayed with --as-of, after their outcomes could be known. "
+            "They are no proof of a live record, even where they are listed as live."
+        )
+    return notes
+
+
+def doubts(run: Records, target: str) -> list[str]:
+    """What has to be known before one target's scores are trusted."""
+    record = run.record(target)
+    notes = [_later_closes(record), _survivorship(run), *_revisions(record, run)]
+    return [*filter(None, notes), *warnings(run.quality)]
+
+
+def _later_closes(record: Record) -> str | None:
+    manifest, target = record.manifest, record.target
+    if manifest.settings["smoothing"] > 1 or len(manifest.markets) < 2 or not record.kinds():
+        return None
+    last = record.contents["origin_date"].max()
+    closes = {
+        name: Market(name, market.calendar).closing_times(last - pd.Timedelta(days=30), last)
+        for name, market in manifest.markets.items()
+    }
+    later = [name for name in closes if (closes[name] - closes[target]).median() > pd.Timedelta(0)]
+    if not later:
+        return None
+    return (
+        f"The forecasts for {target} use the later closes of {joined(later)}. That suits a "
+        f"morning's risk, but nobody could have traded on them at {target}'s own close. For the "
+        f"skill without them, backtest into a new --out with {target} as the only market: give "
+        f"--markets {target} --target {target}, and no other market's --prices or --tickers."
+    )
+
+
+def _survivorship(run: Records) -> str | None:
+    notes = []
+    if biased := [name for name, market in run.manifest.markets.items() if market.survivors_only]:
+        notes.append(f"no past members are known for {joined(biased)}")
+    if len(partly := run.quality.loc[run.quality["kind"] == "member_coverage", "market"].unique()):
+        notes.append(f"some members of {joined(list(partly))} have no prices")
+    if not notes:
+        return None
+    return f"Survivorship bias: {joined(notes)}, so stocks that failed or left may be missing."
+
+
+def _revisions(record: Record, run: Records) -> list[str]:
+    """Where one figure covers forecasts by different code, or by code that is no longer in use."""
+    made = record.contents.groupby(["model", "kind", "revision"])["origin_date"].max()
+    revisions: dict[tuple[str, str], set[str]] = {}
+    newest: dict[str, str] = {}
+    for model, kind, revision in made.sort_values(kind="stable").index:
+        revisions.setdefault((model, kind), set()).add(revision)
+        newest[model] = revision
+    notes = []
+    for kind, name in KIND_NAMES.items():
+        if mixed := [each for each in record.models if len(revisions.get((each, kind), ())) > 1]:
+            notes.append(
+                f"In the {name} of {record.target}, the code or options of {sampled(mixed)} "
+                "changed, so the scores mix revisions."
+            )
+    outdated = [
+        model
+        for model in record.models
+        if newest[model] not in revisions.get((model, "backtest"), {newest[model]})
+    ]
+    if outdated:
+        notes.append(
+            f"Other code or options made the backtest of {sampled(outdated)} than made the newest "
+            f"forecast. `drnflow backtest --out {shlex.quote(str(run.path))}` makes it again."
+        )
+    return notes

@@ -1,0 +1,165 @@
+"""The newest forecast in plain words: what it says, how unusual it is, and what has changed."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from drnflow.distributions import Floats
+from drnflow.reports.listing import Listing
+from drnflow.reports.record import Record
+from drnflow.reports.wording import day, joined, percent, shown
+
+FEWEST_TO_RANK = 60  # days, below which nothing is called unusual
+_DEGREES = {0.01: "exceptionally", 0.05: "unusually"}  # by the share of the past that went further
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """The headline model's newest forecast at one horizon."""
+
+    row: "pd.Series[Any]"
+    origin: pd.Timestamp
+    label: str  # such as "unusually wide"; empty where the folder has too little past
+    unusual: bool
+    statement: str
+    context: list[str]
+
+
+class _Rank(NamedTuple):
+    """Where one figure of the forecast stands among those of the past."""
+
+    subject: str
+    words: tuple[str, str]  # for a small one and for a large one
+    value: float
+    past: Floats
+
+    @property
+    def beaten(self) -> int:
+        return int(max((self.past > self.value).sum(), (self.past < self.value).sum()))
+
+    @property
+    def word(self) -> str:
+        return self.words[bool(self.value > np.median(self.past))]
+
+    @property
+    def degree(self) -> str | None:
+        further = (len(self.past) - self.beaten) / len(self.past)
+        return next((word for share, word in _DEGREES.items() if further <= share), None)
+
+
+def outlook(record: Record, horizon: int, as_of: pd.Timestamp | None = None) -> Outlook | None:
+    """None where there is no forecast from `as_of` or before."""
+    forecasts = record.forecasts(horizon).loc[:as_of]
+    if forecasts.empty:
+        return None
+    row, origin = forecasts.iloc[-1], forecasts.index[-1]
+    ranks, of_past = _ranks(record, horizon, forecasts)
+    striking = [f"{rank.degree} {rank.word}" for rank in ranks if rank.degree]
+    label = joined(striking) if striking else "ordinary" * bool(ranks)
+    context = []
+    if ranks:
+        comparisons = [
+            f"its {rank.subject} is {rank.word.removesuffix('e')}er than on {rank.beaten:,}"
+            for rank in ranks
+        ]
+        count = len(ranks[0].past)
+        comparisons[0] += f" of the {count:,} {of_past}"
+        comparisons = [each.replace(f"on {count:,} of", "on all") for each in comparisons]
+        context.append(f"This forecast is {label}: {', and '.join(comparisons)}.")
+    context.append(_change(forecasts))
+    return Outlook(row, origin, label, bool(striking), _statement(record, horizon, row), context)
+
+
+def _statement(record: Record, horizon: int, row: "pd.Series[Any]") -> str:
+    end = f"{row['target_date']:%A %Y-%m-%d}"
+    if record.manifest.cumulative:
+        when = f"Over the {f'{horizon} trading days' if horizon > 1 else 'trading day'} to {end}"
+    else:
+        when = f"On {end} alone"
+    returns = "smoothed return" if record.manifest.settings["smoothing"] > 1 else "log return"
+    return (
+        f"{when}, a stock in {record.target} has nine chances in ten of a {returns} from "
+        f"{row['q05']:+.2%} to {row['q95']:+.2%}, with a median of {row['q50']:+.2%}."
+    )
+
+
+def _ranks(record: Record, horizon: int, forecasts: pd.DataFrame) -> tuple[list[_Rank], str]:
+    """Against earlier forecasts, or in a young folder against what the stocks really did."""
+    if len(forecasts) > FEWEST_TO_RANK:
+        medians, widths = forecasts["q50"].to_numpy(), _widths(forecasts)
+        median = _Rank("median", ("low", "high"), medians[-1], medians[:-1])
+        spread = _Rank("90% band", ("narrow", "wide"), widths[-1], widths[:-1])
+        of_past = "earlier days that were forecast"
+    else:
+        past, row = record.past(horizon).loc[: forecasts.index[-1]], forecasts.iloc[-1]
+        if len(past) < FEWEST_TO_RANK:
+            return [], ""
+        median = _Rank("median", ("low", "high"), row["q50"], past["realized_q50"].to_numpy())
+        dispersions = past["realized_dispersion"].to_numpy()
+        spread = _Rank("dispersion", ("narrow", "wide"), row["dispersion"], dispersions)
+        of_past = f"days observed since {day(past.index[0])}"
+    # The median of an unsmoothed return is always near zero, so its rank means nothing.
+    return [median, spread] if record.manifest.settings["smoothing"] > 1 else [spread], of_past
+
+
+def _widths(forecasts: pd.DataFrame) -> Floats:
+    return (forecasts["q95"] - forecasts["q05"]).to_numpy()
+
+
+def _change(forecasts: pd.DataFrame) -> str:
+    if len(forecasts) < 2:
+        return "It is the first forecast in this folder."
+    before, now = (f"{median:+.2%}" for median in forecasts["q50"].iloc[-2:])
+    median = f"stayed at {now}" if before == now else f"went from {before} to {now}"
+    widths = _widths(forecasts)
+    growth = widths[-1] / widths[-2] - 1
+    band = f"{'widened' if growth > 0 else 'narrowed'} by {percent(abs(growth))}"
+    return (
+        f"Since the forecast from {day(forecasts.index[-2])}, the median {median}, and the 90% "
+        f"band {band if abs(growth) >= 0.001 else 'kept its width'}."
+    )
+
+
+def newest_listing(record: Record, origin: pd.Timestamp) -> Listing:
+    """The headline model's forecast from one origin, with a row a horizon."""
+    cumulative, rows = record.manifest.cumulative, []
+    figures = ["q05", "q50", "q95", "dispersion", "dispersion_q05", "dispersion_q95", "breadth"]
+    columns = ["target_date", "kind", *figures]
+    made = record.at("moments", columns, origin, model=record.headline).sort_by("horizon")
+    for row in made.to_pylist():
+        form = ".2%" if cumulative else ".3%"
+        band = [shown(row[f"dispersion_q{level}"], form) for level in ("05", "95")]
+        rows.append(
+            {
+                "up to" if cumulative else "on": f"{row['target_date']:%a %Y-%m-%d}",
+                "days": str(row["horizon"]),
+                "5%": shown(row["q05"], f"+{form}"),
+                "median": shown(row["q50"], f"+{form}"),
+                "95%": shown(row["q95"], f"+{form}"),
+                "dispersion": shown(row["dispersion"], form),
+                "its 90% band": " to ".join(filter(None, band)),
+                "breadth": shown(row["breadth"], ".0%"),
+            }
+        )
+    kind = made["kind"][0].as_py().replace("_", " ")
+    return Listing(
+        f"{record.headline} forecast of {record.target} from {day(origin)} ({kind}), "
+        f"{record.returns_at(None)}",
+        rows,
+    )
+
+
+def alerts(record: Record, origin: pd.Timestamp, as_of: pd.Timestamp | None = None) -> list[str]:
+    """What is amiss with the forecast from `origin`, which is the newest up to `as_of`."""
+    notes = []
+    if origin in record.partial:
+        notes.append("This forecast is partial: a market had too few of its closes that day.")
+    thin = [each for each in record.thin_days if origin < each <= (as_of or each)]
+    if thin and not any(wait.target == record.target for wait in record.manifest.waits):
+        notes.append(
+            f"Later days, up to {day(max(thin))}, have no forecast: too few stocks had one-day "
+            "returns. The quality table lists them as thin_day."
+        )
+    return notes

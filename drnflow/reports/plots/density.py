@@ -1,0 +1,58 @@
+"""The heat map of forecast densities, which only matplotlib draws."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from drnflow.reports.charts.chart import Axis, Chart
+from drnflow.reports.charts.forecasts import DATES
+from drnflow.reports.plots import canvas
+from drnflow.reports.record import Record
+from drnflow.reports.wording import ahead
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_HALF_A_DAY = pd.Timedelta(hours=12)
+
+
+def draw_density(
+    record: Record, pmfs: pd.DataFrame, model: str, horizon: int, ax: Axes | None
+) -> Axes:
+    from matplotlib.dates import date2num
+
+    subject, returns = f"{model}, {ahead(horizon)}", Axis("log return", "percent")
+    chart = Chart("Forecast density", subject, record.subject(horizon), DATES, returns)
+    ax = canvas.start(chart, ax)
+    centres = pmfs.columns.to_numpy(float)
+    width = np.ptp(centres) / (len(centres) - 1)
+    # A forecast stays up over a weekend or a holiday, and a longer gap is left blank.
+    daily = pmfs.groupby(level=0).last().asfreq("D").ffill(limit=4)
+    first, last = daily.index[0], daily.index[-1]
+
+    ax.grid(False)
+    days = date2num([first - _HALF_A_DAY, last + _HALF_A_DAY])
+    image = ax.imshow(
+        daily.to_numpy().T / width,
+        cmap="Blues",
+        vmin=0,
+        interpolation="none",
+        origin="lower",
+        aspect="auto",
+        extent=(days[0], days[1], centres[0] - width / 2, centres[-1] + width / 2),
+    )
+    medians = record.forecasts(horizon, model).set_index("target_date")["realized_q50"]
+    medians = medians.loc[first:last].dropna()
+    ax.plot(medians, ".", color="#ff8c1a", markersize=3, markeredgewidth=0, label="actual median")
+    shares = pmfs.mean().cumsum()
+    shown = np.append(centres[[(shares >= level).argmax() for level in (0.005, 0.995)]], medians)
+    ax.set_ylim(shown.min() - width / 2, shown.max() + width / 2)
+    bar = ax.figure.colorbar(image, ax=ax, pad=0.02, fraction=0.45 / canvas.inches_across(ax))
+    bar.ax.locator_params(nbins=4)
+    bar.ax.tick_params(labelsize=9)
+    bar.set_label("density", fontsize=9)
+    canvas.finish(chart, ax)
+    return ax

@@ -1,0 +1,39 @@
+import pandas as pd
+
+from drnflow import load_run
+from drnflow.reports.html.sections import render
+from drnflow.reports.notes import doubts
+from drnflow.reports.verdict import caveats
+
+
+def said(run, target="sim_london"):
+    return " ".join(doubts(run, target))
+
+
+def test_a_later_close_is_owned_up_to_only_for_returns_that_can_be_traded(
+    cumulative_run, daily_run, backtest_run
+):
+    for run in (cumulative_run, daily_run):
+        assert "use the later closes of sim_new_york. " in said(run)
+    assert "later closes" not in said(cumulative_run, "sim_new_york")
+    assert "later closes" not in said(backtest_run)
+
+
+def test_members_without_prices_keep_the_survivorship_caveat_up(backtest_run):
+    run = load_run(backtest_run.path)
+    assert "Survivorship" not in said(run)
+    row = ["sim_london", None, pd.Timestamp("2011-01-01"), "member_coverage", "67% priced", ""]
+    run.quality.loc[len(run.quality)] = dict(zip(run.quality, row, strict=False))
+    assert "Survivorship bias: some members of sim_london have no prices" in said(run)
+    assert "<th>2011</th><td>67% priced</td>" in render("report.html", run)
+
+
+def test_other_code_behind_a_record_is_pointed_out(daily_run):
+    assert not any("code" in note for note in caveats(daily_run))
+    run = load_run(daily_run.path)
+    newer = (run.contents["model"] == "carry") & (run.contents["origin_date"] > "2012-03-15")
+    run.contents.loc[newer, "revision"] = "newer"
+    assert "In the caught-up record of sim_london, the code or options of carry ch" in said(run)
+    assert "In the backtest" not in said(run)
+    assert "made the backtest of carry than made the newest forecast" in said(run)
+    assert f"`drnflow backtest --out {run.path}`" in said(run)
