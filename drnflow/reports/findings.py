@@ -85,7 +85,7 @@ def finding_listings(quality: pd.DataFrame) -> list[Listing]:
 def member_coverage(quality: pd.DataFrame) -> Listing:
     """One market's share of members that have prices, by year."""
     rows = _in_order(quality[quality["kind"] == "member_coverage"])
-    years = [{"year": f"{row['date']:%Y}", "seen": row["seen"]} for row in rows]
+    years = [{"year": f"{row['date']:%Y}", "members": row["seen"]} for row in rows]
     return Listing("Members with prices, by year", years)
 
 

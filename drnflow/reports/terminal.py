@@ -149,8 +149,9 @@ def print_comparison(console: Console, table: pd.DataFrame, plan: Sweep) -> None
         smoothing, cumulative, simulated = first[["smoothing", "cumulative", "simulated"]]
         returns = describe_returns(smoothing, cumulative, simulated, first["horizon"])
         caption = (
-            f"{first['target']}, {returns}{' of one day' * (not cumulative)}, "
-            f"k={first['horizon']}: Cramer x 1e4 on {first['days']} days ranked and "
+            f"{first['target']}, {returns}, "
+            f"k={first['horizon']}{' (that day alone)' * (not cumulative)}: "
+            f"Cramer{' and pinball' * cumulative} x 1e4 on {first['days']} days ranked and "
             f"{first['holdout_days']} held out"
         )
         records: list[dict[Any, Any]] = pd.DataFrame(cells).to_dict("records")
