@@ -4,11 +4,9 @@ from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
-from statsmodels.stats.sandwich_covariance import S_hac_simple
 
 from drnflow.distributions import Floats
-
-_FEWEST_DAYS_A_LAG = 5
+from drnflow.evaluation.lags import FEWEST_DAYS_A_LAG, ChooseLags, automatic_lags, fewest_lags
 
 
 class Skill(NamedTuple):
@@ -21,25 +19,36 @@ class Skill(NamedTuple):
     p_value: float = np.nan  # two-sided
 
 
-def hac_lags(days: int, horizon: int) -> int:
-    """Newey and West's rule, plus the overlap of forecasts, doubled as the weights taper."""
-    return int(4 * (days / 100) ** (2 / 9)) + 2 * (horizon - 1)
+def standard_error(centred: Floats, lags: int) -> float:
+    """Newey and West's error of a mean, widened for how few spells of `lags` days there are.
+
+    Their weights are those of squared running sums, which cost the same at any number of lags. The
+    widening is Kiefer and Vogelsang's (2005) critical value at 5%, over the normal one.
+    """
+    days, width = len(centred), lags + 1
+    totals = np.cumsum(np.concatenate([np.zeros(width), centred, np.zeros(lags)]))
+    sums, share = totals[width:] - totals[:-width], width / days
+    widening = 1 + (2.9694 * share + 0.4160 * share**2 - 0.5324 * share**3) / 1.96
+    return widening * float(np.sqrt(sums @ sums / width)) / days
 
 
-def measure_skill(model: Floats, reference: Floats, horizon: int) -> Skill:
+def measure_skill(
+    model: Floats, reference: Floats, horizon: int, choose_lags: ChooseLags = automatic_lags
+) -> Skill:
     """Compare scores in order of time, on the days that both have. Few days give no interval."""
     both = ~np.isnan(model + reference)
     model, reference, days = model[both], reference[both], int(both.sum())
     if not days:
         return Skill()
     ratio = model.mean() / reference.mean()
-    lags = hac_lags(days, horizon)
+    lags = fewest_lags(days, horizon)
     difference = model - reference
-    if days < max(20, _FEWEST_DAYS_A_LAG * lags) or not np.ptp(difference):
+    if days < max(20, FEWEST_DAYS_A_LAG * lags) or not np.ptp(difference):
         return Skill(1 - ratio)
+    lags = max(lags, choose_lags(difference))
     # The second series is the ratio's influence function: the delta method.
-    series = np.array([difference - difference.mean(), (model - ratio * reference)])
-    errors = np.sqrt(np.diag(S_hac_simple(series.T, nlags=lags)) / (days * (days - 1)))
+    series = difference - difference.mean(), model - ratio * reference
+    errors = [standard_error(each, lags) for each in series]
     statistic = difference.mean() / errors[0]
     margin = NormalDist().inv_cdf(0.975) * errors[1] / reference.mean()
     p_value = 2 * NormalDist().cdf(-abs(statistic))

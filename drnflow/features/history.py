@@ -142,7 +142,7 @@ def align(target: Observations, others: Sequence[Observations], start: pd.Timest
 
     def aligned(days: int) -> CrossSections:
         own = target.spans[days]
-        # Markets move together, so the target's day is a better guess than any old or usual pmf.
+        # Unlike an old or a usual pmf, the target's follows a crash that every market shares.
         theirs = (
             np.where(gone[:, None], own.pmfs[rows], _take(other.spans[days].pmfs, at))
             for other, at, gone in zip(others, latest, away, strict=True)

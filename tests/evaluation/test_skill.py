@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from drnflow.evaluation.skill import hac_lags, measure_skill
+from drnflow.evaluation.skill import measure_skill
 
 
 def scores(random, days, horizon, ratio):
@@ -14,11 +14,28 @@ def scores(random, days, horizon, ratio):
 
 def test_the_statistic_is_that_of_a_regression_with_hac_errors():
     model, reference = scores(np.random.default_rng(0), 400, 5, 0.95)
-    options = {"maxlags": hac_lags(400, 5), "use_correction": True}
-    fit = sm.OLS(model - reference, np.ones(400)).fit(cov_type="HAC", cov_kwds=options)
-    skill = measure_skill(model, reference, 5)
+    fit = sm.OLS(model - reference, np.ones(400)).fit(cov_type="HAC", cov_kwds={"maxlags": 39})
+    skill = measure_skill(model, reference, 5, lambda series: 39)
     assert skill.skill == pytest.approx(1 - model.mean() / reference.mean())
-    assert (skill.statistic, skill.p_value) == pytest.approx((fit.tvalues[0], fit.pvalues[0]))
+    # With a bandwidth of a tenth of the days, the test rejects beyond 2.26 where it did at 1.96.
+    assert skill.statistic == pytest.approx(fit.tvalues[0] * 1.96 / 2.26, rel=1e-3)
+    assert (skill.p_value < 0.05) == (not skill.low < 0 < skill.high)
+
+
+def test_the_lags_never_fall_below_the_overlap():
+    pair = scores(np.random.default_rng(0), 400, 10, 0.95)
+    assert measure_skill(*pair, 10, lambda _: 0) == measure_skill(*pair, 10, lambda _: 23)
+
+
+def test_a_lead_that_comes_in_long_spells_widens_the_interval():
+    random, held = np.random.default_rng(2), []
+    for _ in range(150):
+        spells = np.convolve(random.normal(size=1799), 0.97 ** np.arange(200), "valid")
+        pair = 10 + random.normal(size=1600) + 0.06 * spells, np.full(1600, 10.0)
+        skills = measure_skill(*pair, 1), measure_skill(*pair, 1, lambda _: 0)
+        held.append([skill.low < 0 < skill.high for skill in skills])
+    chosen, fewest = np.mean(held, axis=0)
+    assert fewest < 0.75 < 0.83 < chosen
 
 
 @pytest.mark.parametrize("horizon", [1, 10])

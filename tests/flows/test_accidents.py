@@ -13,8 +13,11 @@ import pytest
 import drnflow
 from drnflow import DrnflowError, files
 from drnflow.cli import main
+from drnflow.models import registry
+from drnflow.store.folder import RunFolder
+from drnflow.store.ledger import require_whole_record
 from drnflow.store.schemas import KEY, TABLES
-from tests.small import assert_same_tables, options, small_settings, write_prices
+from tests.small import assert_same_tables, options, small_prices, small_settings, write_prices
 
 
 @pytest.fixture
@@ -70,3 +73,25 @@ def test_a_run_that_cannot_get_the_lock_says_so(settings, monkeypatch):
     monkeypatch.setattr(files, "LOCK_WAIT_SECONDS", 0.1)
     with files.locked(settings.out), pytest.raises(DrnflowError, match="Another drnflow run"):
         drnflow.forecast(settings)
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_backtest_that_is_cut_short_while_it_replaces_rows_looks_like_no_loss(
+    tmp_path, monkeypatch, overwrite
+):
+    settings = small_settings(tmp_path, horizons=(1, 2), end="2011-07-08")
+    drnflow.backtest(settings, prices=small_prices())
+    monkeypatch.setattr(registry, "source_digest", lambda name: "changed")
+    checked = []
+
+    def checking(change):
+        def after_a_kill_here(*arguments, **options):
+            require_whole_record(RunFolder(tmp_path))
+            checked.append(change)
+            return change(*arguments, **options)
+
+        return after_a_kill_here
+
+    monkeypatch.setattr(Path, "replace", checking(Path.replace))
+    drnflow.backtest(settings.replace(overwrite=overwrite, horizons=1), prices=small_prices())
+    assert len(checked) > 10

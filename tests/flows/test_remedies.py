@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -287,3 +288,20 @@ def test_a_damaged_manifest_is_named(desk, change):
     assert "manifest.json is damaged" in desk.evening(status=2)
     path.write_text(text)
     desk.evening()
+
+
+def test_a_folder_from_dataframes_names_a_file_that_serves(desk):
+    drnflow.forecast(drnflow.Settings(out=desk.out, report=False), prices=small_prices(), as_of=DAY)
+    command = ["forecast", "--out", str(desk.out), "--no-report", "--as-of", NEXT]
+    assert main(command) == 2
+    file = re.search(r"--prices \w+=(\S+)\.", desk.capsys.readouterr().err)[1]
+    stored = [f"--prices={it.stem}={it}" for it in Path(file).parent.iterdir()]
+    assert main([*command, *stored]) == 0
+
+
+def test_stock_models_that_cannot_serve_name_one_that_can(tmp_path, capsys):
+    desk = Desk(tmp_path, capsys, cumulative=True)
+    desk.deliver()
+    assert "Add it to --models" in desk.evening(DAY, "--stock-models", "pooled", status=2)
+    assert "such as ewma" in desk.evening(DAY, "--stock-models", "trailing", status=2)
+    desk.evening(DAY, "--stock-models", "ewma")

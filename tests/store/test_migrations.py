@@ -115,3 +115,12 @@ def test_a_missing_column_is_named(old):
         len(drnflow.load_run(old).scores)
     part.unlink()
     assert go_on(old, as_of="2011-07-05").scores["origin_date"].min() < pd.Timestamp("2011-07-01")
+
+
+def test_forecasts_that_an_old_folder_has_lost_are_missed(old):
+    (old / "forecasts" / "2011Q3.parquet").unlink()
+    with pytest.raises(DrnflowError, match=r"2011Q3\.parquet is missing"):
+        go_on(old, as_of="2011-07-06")
+    (old / "accept-loss").touch()
+    kinds = go_on(old, as_of="2011-07-06").forecasts.groupby("origin_date")["kind"].first()
+    assert kinds["2011-07":].tolist() == ["caught_up"] * 3 + ["live"]

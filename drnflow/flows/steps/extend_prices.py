@@ -161,7 +161,8 @@ def _refuse_other_data(
     def refuse(sign: str) -> None:
         raise ConflictError(
             f"{received.source} does not continue the stored prices of {received.market.name}: "
-            f"{sign}. Give the right prices, with a week or more of the stored days among them."
+            f"{sign}. Give the right prices. If these are right, give more of the stored days "
+            "with them: a week or more."
         )
 
     had, has = old > 0, new > 0
