@@ -8,13 +8,17 @@ import pandas as pd
 from drnflow.distributions import Floats, Integers
 from drnflow.features.history import History, once_a_window
 from drnflow.models.stocks.dispersion import BAND_LEVELS, log_dispersions
+from drnflow.models.stocks.moves import training_outcomes
 
 SPANS = (1, 5, 22)
 
 
 def fit_har(past: History, origins: Integers) -> dict[str, Floats]:
     """Regress the horizon's log dispersion on the daily one's means over a day, week and month."""
-    regressors, outcomes = _regressors(past)[origins], log_dispersions(past.outcomes(origins))
+    regressors, outcomes = (
+        _regressors(past)[origins],
+        log_dispersions(training_outcomes(past, origins)),
+    )
     known = ~np.isnan(outcomes)
     coefficients = np.linalg.lstsq(regressors[known], outcomes[known])[0]
     residuals = outcomes[known] - regressors[known] @ coefficients

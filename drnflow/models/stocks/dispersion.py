@@ -7,15 +7,22 @@ import numpy as np
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.samples import dispersions, sample_means
 from drnflow.features.history import History, once_a_window
-from drnflow.models.stocks.moves import SMALLEST_MOVE, daily_moves, days_ahead, training_origins
+from drnflow.models.stocks.moves import (
+    SMALLEST_MOVE,
+    daily_moves,
+    days_ahead,
+    training_origins,
+    training_outcomes,
+)
 from drnflow.models.stocks.return_model import split_moves
 from drnflow.models.stocks.running import running_means
 from drnflow.models.stocks.seasons import QUARTER, WEEK, YEAR, seasonal_means
 
 BAND_LEVELS = (0.05, 0.5, 0.95)
 RIDGE = 0.7
+RIDGE_GROWTH = 0.7  # as a power of the horizon, whose outcomes overlap
 DAILY_SHARE = 0.7  # of the regression's target: the horizon's days are less noisy than their sum
-WIDENING = 1.05  # errors on new days exceed those on the days that were fitted
+WIDENING = 1.03  # errors on new days exceed those on the days that were fitted
 
 
 def log_dispersions(returns: Floats) -> Floats:
@@ -28,10 +35,10 @@ def fit_band(past: History) -> dict[str, Floats]:
     origins = training_origins(past)
     daily, level, _ = _daily_measures(past)
     regressors = _regressors(past, origins)
-    outcomes = log_dispersions(past.outcomes(origins)) - level[origins]
+    outcomes = log_dispersions(training_outcomes(past, origins)) - level[origins]
     coming = sample_means(daily[origins[:, None] + days_ahead(past.horizon)]) - level[origins]
     centred = regressors - regressors.mean(axis=0)
-    gram = centred.T @ centred + RIDGE * past.horizon**0.7 * np.eye(centred.shape[1])
+    gram = centred.T @ centred + RIDGE * past.horizon**RIDGE_GROWTH * np.eye(centred.shape[1])
     targets = DAILY_SHARE * coming + (1 - DAILY_SHARE) * outcomes
     slopes = np.linalg.solve(gram, centred.T @ targets)
     errors = np.quantile(outcomes - regressors @ slopes, BAND_LEVELS)
@@ -57,11 +64,12 @@ def _daily_measures(history: History) -> tuple[Floats, Floats, Floats]:
     deviation = np.maximum(sample_means(np.abs(moves - parts.market[:, None])), SMALLEST_MOVE)
     level, robust = np.log(running_means(deviation, 20)), np.log(deviation)
     falls = running_means(np.maximum(-parts.market, 0), 2)
-    recent = [
-        *(running_means(robust, days) - level for days in (0.5, 2)),
+    recent = [  # the factors give each a like spread, and so a like share of the ridge
+        running_means(robust, 0.5) - level,
         *(np.log(running_means(parts.typical, days) + SMALLEST_MOVE) - level for days in (0.5, 2)),
         *(running_means(daily - robust, days) for days in (0.5, 20)),
         0.5 * np.log(falls / np.exp(level) + 0.1),
+        2 * running_means(parts.market, 20) / np.exp(level),
         0.5 * level,
     ]
     return daily, level, np.column_stack(recent)

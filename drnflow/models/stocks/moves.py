@@ -42,6 +42,20 @@ def training_origins(past: History) -> Integers:
     return origins[min(len(origins) // 10, 30) :]
 
 
+def training_outcomes(past: History, origins: Integers) -> Floats:
+    """`past.outcomes`, with the jumps that were hidden on the day put back where they proved real.
+
+    Forecasts are scored on those jumps, and one of them can double a day's dispersion.
+    """
+    outcomes, ends = past.outcomes(origins), origins + past.horizon
+    rows, stocks = np.nonzero(hidden(past, ends))
+    later = np.minimum(ends[rows, None] + np.arange(1, LONGEST_GAP + 1), len(past.dates) - 1)
+    closes = past.prices[later, stocks[:, None]]
+    shown = closes[np.arange(len(rows)), np.isnan(closes).argmin(axis=1)]
+    outcomes[rows, stocks] = np.log(shown / past.prices[origins[rows], stocks])
+    return outcomes
+
+
 def days_ahead(horizon: int) -> Integers:
     """The days of a horizon, counted from 1. An even spread of them stands for a long one."""
     return np.linspace(horizon, 1, min(horizon, 21)).round().astype(np.intp)[::-1]

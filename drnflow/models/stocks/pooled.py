@@ -8,16 +8,16 @@ from drnflow.distributions import Floats, Integers
 from drnflow.features.history import History
 from drnflow.features.windows import Split
 from drnflow.models.interface import State, StockForecasts
-from drnflow.models.stocks.dispersion import dispersion_band, fit_band
+from drnflow.models.stocks.dispersion import RIDGE_GROWTH, dispersion_band, fit_band
 from drnflow.models.stocks.margins import examples, fit_margins, stock_quantiles
 from drnflow.models.stocks.return_model import split_moves
 from drnflow.models.stocks.stock_days import forecast_days, training_days
 from drnflow.models.stocks.volatility_features import volatility_features
 
 RIDGE = 10.0  # in days, not examples: stocks on one day share most of their luck
-RIDGE_GROWTH = 0.7  # as a power of the horizon, whose outcomes overlap
 FREEDOM = 5  # of the Student t whose likelihood is maximised
 _STEPS = 10
+_STEP_SIZE = 0.8  # a full step can overshoot where outcomes are less noisy than a t
 
 
 @dataclass(frozen=True)
@@ -66,5 +66,7 @@ def _fit_log_scale(features: Floats, squares: Floats, ridge: float) -> Floats:
     for _ in range(_STEPS):
         standard = squares * np.exp(-2 * coefficients @ features)
         scores = ((FREEDOM + 1) * standard / (FREEDOM + standard) - 1) / information
-        coefficients += 0.8 * inverse @ (features @ scores / len(squares) - penalty * coefficients)
+        coefficients += (
+            _STEP_SIZE * inverse @ (features @ scores / len(squares) - penalty * coefficients)
+        )
     return coefficients

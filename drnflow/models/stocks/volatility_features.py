@@ -31,6 +31,7 @@ def _recent(history: History, days: StockDays) -> dict[str, Floats]:
 
 def _seasons(history: History, days: StockDays) -> Iterator[tuple[str, Floats]]:
     origins, rows = np.unique(days.days, return_inverse=True)
+    # Tripled to spread as widely as the other features.
     _, quarter, year = 3 * dispersion_seasons(history, history.horizon, tuple(origins)).T
     yield "all_quarter_season", quarter[rows]
     yield "all_year_season", year[rows]
@@ -58,6 +59,7 @@ def _of_stocks(history: History, days: StockDays) -> Iterator[tuple[str, Floats]
     for half_life in (6, 20):
         yield f"trend_{half_life}", _trend(sizes.recent(sizes.moves, half_life, days), half_life)
     usual = sizes.usual_level
+    # Tripled to escape most of the ridge: a difference between stocks is measured well.
     yield "level_beside_others", 3 * np.log(level / days.take(usual))
     yield "years_beside_level", days.take(np.log(running_means(usual, 2000) / usual))
     yield "beta", np.clip(days.take(split_moves(history).beta) - 1, -2, 2)
