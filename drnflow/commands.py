@@ -76,6 +76,8 @@ def report(settings: Settings, folder: Path) -> None:
     run = load_run(folder)
     with locked(run.path):
         write_page(run)
+    if any(run.record(target).daily for target in run.targets):
+        terminal.print_newest(console, run, None)
     terminal.print_summary(console, run)
     terminal.print_notices(console, run, report=True)
 

@@ -50,7 +50,8 @@ def test_options_win_over_the_config_file(settings, tmp_path):
 def test_ingest_needs_no_calendar_and_lists_what_it_decided(tmp_path, capsys):
     (file := tmp_path / "a.csv").write_text("My export\nDate;A\n02.01.2020;1,5\n13.01.2020;2,5\n")
     assert main(["ingest", "--prices", f"mine={file}", "--out", str(tmp_path / "run")]) == 0
-    assert "My export" in capsys.readouterr().out
+    assert "mine: set aside" in (printed := capsys.readouterr().out)
+    assert "My export" in printed
     closes = pd.read_parquet(tmp_path / "run" / "prices" / "mine.parquet")
     assert closes["A"].to_dict() == {pd.Timestamp(2020, 1, 2): 1.5, pd.Timestamp(2020, 1, 13): 2.5}
 

@@ -110,9 +110,9 @@ def _folded(rows: list[_Finding]) -> dict[str, str]:
         what = f"{'Largest' if moves else 'Newest'}{f', on {when}' * bool(when)}: {what}"
         when = ", ".join(dates) if len(dates) <= 3 else f"{dates[0]} to {dates[-1]}"
     return {
+        "move": _size(one["move"]) if moves else "",
         "finding": _label(one["kind"]) + f", {len(rows):,} times" * (len(rows) > 1),
         "when": when,
-        "move": _size(one["move"]) if moves else "",
         "what was seen, and done": what,
     }
 

@@ -53,7 +53,7 @@ def _later_closes(record: Record) -> str | None:
         f"The forecasts for {target} use the later closes of {joined(later)}. That suits a "
         f"morning's risk, but nobody could have traded on them at {target}'s own close. For the "
         f"skill without them, backtest into a new --out with {target} as the only market: give "
-        f"--markets {target} --target {target}, and no other market's --prices or --tickers."
+        f"--markets {target} --target {target}, and no option that names another market."
     )
 
 

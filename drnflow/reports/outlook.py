@@ -48,6 +48,13 @@ class _Rank(NamedTuple):
         further = (len(self.past) - self.beaten) / len(self.past)
         return next((word for share, word in _DEGREES.items() if further <= share), None)
 
+    def compared(self, of_past: str = "") -> str:
+        count, whole = len(self.past), self.beaten == len(self.past)
+        share = "all" if whole else f"{self.beaten:,}"
+        past = f"{count:,} {of_past}" if of_past else "them"
+        link = " " if whole and of_past else " of the " if of_past else " of "
+        return f"its {self.subject} is {self.word.removesuffix('e')}er than on {share}{link}{past}"
+
 
 def outlook(record: Record, horizon: int, as_of: pd.Timestamp | None = None) -> Outlook | None:
     """None where there is no forecast from `as_of` or before."""
@@ -60,13 +67,7 @@ def outlook(record: Record, horizon: int, as_of: pd.Timestamp | None = None) -> 
     label = joined(striking) if striking else "ordinary" * bool(ranks)
     context = []
     if ranks:
-        comparisons = [
-            f"its {rank.subject} is {rank.word.removesuffix('e')}er than on {rank.beaten:,}"
-            for rank in ranks
-        ]
-        count = len(ranks[0].past)
-        comparisons[0] += f" of the {count:,} {of_past}"
-        comparisons = [each.replace(f"on {count:,} of", "on all") for each in comparisons]
+        comparisons = [ranks[0].compared(of_past), *(rank.compared() for rank in ranks[1:])]
         context.append(f"This forecast is {label}: {', and '.join(comparisons)}.")
     context.append(_change(forecasts))
     return Outlook(row, origin, label, bool(striking), _statement(record, horizon, row), context)

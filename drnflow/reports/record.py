@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from drnflow.catalogue import HISTORICAL, catalogue
 from drnflow.distributions import Floats
-from drnflow.distributions.samples import dispersions, sample_counts, sample_quantiles
+from drnflow.distributions.samples import dispersions, sample_quantiles
 from drnflow.reports.listing import as_dicts
 from drnflow.reports.results import Results
 from drnflow.reports.wording import returns_at
@@ -80,6 +81,7 @@ class Record:
         self.manifest, self.target = results.manifest, target
         self._results, self._reader = results, reader
         self._days: dict[tuple[str, str, int], pd.DataFrame] = {}
+        self._pasts: dict[int, pd.DataFrame] = {}
 
     @cached_property
     def contents(self) -> pd.DataFrame:
@@ -209,7 +211,9 @@ class Record:
             rows = rows.drop_null()
             return rows["ticker"].to_pylist(), rows["realized"].to_numpy()
         listed = self.at("forecasts", ["target_date"], origin, horizon=horizon)
-        rows = _where(self._returns, date=listed["target_date"][0].as_py())
+        day = listed["target_date"].to_numpy()[0]
+        first, stop = (self._return_dates.searchsorted(day, side) for side in ("left", "right"))
+        rows = self._returns[first:stop]
         return rows["ticker"].to_pylist(), rows["return"].to_numpy()
 
     def past(self, horizon: int) -> pd.DataFrame:
@@ -217,25 +221,35 @@ class Record:
 
         It reads every return, so it serves only where a folder has too few forecasts to go by.
         """
-        returns = self._returns_by_day
-        if self.manifest.cumulative:
-            sums = np.cumsum(np.nan_to_num(returns.to_numpy()), axis=0)
-            sums[horizon:] -= sums[:-horizon].copy()
-            returns = (returns * 0 + sums).iloc[horizon - 1 :]
-        returns = returns[sample_counts(returns.to_numpy()) > 1]
-        quantiles = sample_quantiles(returns.to_numpy(), list(_ACTUAL.values()))
-        table = pd.DataFrame(quantiles, returns.index, list(_ACTUAL))
-        return table.assign(realized_dispersion=dispersions(returns.to_numpy()))
+        span = horizon if self.manifest.cumulative else 1
+        if span not in self._pasts:
+            dates, returns = self._returns_by_day
+            if span > 1:
+                sums = np.cumsum(np.nan_to_num(returns), axis=0)
+                sums[span:] -= sums[:-span].copy()
+                dates, returns = dates[span - 1 :], (returns * 0 + sums)[span - 1 :]
+            quantiles = sample_quantiles(returns, list(_ACTUAL.values()))
+            table = pd.DataFrame(quantiles, dates, list(_ACTUAL))
+            self._pasts[span] = table.assign(realized_dispersion=dispersions(returns))
+        return self._pasts[span]
 
     @cached_property
     def _returns(self) -> pa.Table:
+        """In order of date, as the table is written."""
         rows = self._reader.table("returns", ["target", "ticker", "return", "date"])
-        return _where(rows, target=self.target).drop(["target"])
+        return rows if len(self.manifest.targets) == 1 else _where(rows, target=self.target)
 
     @cached_property
-    def _returns_by_day(self) -> pd.DataFrame:
-        rows = self._returns.to_pandas(strings_to_categorical=True)
-        return rows.pivot(index="date", columns="ticker", values="return")
+    def _return_dates(self) -> NDArray[np.datetime64]:
+        return self._returns["date"].to_numpy()
+
+    @cached_property
+    def _returns_by_day(self) -> tuple[NDArray[np.datetime64], Floats]:
+        day, dates = pd.factorize(self._return_dates)
+        tickers = self._returns["ticker"].combine_chunks().dictionary_encode()
+        returns = np.full((len(dates), len(tickers.dictionary)), np.nan)
+        returns[day, tickers.indices.to_numpy()] = self._returns["return"].to_numpy()
+        return np.asarray(dates), returns
 
     @cached_property
     def _summary_rows(self) -> list[dict[Any, Any]]:

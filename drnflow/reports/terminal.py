@@ -2,7 +2,6 @@
 
 import datetime
 from functools import partial
-from typing import Any
 
 import pandas as pd
 from rich import box
@@ -12,7 +11,7 @@ from rich.table import Table
 from drnflow.evaluation.comparison import COMPARISON, QUANTITY
 from drnflow.features.quantity import describe_returns
 from drnflow.reports import findings, risk_listings, score_listings
-from drnflow.reports.listing import Listing
+from drnflow.reports.listing import Listing, as_dicts
 from drnflow.reports.outlook import alerts, newest_listing, outlook
 from drnflow.reports.record import Record, main_horizons
 from drnflow.reports.run import Run
@@ -35,17 +34,19 @@ def print_listing(console: Console, listing: Listing) -> None:
     if not listing.rows:
         return
     listing = listing.without(_LEFT_TO_THE_PAGE)
-    table, columns = Table(box=box.SIMPLE_HEAD, padding=0), listing.columns
-    for position, name in enumerate(columns):
-        cells = [row.get(name, "") for row in listing.rows]
-        width = max(map(len, [*cells, *name.split(), name[:6]]))  # a long heading wraps
-        table.add_column(
-            name, justify="right" if position else "left", overflow="fold", width=width + 1
-        )
+    columns = listing.columns
+    # Headings wrap between words. Figures never do, even if the table is then too wide.
+    widths = [
+        1 + max(map(len, [*(row.get(name, "") for row in listing.rows), *name.split(), name[:6]]))
+        for name in columns
+    ]
+    table = Table(box=box.SIMPLE_HEAD, padding=0, width=sum(widths) + len(widths) + 1)
+    for position, (name, width) in enumerate(zip(columns, widths, strict=True)):
+        table.add_column(name, justify="right" if position else "left", width=width)
     for row in listing.rows:
         table.add_row(*(row.get(name, "") for name in columns))
     console.print(listing.caption, style="bold")
-    console.print(table, soft_wrap=False)
+    console.print(table, soft_wrap=False, crop=False)
 
 
 def print_prices(console: Console, run: Run) -> None:
@@ -154,8 +155,7 @@ def print_comparison(console: Console, table: pd.DataFrame, plan: Sweep) -> None
             f"Cramer{' and pinball' * cumulative} x 1e4 on {first['days']} days ranked and "
             f"{first['holdout_days']} held out"
         )
-        records: list[dict[Any, Any]] = pd.DataFrame(cells).to_dict("records")
-        print_listing(console, Listing(caption, records))
+        print_listing(console, Listing(caption, as_dicts(pd.DataFrame(cells))))
     console.print(f"Ranked on outcomes before {plan.holdout}. Table: {plan.out / COMPARISON}")
 
 

@@ -26,9 +26,9 @@ def test_every_ticker_is_listed_with_changes_first_and_runs_folded():
     holidays = [(None, day, "holiday", "9 prices", "left out") for day in DAYS[:5]]
     changed, rest, general = finding_listings(quality(*stale, *others, *holidays, *CHANGES))
     assert [list(row.values()) for row in changed.rows] == [
-        ["Z", "split", "2020-01-03", "-90%", "down; rescaled"],
+        ["Z", "-90%", "split", "2020-01-03", "down; rescaled"],
         [
-            *("B", "spike, 2 times", "2020-01-02, 2020-01-06", "+200%"),
+            *("B", "+200%", "spike, 2 times", "2020-01-02, 2020-01-06"),
             "Largest, on 2020-01-06: far up; left out",
         ],
     ]

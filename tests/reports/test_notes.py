@@ -1,9 +1,11 @@
 import pandas as pd
 
 from drnflow import load_run
+from drnflow.cli import main
 from drnflow.reports.html.sections import render
 from drnflow.reports.notes import doubts
 from drnflow.reports.verdict import caveats
+from tests.small import options, small_settings, write_prices
 
 
 def said(run, target="sim_london"):
@@ -37,3 +39,11 @@ def test_other_code_behind_a_record_is_pointed_out(daily_run):
     assert "In the backtest" not in said(run)
     assert "made the backtest of carry than made the newest forecast" in said(run)
     assert f"`drnflow backtest --out {run.path}`" in said(run)
+
+
+def test_the_remedy_for_a_later_close_works(tmp_path, capsys):
+    files = write_prices(tmp_path / "files")
+    own = {"prices": {"sim_london": files["sim_london"]}, "calendar": {"sim_london": "XLON"}}
+    settings = small_settings(tmp_path / "run", smoothing=1, **own)
+    assert main(["backtest", *options(settings), "--markets=sim_london"]) == 0
+    assert "later closes" not in capsys.readouterr().out

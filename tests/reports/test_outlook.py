@@ -15,8 +15,8 @@ def test_a_forecast_is_set_against_the_earlier_ones_alone(cumulative_run):
         now, past = widths[day], widths[:day].iloc[:-1]
         newest = outlook(cumulative_run.record(), 5, day)
         beaten, word = max(((past < now).sum(), "wide"), ((past > now).sum(), "narrow"))
-        count = "all" if beaten == len(past) else f"{beaten} of"
-        assert f"than on {count} the {len(past)} earlier days" in newest.context[0]
+        count = "all" if beaten == len(past) else f"{beaten} of the"
+        assert f"than on {count} {len(past)} earlier days" in newest.context[0]
         assert newest.unusual == (beaten * 20 >= len(past) * 19) == newest.label.endswith(word)
         labels.add(newest.label)
     assert {"ordinary", "exceptionally wide"} <= labels

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 from rich.console import Console
 
+from drnflow import Sweep
+from drnflow.evaluation.comparison import Variant, compare
 from drnflow.reports import terminal
+from drnflow.reports.listing import Listing
 from drnflow.reports.outlook import outlook
 
 
@@ -46,3 +49,22 @@ def test_the_notices_name_what_was_changed_or_left_out(cumulative_run):
     assert "up to 20.0% of the portfolio book had no forecast" in text
     move = cumulative_run.quality.dropna(subset="move").iloc[0]
     assert f"{move['ticker']} {np.expm1(move['move']):+.0%} on {move['date']:%Y-%m-%d}" in text
+
+
+def test_a_table_wider_than_the_terminal_loses_no_figure():
+    row = {f"column {number}": f"-{number}23.456%*" for number in range(12)}
+    assert " ".join(row.values()) in printed(terminal.print_listing, Listing("", [row]))
+
+
+def test_a_sweep_of_cumulative_returns_shows_pinball_loss(cumulative_run, tmp_path):
+    variants = {}
+    for model in ("ewma", "trailing"):
+        scores = cumulative_run.select("scores", model=model, horizon=5, target="sim_london")
+        scores.to_parquet(tmp_path / model)
+        variants[tmp_path / model] = Variant("sim_london", 1, model, {"bins": 100})
+    plan = Sweep(settings={"out": tmp_path}, grid={"bins": [100]}, holdout="2012-01-01")
+    table = compare(variants, plan.holdout, cumulative=True, simulated=True)
+    text = printed(terminal.print_comparison, table, plan)
+    row = table.set_index("model").loc["ewma"]
+    assert "simulated returns over the whole 5 days" in text
+    assert f"{row['pinball'] * 1e4:.3f} {row['holdout_pinball'] * 1e4:.3f}" in text

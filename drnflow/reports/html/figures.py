@@ -22,7 +22,7 @@ class Figure(NamedTuple):
 def fan(record: Record, horizon: int) -> Figure:
     return Figure(
         forecasts.fan(record, record.headline, horizon),
-        "Over time, nine returns in ten should fall in the pale band. The orange lines enclose "
+        "Over time, nine returns in ten should fall in the outer band. The orange lines enclose "
         "nine in ten of the stocks on each day.",
     )
 
