@@ -50,10 +50,15 @@ def test_options_win_over_the_config_file(settings, tmp_path):
 def test_ingest_needs_no_calendar_and_lists_what_it_decided(tmp_path, capsys):
     (file := tmp_path / "a.csv").write_text("My export\nDate;A\n02.01.2020;1,5\n13.01.2020;2,5\n")
     assert main(["ingest", "--prices", f"mine={file}", "--out", str(tmp_path / "run")]) == 0
-    assert "mine: set aside" in (printed := capsys.readouterr().out)
-    assert "My export" in printed
+    assert "My export" in capsys.readouterr().out
     closes = pd.read_parquet(tmp_path / "run" / "prices" / "mine.parquet")
     assert closes["A"].to_dict() == {pd.Timestamp(2020, 1, 2): 1.5, pd.Timestamp(2020, 1, 13): 2.5}
+
+
+def test_ingest_names_what_it_set_aside(tmp_path, capsys):
+    (file := tmp_path / "a.csv").write_text("date,A,B\n2020-01-02,1,2\n2020-01-03,inf,3\n")
+    assert main(["ingest", "--prices", f"mine={file}", "--out", str(tmp_path / "run")]) == 0
+    assert "set aside infinite values: " in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

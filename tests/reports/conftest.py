@@ -24,10 +24,10 @@ def backtest_run(tmp_path_factory):
 def daily_run(tmp_path_factory):
     """Raw returns: a backtest, then 18 caught-up days, one live one, and a wait for London."""
     out, prices = tmp_path_factory.mktemp("daily"), sample_prices()
+    prices["sim_london"] = prices["sim_london"].loc[:"2012-03-28"]
     settings = sample_settings(out, horizons=1, models="carry", smoothing=1)
     drnflow.backtest(settings.replace(end="2012-02-29"), prices=prices)
     drnflow.forecast(settings, prices=prices, as_of="2012-03-27")
-    prices["sim_london"] = prices["sim_london"].loc[:"2012-03-28"]
     return with_page(drnflow.forecast(settings, prices=prices, as_of="2012-03-29"))
 
 
