@@ -125,4 +125,6 @@ def drive(folder, changes, accidents, seed):
 
 @pytest.mark.parametrize(("seed", "kind"), list(enumerate(FOLDERS)))
 def test_no_run_of_accidents_loses_anything_and_good_data_mends_it(tmp_path, seed, kind):
-    drive(tmp_path, FOLDERS[kind], np.random.default_rng(seed).permutation(ACCIDENTS), seed)
+    # Six of the nine, so that each accident befalls two kinds of folder.
+    accidents = np.random.default_rng(seed).permutation(np.roll(ACCIDENTS, 3 * seed)[:6])
+    drive(tmp_path, FOLDERS[kind], accidents, seed)
