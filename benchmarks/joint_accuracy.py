@@ -10,6 +10,7 @@ import pandas as pd
 from arch import arch_model
 
 from benchmarks.common import markdown, observed_market, price_files
+from drnflow.data.markets import BUILT_IN_CALENDARS
 from drnflow.distributions.quantile_functions import SCORES
 from drnflow.distributions.samples import sample_means
 from drnflow.evaluation.skill import measure_skill
@@ -22,9 +23,7 @@ from drnflow.models.stocks.scenarios import draw_scenarios
 from drnflow.models.walk_forward import HorizonWork, Unit, run_unit
 from drnflow.settings import Settings
 
-CALENDARS = {"ftse100": "XLON", "dow30": "XNYS", "nikkei225": "XTKS"}
 TAILS = np.array([0.01, 0.05])
-LAST_DESIGN_DAY = pd.Timestamp("2011-12-31")
 BOOKS = 20
 RANK_HORIZON, RANK_STEP, RANK_DRAWS = 20, 5, 2000
 COVARIANCE_HALF_LIFE = 60
@@ -93,9 +92,9 @@ def gjr_quantiles(case):
 
 
 def pinball(realized, quantiles):
-    """Each day's loss, as the mean over the two tails."""
+    """(days, 2): the loss at each tail."""
     errors = realized[:, None] - quantiles[:, :2]
-    return (errors * (TAILS - (errors < 0))).mean(axis=1)
+    return errors * (TAILS - (errors < 0))
 
 
 def breaches(realized, quantiles):
@@ -110,11 +109,16 @@ def risk_scores(case):
     ours = forecast_portfolios(returns, case.origins, {1: case.quantiles[1]}, books)[1]
     replayed = historical_simulation(returns, case.origins, [1], books)[1]
     scores = pd.DataFrame(index=case.history.dates[case.origins])
-    scores["gjr"] = pinball(realized[0], gjr_quantiles(case))
+    for name, quantiles in (
+        ("gjr", gjr_quantiles(case)),
+        ("ours", ours[0]),
+        ("historical", replayed[0]),
+    ):
+        scores[[f"{name} 1", f"{name} 5"]] = losses = pinball(realized[0], quantiles)
+        scores[name] = losses.mean(axis=1)
     for name, forecasts in (("ours", ours), ("historical", replayed)):
-        scores[name] = pinball(realized[0], forecasts[0])
-        each_book = map(pinball, realized[1:], forecasts[1:])
-        scores[f"{name} long-short"] = np.mean(list(each_book), axis=0)
+        each_book = list(map(pinball, realized[1:], forecasts[1:]))
+        scores[f"{name} long-short"] = np.mean(each_book, axis=(0, 2))
     scores[["equal 1", "equal 5"]] = breaches(realized[:1], ours[:1])
     scores[["long-short 1", "long-short 5"]] = breaches(realized[1:], ours[1:])
     return scores
@@ -169,6 +173,8 @@ def share(daily):
 def figures(risk, ranks):
     return {
         "`equal` over GJR": ratio(risk, "ours", "gjr"),
+        "at 1% alone": ratio(risk, "ours 1", "gjr 1"),
+        "at 5% alone": ratio(risk, "ours 5", "gjr 5"),
         "`equal` over historical": ratio(risk, "ours", "historical"),
         "Long-short over historical": ratio(risk, "ours long-short", "historical long-short"),
         "`equal`, 1%": share(risk["equal 1"]),
@@ -179,35 +185,47 @@ def figures(risk, ranks):
     }
 
 
-def cases(folder):
-    """Each market alone, then with the others' closes as inputs, then the S&P 500 alone."""
+def groups(folder):
+    """The markets alone, then with each other's closes as inputs, then the S&P 500 alone."""
     horizons = (1, RANK_HORIZON)
     settings = {"cumulative": True, "horizons": horizons}
     markets = {
-        name: observed_market(file, CALENDARS[name], **settings)
+        name: observed_market(file, BUILT_IN_CALENDARS[name], **settings)
         for name, file in price_files(folder).items()
     }
-    for name, market in markets.items():
-        yield name, forecast_stocks(*market, horizons)
-    for name, (observed, history, windows) in markets.items():
+
+    def scored(observed, history, windows):
+        case = forecast_stocks(observed, history, windows, horizons)
+        return risk_scores(case), rank_scores(case)
+
+    def joined(name):
+        observed, history, windows = markets[name]
         others = [market[0] for other, market in markets.items() if other != name]
-        joined = align(observed, others, history.dates[0])
-        yield f"{name}, with the others", forecast_stocks(observed, joined, windows, horizons)
+        return observed, align(observed, others, history.dates[0]), windows
+
+    yield "Alone", {name: scored(*market) for name, market in markets.items()}
+    yield "With the others", {name: scored(*joined(name)) for name in markets}
     if (file := folder / "sp500.parquet").is_file():
         market = observed_market(file, "XNYS", start="2013-03-01", **settings)
-        yield "sp500", forecast_stocks(*market, horizons)
+        yield "Alone", {"sp500": scored(*market)}
+
+
+def together(frames, period):
+    """The markets' mean score in each day or week, since they share their luck."""
+    scores = pd.concat(frames)
+    return scores.groupby(scores.index.to_period(period)).mean().to_timestamp()
 
 
 def accuracy(folder):
-    rows = []
-    for name, case in cases(folder):
-        risk, ranks = risk_scores(case), rank_scores(case)
-        periods = {"all": slice(None)}
-        if risk.index[0] < LAST_DESIGN_DAY:
-            periods["from 2012"] = slice(LAST_DESIGN_DAY, None)
-        for period, days in periods.items():
-            rows.append({"Market": name, "Days": period} | figures(risk[days], ranks[days]))
-    return pd.DataFrame(rows)
+    """A row for each market, then for all of them: on all days, and on those after the design."""
+    rows = {}
+    for inputs, markets in groups(folder):
+        rows |= {f"{inputs}: {name}": figures(*scores) for name, scores in markets.items()}
+        if len(markets) > 1:
+            risk, ranks = map(together, zip(*markets.values(), strict=True), "DW")
+            rows[f"{inputs}: all three"] = figures(risk, ranks)
+            rows[f"{inputs}: all three, from 2012"] = figures(risk["2012":], ranks["2012":])
+    return pd.DataFrame(rows).T.rename_axis("Inputs and market").reset_index()
 
 
 def timings(stocks=500, draws=10_000, repeats=7):
