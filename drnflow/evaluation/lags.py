@@ -1,6 +1,9 @@
 """Over how many days the errors of a test allow scores to depend on each other."""
 
+import json
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
@@ -36,3 +39,30 @@ def automatic_lags(series: Floats) -> int:
 
 def _cautious_lags(series: Floats) -> int:
     return len(series) // 10
+
+
+class RememberedLags:
+    """The lags of a folder's tests, which daily runs choose only once a `period`.
+
+    Importing `arch` takes about as long as all the rest of a daily run, and one more day hardly
+    moves its choice. `text` is what `str` gave last time; without it, every choice is made anew.
+    """
+
+    def __init__(self, period: str = "", text: str | None = None) -> None:
+        self._period, self._settled = period, False
+        self._lags: dict[str, int] = {}
+        with suppress(
+            ValueError, KeyError, TypeError
+        ):  # from another period, or from before they were kept
+            self._lags, self._settled = json.loads(text or "")[period], True
+
+    def of(self, *test: object) -> ChooseLags:
+        return partial(self._choose, " ".join(map(str, test)))
+
+    def _choose(self, test: str, series: Floats) -> int:
+        if not self._settled and len(series) >= _FEWEST_TO_CHOOSE:
+            self._lags[test] = automatic_lags(series)
+        return self._lags.get(test, _cautious_lags(series))
+
+    def __str__(self) -> str:
+        return json.dumps({self._period: self._lags})

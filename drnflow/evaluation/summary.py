@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from drnflow.catalogue import EQUAL, catalogue
 from drnflow.distributions import Floats
+from drnflow.evaluation.lags import RememberedLags
 from drnflow.evaluation.skill import measure_skill
 from drnflow.store.record import positions_of
 from drnflow.store.schemas import (
@@ -38,7 +39,11 @@ MOMENT_COLUMNS = [*KEY, *_MOMENTS]
 
 
 def summarise(
-    scores: pa.Table, moments: pa.Table, risk: pa.Table, targets: Sequence[str]
+    scores: pa.Table,
+    moments: pa.Table,
+    risk: pa.Table,
+    targets: Sequence[str],
+    lags: RememberedLags,
 ) -> pa.Table:
     """A row for each target, kind, horizon and model, with the risk tests of `equal`."""
     positions = positions_of(scores, moments)
@@ -71,7 +76,10 @@ def summarise(
                 reference = series.get((record["target"], record["horizon"], name, score))
                 if reference is not None:
                     skill = measure_skill(
-                        own[score], reference[day_of_row[rows]], record["horizon"]
+                        own[score],
+                        reference[day_of_row[rows]],
+                        record["horizon"],
+                        lags.of(*labels, score, name),
                     )
                     columns = (prefix + each.format(name) for each in SKILLS)
                     record |= dict(zip(columns, skill, strict=True))

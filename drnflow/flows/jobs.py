@@ -60,7 +60,7 @@ def backtest(request: Request, executor: Executor) -> Run:
         if len(plan.superseded):
             names = ", ".join(plan.superseded["model"].unique())
             notify(f"Made the backtest of {names} again, as other code had made the stored one.")
-        return _finish(job, prepared)
+        return _finish(job, prepared, is_backtest=True)
 
 
 def forecast(request: Request, executor: Executor, as_of: datetime.date | str | None = None) -> Run:
@@ -82,7 +82,7 @@ def forecast(request: Request, executor: Executor, as_of: datetime.date | str | 
         _tell(prepared, "lone_row")
         for notice in absence_notices(prepared, job.markets, done or evenings[0]):
             notify(notice)
-        run = _finish(job, prepared)
+        run = _finish(job, prepared, is_backtest=False)
         _fail_on_missing_prices(job)
         return run
 
@@ -189,9 +189,9 @@ def _require_stocks(rows: NewRows, stock_models: Sequence[str]) -> None:
         )
 
 
-def _finish(job: Job, prepared: Prepared) -> Run:
+def _finish(job: Job, prepared: Prepared, is_backtest: bool) -> Run:
     arguments = job.folder, prepared, max(job.settings.horizons), job.stock_models
-    job.executor.stage("score", lambda: save_outcomes(*arguments))
+    job.executor.stage("score", lambda: save_outcomes(*arguments, is_backtest))
     run = load_run(job.folder.path)
     if job.settings.report:
         from drnflow.reports.html.page import write_page

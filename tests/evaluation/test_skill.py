@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
+from drnflow.evaluation import lags
 from drnflow.evaluation.skill import measure_skill
 
 
@@ -36,6 +37,16 @@ def test_a_lead_that_comes_in_long_spells_widens_the_interval():
         held.append([skill.low < 0 < skill.high for skill in skills])
     chosen, fewest = np.mean(held, axis=0)
     assert fewest < 0.75 < 0.83 < chosen
+
+
+def test_lags_are_chosen_once_a_period(monkeypatch):
+    series = np.random.default_rng(0).normal(size=600)
+    first = lags.RememberedLags("2011Q3")
+    chosen = first.of("drn", 1)(series)
+    monkeypatch.setattr(lags, "automatic_lags", lambda series: -1)
+    assert lags.RememberedLags("2011Q3", str(first)).of("drn", 1)(series[1:]) == chosen
+    assert lags.RememberedLags("2011Q3", str(first)).of("new", 1)(series) == 60
+    assert lags.RememberedLags("2011Q4", str(first)).of("drn", 1)(series) == -1
 
 
 @pytest.mark.parametrize("horizon", [1, 10])

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from drnflow.data.market_prices import MarketPrices
 from drnflow.evaluation.derived import mend_part
+from drnflow.evaluation.lags import RememberedLags
 from drnflow.evaluation.risk_table import risk_table
 from drnflow.evaluation.summary import MOMENT_COLUMNS, SCORE_COLUMNS, summarise
 from drnflow.flows.executors.local import map_on_threads
@@ -117,19 +118,26 @@ def save_portfolios(
 
 
 def save_outcomes(
-    folder: RunFolder, prepared: Prepared, longest_horizon: int, stock_models: Sequence[str]
+    folder: RunFolder,
+    prepared: Prepared,
+    longest_horizon: int,
+    stock_models: Sequence[str],
+    is_backtest: bool,
 ) -> None:
     """Bring the tables that follow from the forecasts and the prices up to date."""
     parts, names = folder.parts("forecasts"), list(prepared.targets)
     observed = {name: prepared.observations[name] for name in names}
     list(map_on_threads(partial(mend_part, folder, observed, longest_horizon, stock_models), parts))
+    remembered_lags = None if is_backtest else folder.stamp("summary", WHOLE)
+    lags = RememberedLags(str(prepared.end.to_period("Q")), remembered_lags)
     risk = SCHEMAS["risk"].empty_table()
     if stock_models:
-        risk = risk_table(folder.read("portfolios", parts=parts), names)
+        risk = risk_table(folder.read("portfolios", parts=parts), names, lags)
         folder.write("risk", WHOLE, risk)
     scores = folder.read("scores", SCORE_COLUMNS, parts)
     moments = folder.read("moments", MOMENT_COLUMNS, parts)
-    folder.write("summary", WHOLE, summarise(scores, moments, risk, names))
+    summary = summarise(scores, moments, risk, names, lags)
+    folder.write("summary", WHOLE, summary, str(lags))
 
 
 def all_observed(prepared: Prepared) -> pa.Table:
