@@ -37,16 +37,21 @@ def doubts(run: Records, target: str) -> list[str]:
     return [*filter(None, notes), *warnings(run.quality)]
 
 
-def _later_closes(record: Record) -> str | None:
+def later_markets(record: Record) -> list[str]:
+    """The inputs that close after the target, where its scored returns could be traded."""
     manifest, target = record.manifest, record.target
     if manifest.settings["smoothing"] > 1 or len(manifest.markets) < 2 or not record.kinds():
-        return None
+        return []
     last = record.contents["origin_date"].max()
     closes = {
         name: Market(name, market.calendar).closing_times(last - pd.Timedelta(days=30), last)
         for name, market in manifest.markets.items()
     }
-    later = [name for name in closes if (closes[name] - closes[target]).median() > pd.Timedelta(0)]
+    return [name for name in closes if (closes[name] - closes[target]).median() > pd.Timedelta(0)]
+
+
+def _later_closes(record: Record) -> str | None:
+    target, later = record.target, later_markets(record)
     if not later:
         return None
     return (
@@ -81,7 +86,7 @@ def _revisions(record: Record, run: Records) -> list[str]:
         if mixed := [each for each in record.models if len(revisions.get((each, kind), ())) > 1]:
             notes.append(
                 f"In the {name} of {record.target}, the code or options of {sampled(mixed)} "
-                "changed, so the scores mix revisions."
+                "changed, so that record mixes revisions."
             )
     outdated = [
         model
@@ -90,7 +95,7 @@ def _revisions(record: Record, run: Records) -> list[str]:
     ]
     if outdated:
         notes.append(
-            f"Other code or options made the backtest of {sampled(outdated)} than made the newest "
-            f"forecast. `drnflow backtest --out {shlex.quote(str(run.path))}` makes it again."
+            f"The backtest of {sampled(outdated)} was made by other code or options than the "
+            f"newest forecast. `drnflow backtest --out {shlex.quote(str(run.path))}` remakes it."
         )
     return notes

@@ -152,8 +152,8 @@ def print_comparison(console: Console, table: pd.DataFrame, plan: Sweep) -> None
         caption = (
             f"{first['target']}, {returns}, "
             f"k={first['horizon']}{' (that day alone)' * (not cumulative)}: "
-            f"Cramer{' and pinball' if cumulative else ''} x 1e4 on {first['days']} days ranked and "
-            f"{first['holdout_days']} held out"
+            f"Cramer{' and pinball' if cumulative else ''} x 1e4 on "
+            f"{first['days']} days ranked and {first['holdout_days']} held out"
         )
         print_listing(console, Listing(caption, as_dicts(pd.DataFrame(cells))))
     console.print(f"Ranked on outcomes before {plan.holdout}. Table: {plan.out / COMPARISON}")

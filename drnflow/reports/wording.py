@@ -30,7 +30,7 @@ def joined(words: Sequence[str], last: str = "and") -> str:
 def sampled(words: Sequence[str], most: int = 5) -> str:
     """The first few of a list, and how many more there are."""
     rest = len(words) - most
-    return joined([*words[:most], *[f"{rest:,} more"] * (rest > 0)])
+    return joined([*words[:most], f"{rest:,} more"] if rest > 1 else words)
 
 
 def shown(value: Any, form: str = "") -> str:

@@ -37,7 +37,7 @@ def test_other_code_behind_a_record_is_pointed_out(daily_run):
     run.contents.loc[newer, "revision"] = "newer"
     assert "In the caught-up record of sim_london, the code or options of carry ch" in said(run)
     assert "In the backtest" not in said(run)
-    assert "made the backtest of carry than made the newest forecast" in said(run)
+    assert "The backtest of carry was made by other code" in said(run)
     assert f"`drnflow backtest --out {run.path}`" in said(run)
 
 

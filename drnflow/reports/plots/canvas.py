@@ -83,7 +83,7 @@ def _draw_series(ax: Axes, series: Series) -> None:
     if series.shape == "band":
         ax.fill_between(x, y, np.asarray(series.top), linewidth=0, **style)
     elif series.shape == "dots":
-        ax.plot(x, y, "o", markersize=series.width, markeredgewidth=0, **style)
+        ax.plot(x, y, "o", markersize=series.width, markeredgewidth=0, zorder=series.width, **style)
     else:
         ax.plot(
             x,
@@ -156,7 +156,7 @@ def _in_dates(ax: Axes) -> None:
     first, last = ax.get_xlim()
     if last - first < 8:  # or the ticks would fall on hours
         ax.set_xlim((first + last) / 2 - 4, (first + last) / 2 + 4)
-    locator = dates.AutoDateLocator(minticks=3, maxticks=max(5, _characters_across(ax) // 8))
+    locator = dates.AutoDateLocator(minticks=3, maxticks=max(5, _characters_across(ax) // 11))
     # Without these steps, some spans have none that gives few enough ticks.
     locator.intervald[dates.MONTHLY].append(12)
     locator.intervald[dates.DAILY].append(31)

@@ -89,6 +89,7 @@ def test_several_targets_get_an_overview_and_cumulative_returns_their_risk(cumul
         forecast = cumulative_run.forecast(target=target, horizon=5)
         figures = "{:+.2%} {:+.2%} to {:+.2%}".format(*forecast.quantile([0.5, 0.05, 0.95]))
         assert f"{target} 2012-03-29 {figures}" in section(markup, "overview")
+    assert re.findall(r"(\w+) uses a market that closes later", words(markup)) == ["sim_london"]
     assert "That leaves out 20.0% of it" in section(markup, "risk")
     assert "Value at risk of book" in section(markup, "held")
     row = cumulative_run.summary().query("model == 'pooled'").iloc[0]
