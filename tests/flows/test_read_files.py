@@ -5,6 +5,8 @@ import pytest
 
 import drnflow
 from drnflow import InputError
+from drnflow.data.readers import read_members
+from drnflow.flows.export_members import members_csv
 from tests.data.readers.samples import as_long, made_up_closes, save
 from tests.small import small_settings
 
@@ -50,3 +52,11 @@ def test_members_match_other_punctuation_where_nothing_else_does(tmp_path):
     quality = drnflow.ingest(settings, prices={"own": closes}).quality
     assert set(quality.query("kind == 'no_prices'")["ticker"]) == {"KC/A", "KD-A"}
     assert set(quality.query("kind == 'not_member'")["ticker"]) == {"KB.A", "KC.A", "KC-A", "KDA"}
+
+
+def test_exported_members_read_back_whatever_their_names(tmp_path):
+    names = ["A,B", "ALDER, INC.", "K;L", "Bank of New Alder", "=1+1", "0005"]
+    settings = small_settings(tmp_path / "run", calendar={})
+    drnflow.ingest(settings, prices={"own": CLOSES.set_axis(names, axis=1)})
+    exported = save(tmp_path, members_csv(settings, "own"))
+    assert read_members(exported)["ticker"].tolist() == names

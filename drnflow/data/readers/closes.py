@@ -8,11 +8,12 @@ import pandas as pd
 
 from drnflow import limits
 from drnflow.data.markets import find_market
-from drnflow.data.readers.dated_rows import dated_blocks, find_header
+from drnflow.data.readers.blocks import dated_blocks
 from drnflow.data.readers.dates import DateOrder
 from drnflow.data.readers.evidence import check_are_prices
 from drnflow.data.readers.factors import apply_factors
 from drnflow.data.readers.formats import load_tables
+from drnflow.data.readers.headers import find_header
 from drnflow.data.readers.hints import Hints
 from drnflow.data.readers.names import listed, skeleton
 from drnflow.data.readers.numbers import DecimalMark

@@ -3,8 +3,8 @@
 import math
 import re
 from pathlib import Path
-from typing import Literal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -12,7 +12,7 @@ from drnflow import limits
 from drnflow.data.readers import names
 from drnflow.data.readers.dates import DateOrder, looks_like_date, parse_dates
 from drnflow.data.readers.formats import load_table
-from drnflow.data.readers.table import TOP_ROWS, Table, check_limit
+from drnflow.data.readers.table import TOP_ROWS, DecimalMark, Table, check_limit
 from drnflow.errors import InputError
 
 _TITLES = {
@@ -36,7 +36,7 @@ def read_corrections(
     source: Path | pd.DataFrame,
     *,
     date_order: DateOrder | None = None,
-    decimal: Literal["point", "comma"] | None = None,
+    decimal: DecimalMark | None = None,
     encoding: str = "utf-8",
 ) -> pd.DataFrame:
     """The columns market, ticker, date, verdict (real, bad_price or split) and a split's ratio.
@@ -52,12 +52,12 @@ def read_corrections(
     try:
         table = load_table(source, _find_header, encoding)
     except _NoRows:
-        return _frame([], [])
+        return _frame([], None)
     check_limit(table.origin, len(table.body), limits.MAX_DAYS, "rows")
     columns = _columns(table)
     cells = _filled_rows(table, columns)
     if not cells:
-        return _frame([], table.notes)
+        return _frame([], table)
 
     def date_error(problem: str, row: int) -> InputError:
         return table.error(problem, row, columns[2])
@@ -73,14 +73,13 @@ def read_corrections(
             raise date_error(f"{day} is out of range. Correct the year.", row)
         if verdicts.setdefault((market, names.ticker_of(ticker), day), verdict) != verdict:
             raise table.error(f"{ticker} has another verdict for {day} above. Keep one.", row)
-    notes = [f"{Path(table.origin).name}: {note}" for note in table.notes]
-    return _frame([(*place, *verdict) for place, verdict in verdicts.items()], notes)
+    return _frame([(*place, *verdict) for place, verdict in verdicts.items()], table)
 
 
-def _frame(rows: list[tuple[object, ...]], notes: list[str]) -> pd.DataFrame:
+def _frame(rows: list[tuple[object, ...]], table: Table | None) -> pd.DataFrame:
     frame = pd.DataFrame(rows, columns=[*_TITLES, "ratio"])
     frame = frame.astype({"date": "datetime64[ns]", "ratio": float})
-    frame.attrs["notes"] = notes
+    frame.attrs["notes"] = table.signed_notes() if table else []
     return frame
 
 
@@ -117,10 +116,7 @@ def _filled_rows(table: Table, columns: list[int]) -> list[list[str]]:
         )
         for cells in rows
     ]
-    aside = [row for row, kept in enumerate(is_correction) if not kept]
-    numbers = table.body.index[aside].tolist()
-    table.note_rows("for holding no correction", [rows[row] for row in aside], numbers)
-    table.body = table.body[is_correction]
+    table.drop_rows("for holding no correction", ~np.array(is_correction))
     chosen = [[cells[column] for column in columns] for cells in table.cells(table.body)]
     for row, (number, cells) in enumerate(zip(table.body.index, chosen, strict=True)):
         if table.misfits.get(number, 0) > len(table.names):

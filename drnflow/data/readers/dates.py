@@ -17,7 +17,7 @@ from drnflow.errors import InputError
 DateOrder = Literal["day", "month"]
 Days = NDArray[np.datetime64]
 
-_GAP = r"[-/., 年月]+"
+_GAP = r"[-/., 年月년월]+"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _DAY = (
@@ -25,8 +25,8 @@ _DAY = (
     rf"|\d\d?(?:{_MONTH})\d{{2,4}}"  # Stata and SAS
 )
 _TIME = r"(?:[t, ]+(?P<hour>\d\d?):(?P<minute>\d\d)[:.\d]* ?(?P<half>[ap]m)?)?"
-_ZONE = r" ?(?P<zone>z|utc|gmt|[+-]\d\d:?\d\d)?"
-WRITTEN_DATE = rf"(?i)^{_WEEKDAY}(?P<day>{_DAY})日?{_TIME}{_ZONE}$"
+_ZONE = r" ?(?P<zone>z|(?:utc|gmt)?[+-]\d\d:?\d\d|utc|[a-z]{2,3}t)?"
+WRITTEN_DATE = rf"(?i)^{_WEEKDAY}(?P<day>{_DAY})[.日일]?{_TIME}{_ZONE}$"
 _COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 # 20240131, or a count of days, seconds or their thousandths. A column's name tells it from a price.
 NUMBERED_DATE = r"^(?:(?:19|2\d|99)\d{6}|\d{5}(?:\.\d+)?|\d{9,10}(?:\d{3}){0,3})(?:\.0)?$"
@@ -39,12 +39,13 @@ _FORMATS = (
     *(f"{start}-{year}" for start in ("%d-%m", "%m-%d") for year in _YEARS),
     *(f"{start}-{year}" for start in ("%d-%b", "%b-%d", "%d-%B", "%B-%d") for year in _YEARS),
 )
+_IS_WRITTEN, _IS_NUMBERED = re.compile(WRITTEN_DATE).match, re.compile(NUMBERED_DATE).match
 _FIRST_EVENING_MINUTE = 10 * 60  # midnight in the zone furthest east, as a time in UTC
 
 
 def looks_like_date(cell: str, *, named: bool = False) -> bool:
     """Whether a cell has the form of a date. `named` says that its column is called one."""
-    return bool(re.match(WRITTEN_DATE, cell) or (named and re.match(NUMBERED_DATE, cell)))
+    return bool(_IS_WRITTEN(cell) or (named and _IS_NUMBERED(cell)))
 
 
 def is_compact_date(cell: str) -> bool:
@@ -75,7 +76,7 @@ def parse_dates(
     """
     if (days := iso_days(text)) is not None:
         return days
-    if re.match(NUMBERED_DATE, text[0].as_py()):
+    if _IS_NUMBERED(text[0].as_py()):
         stamps = _numbered_stamps(text, error, notes)
         if np.isnat(stamps).any():
             raise _not_a_date(text, stamps, error)
@@ -186,8 +187,10 @@ def _undo_utc(days: Days, parts: pa.StructArray, notes: list[str], market: Marke
         return days
     half = parts.field("half").to_numpy(zero_copy_only=False)
     minutes = np.where(half == "", hour, hour % 12 + 12 * (half == "pm")) * 60 + minute
-    local = pc.match_substring_regex(parts.field("zone"), "[1-9]").to_numpy(zero_copy_only=False)
-    evening = ~local & (minutes >= _FIRST_EVENING_MINUTE) & (minute % 30 == 0)
+    utc = pc.match_substring_regex(parts.field("zone"), "^(z|utc|gmt)?[-+:0]*$")
+    evening = (
+        utc.to_numpy(zero_copy_only=False) & (minutes >= _FIRST_EVENING_MINUTE) & (minute % 30 == 0)
+    )
     if not evening.any():
         return days
     moved = days + evening.astype("timedelta64[D]")

@@ -1,6 +1,5 @@
 """Split text with commas, semicolons, tabs or bars between its cells into a Table."""
 
-import codecs
 import csv
 import io
 import re
@@ -31,9 +30,15 @@ _SURE_DECIMAL = re.compile(r"-?\d+([.,])(?:\d\d?|\d{4,})")
 
 def as_utf8(origin: str, data: bytes, encoding: str) -> bytes:
     """A file's text, read by its byte-order mark or else by `encoding`, with plain line ends."""
+    if encoding != "utf-8" or not data.isascii():  # ASCII is UTF-8 as it stands
+        data = _decoded(origin, data, encoding).encode()
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
+
+
+def _decoded(origin: str, data: bytes, encoding: str) -> str:
     choices = "such as windows-1252 (Excel in the West), shift_jis, gbk or euc-kr"
     try:
-        text, used = webencodings.decode(data, encoding, "strict")
+        return webencodings.decode(data, encoding, "strict")[0]
     except LookupError:
         raise InputError(f"--encoding {encoding} is unknown. Give a name {choices}.") from None
     except UnicodeDecodeError as error:
@@ -41,8 +46,6 @@ def as_utf8(origin: str, data: bytes, encoding: str) -> bytes:
             f"{origin}: byte {error.start + 1:,} is not {error.encoding.upper()} text. Give "
             f'--encoding with the name of its encoding, {choices}, or save it as "CSV UTF-8".'
         ) from error
-    data = data.removeprefix(codecs.BOM_UTF8) if used.name == "utf-8" else text.encode()
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
 
 
 def split_text(origin: str, data: bytes, find_header: HeaderFinder) -> Table:
@@ -136,9 +139,9 @@ def _read(
     data: memoryview, types: list[pa.DataType], rules: pyarrow.csv.ParseOptions, point: str = "."
 ) -> pd.DataFrame:
     names = [str(position) for position in range(len(types))]
-    # Arrow numbers rows only on one thread, and splits a wide file fastest in large blocks.
+    # Arrow numbers rows only on one thread, and each block costs it time for every column.
     threads = rules.invalid_row_handler is None
-    block = max(len(data) // 4, 1 << 20) if threads else len(data) + 1
+    block = max(len(data) // (min(pa.cpu_count(), 4) if threads else 1) + 1, 1 << 20)
     cells = pyarrow.csv.read_csv(
         pa.BufferReader(data),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=threads, block_size=block),

@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from drnflow.data.readers import names
 from drnflow.data.readers.dates import Days
 from drnflow.data.readers.names import listed
-from drnflow.data.readers.numbers import Prices, parse_prices
+from drnflow.data.readers.numbers import MISSING, Prices, parse_prices
 from drnflow.data.readers.table import Table
 from drnflow.errors import InputError
 
 _ROWS, _COLUMNS = 200, 16  # as many as are looked at
+_SHORT, _LONG = 20, 100  # rows
 
 
 def probe(table: Table, columns: list[int]) -> Prices:
@@ -28,54 +28,105 @@ def probe(table: Table, columns: list[int]) -> Prices:
     return values
 
 
-def close_within_range(values: Prices, days: Days) -> int | None:
-    """The likeliest close, if two of the columns bound others as a day's high and low do.
+def one_stocks_prices(values: Prices, titles: list[str]) -> bool:
+    """Whether a narrow table's columns are fields of one stock, such as its high, low and close.
 
-    Different stocks may stay in order too, but then they stay in order from one day to the next.
+    Different stocks may keep together by chance for a while, and classes of one share for ever.
+    So the shorter the table, and the more its headers look like tickers, the more is asked.
     """
-    values = values[:_ROWS, :_COLUMNS][:: -1 if days[0] > days[-1] else 1]
-    known = ~np.isnan(values)
-
-    def share_above(upper: Prices, lower: Prices, both: NDArray[np.bool_]) -> Prices:
-        counts = both.sum(axis=0)
-        above = (upper[:, :, None] >= lower[:, None, :]).sum(axis=0)
-        return np.where(counts >= max(3, len(both) / 2), above / np.maximum(counts, 1), np.nan)
-
-    same_day = share_above(values, values, known[:, :, None] & known[:, None, :])
-    next_day = share_above(values[:-1], values[1:], known[:-1, :, None] & known[1:, None, :])
-    last_day = share_above(values[1:], values[:-1], known[1:, :, None] & known[:-1, None, :])
-    bounds = (
-        (same_day >= 0.95) & (same_day.T < 0.8) & (np.fmin(next_day, last_day) <= same_day - 0.12)
-    )
-    # A stock that seldom trades moves its open, high, low and close to one same price.
-    moves = np.abs(np.diff(values, axis=0)) > 0
-    twins = ((values[1:, :, None] == values[1:, None, :]) & moves[:, :, None]).sum(axis=0)
-    alike = (twins > np.maximum(moves.sum(axis=0) / 2, 1)[:, None]).sum(axis=1)
-    flat = (alike >= 4) & (alike < values.shape[1])
-    inner = np.flatnonzero((bounds.any(axis=0) & bounds.any(axis=1)) | flat).tolist()
-    if not inner:
-        return None
-
-    def gap(close: int) -> float:  # a day opens near the last close
-        gaps = np.abs(values[1:, inner] - values[:-1, [close]])
-        return float(np.nansum(np.delete(gaps, inner.index(close), axis=1)))
-
-    return min(reversed(inner), key=gap)
+    group = tied_columns(values) if len(titles) <= _COLUMNS else []
+    if len(group) < max(2, len(titles) / 3):
+        return False
+    rows = pd.DataFrame(values[:_ROWS, group]).dropna().to_numpy()
+    if len(rows) < 4:
+        return False
+    different = np.unique(rows, axis=1)
+    if different.shape[1] <= len(group) - 3:  # seldom traded, so it opens and closes alike
+        return True
+    rebased = np.isin(rows[0].round(6), (1, 100, 1000)).all()
+    bounded = 0 if rebased else len(_between_others(different))
+    if 2 * sum(names.looks_like_ticker(titles[at]) for at in group) > len(group):
+        return len(rows) >= _SHORT and bounded >= 2
+    return len(rows) >= _LONG or bounded >= (1 if len(rows) >= _SHORT else 2)
 
 
-def volumes(values: Prices, ids: bool = True) -> list[int]:
-    """The columns of large whole numbers that jump about as volumes do, or stay put as ids do."""
+def _between_others(values: Prices) -> list[int]:
+    """The columns that have a high above them and a low below them on nearly every day."""
+    in_order = (values[:, :, None] < values[:, None, :]).mean(axis=0) <= 0.02
+    return np.flatnonzero((in_order.sum(axis=0) > 1) & (in_order.sum(axis=1) > 1)).tolist()
+
+
+def tied_columns(values: Prices) -> list[int]:
+    """The most columns that stay within a few days' moves of one of them, and do not drift."""
     top = values[:_ROWS]
-    whole = np.flatnonzero(
-        ((np.floor(top) == top) & (top >= 1000)).sum(axis=0) > max(len(top) / 2, 10)
-    )
-    if not whole.size:
+    logs = np.log(np.where(top > 0, top, np.nan))
+    gaps = pd.DataFrame((logs[:, :, None] - logs[:, None, :]).reshape(len(top), -1))
+    own_moves = pd.DataFrame(logs).diff().abs().mean().to_numpy()
+    moves = np.minimum.outer(own_moves, own_moves).ravel()
+    # The gap between two stocks wanders, so its spread outgrows its daily step.
+    spread, step = (gaps - gaps.median()).abs().median(), gaps.diff().abs().median()
+    tied = (gaps.abs().mean() < 3 * moves) & (spread <= step + moves / 10)
+    groups = tied.to_numpy().reshape(len(own_moves), -1)
+    return np.flatnonzero(max(groups, key=np.sum)).tolist()
+
+
+def close_among(values: Prices, days: Days) -> int:
+    """Which of one stock's prices is the likeliest close: the next day starts from it."""
+    top = pd.DataFrame(values[:_ROWS][:: -1 if days[0] > days[-1] else 1])
+    inner = _between_others(top.to_numpy())[::-1] or list(range(top.shape[1]))
+    return min(inner, key=lambda at: top[inner].sub(top[at].shift(), axis=0).abs().mean().min())
+
+
+def not_prices(values: Prices, titles: list[str]) -> dict[int, str]:
+    """The columns that look like something else than prices, and like what."""
+    kinds = {"ids": _ids(values, titles), "returns": _returns(values), "volumes": _volumes(values)}
+    return {at: kind for kind, found in kinds.items() for at in found}
+
+
+def _volumes(values: Prices) -> list[int]:
+    """The columns of large numbers that jump about from day to day."""
+    top = values[:_ROWS]
+    large = np.flatnonzero((top >= 1000).sum(axis=0) > max(len(top) / 2, 10))
+    logs = np.log1p(np.abs(top[:, large]))
+    return large[(np.abs(np.diff(logs, axis=0)) > 0.15).sum(axis=0) > len(top) / 2].tolist()
+
+
+def _ids(values: Prices, titles: list[str]) -> list[int]:
+    """The columns of one large whole number, unless that may be a halted stock's price."""
+    if len(titles) > 4 or len(values) <= 10:
         return []
-    steps = pd.DataFrame(np.log1p(np.abs(top[:, whole]))).diff().abs()
-    fixed = (steps.max().to_numpy() == 0) & (
-        ids and values.shape[1] <= 4
-    )  # among more, a halted stock
-    return whole[(steps.median().to_numpy() > 0.15) | fixed].tolist()
+    fixed = (values == values[0] // 1).all(axis=0) & (values[0] >= 1000)
+    return [at for at in np.flatnonzero(fixed).tolist() if not names.looks_like_ticker(titles[at])]
+
+
+def _returns(values: Prices) -> list[int]:
+    signed = np.flatnonzero(np.fmin.reduce(values) < 0).tolist()
+    return [at for at in signed if _are_returns(values[np.abs(values[:, at]) > 0, at])]
+
+
+def _are_returns(series: Prices) -> bool:
+    """The sign keeps changing and the size jumps about, unlike a negative adjusted price's."""
+    size = np.abs(series)
+    if np.count_nonzero(np.diff(series < 0)) < max(2, 0.2 * len(series)):
+        return False
+    return bool(np.abs(np.diff(size)).mean() > 0.3 * size.mean())
+
+
+def holds_words(table: Table, column: int) -> bool:
+    """Whether a column has text, and no number even after a currency mark."""
+    text = table.text(column)
+    for cells in (text[:1], text):  # the first cell mostly settles it
+        if pc.any(pc.match_substring_regex(cells, r"^\D{0,4}\d")).as_py():
+            return False
+    return not pc.all(pc.match_substring_regex(text, MISSING)).as_py()
+
+
+def counts_rows(table: Table, column: int) -> bool:
+    """Whether a table's first column numbers its rows."""
+    if column > 0 or not pc.all(pc.utf8_is_digit(text := table.text(column))).as_py():
+        return False
+    counts = [[str(first + row) for row in range(len(text))] for first in (0, 1)]
+    return names.is_unnamed(table.names[column]) or (len(text) > 2 and text.to_pylist() in counts)
 
 
 def label_columns(table: Table, columns: list[int], days: Days) -> list[tuple[int, bool]]:
@@ -105,29 +156,19 @@ def check_are_prices(origin: str, closes: pd.DataFrame) -> None:
     lowest = np.fmin.reduce(values, axis=0)
     if np.isnan(lowest).all():
         raise InputError(f"{origin}: every price is missing. Export it again.")
-    if 2 * len(volumes(values, ids=False)) > len(lowest):
-        raise InputError(f"{origin}: the values jump about as volumes do. Give closing prices.")
-    suspects = {at: values[~np.isnan(values[:, at]), at] for at in np.flatnonzero(lowest < 1)}
-    returns = [at for at, series in suspects.items() if _are_returns(series)]
-    ratios = [at for at, series in suspects.items() if _are_ratios(series)]
+    advice = "Give closing prices, or name their column with --close-column."
+    if 2 * len(_volumes(values)) > len(lowest):
+        raise InputError(f"{origin}: the values jump about as volumes do. {advice}")
+    small = {at: values[~np.isnan(values[:, at]), at] for at in np.flatnonzero(lowest < 1).tolist()}
+    ratios = [at for at, series in small.items() if _are_ratios(series)]
     # One price may well hover about 1, but not most of a market's.
-    if 2 * len(ratios) > len(lowest) and sum(len(suspects[at]) for at in ratios) >= 50:
-        returns += ratios
-    if returns:
-        sample = ", ".join(f"{value:.4g}" for value in suspects[returns[0]][:4])
-        tickers = [closes.columns[int(at)] for at in returns]
+    most = 2 * len(ratios) > len(lowest) and sum(len(small[at]) for at in ratios) >= 50
+    if found := _returns(values) + (ratios if most else []):
+        sample = ", ".join(f"{value:.4g}" for value in small[found[0]][:4])
         raise InputError(
-            f"{origin}: the values of {listed(tickers)} look like returns "
-            f"({sample}, ...), not prices. Give closing prices."
+            f"{origin}: the values of {listed(closes.columns[found].tolist())} look like returns "
+            f"({sample}, ...), not prices. {advice}"
         )
-
-
-def _are_returns(series: Prices) -> bool:
-    """Often negative, with a size that jumps about. Negative adjusted prices move smoothly."""
-    size = np.abs(series[series != 0])
-    if len(size) < 3 or (series < 0).sum() < 0.2 * len(size):
-        return False
-    return bool(np.abs(np.diff(size)).mean() > 0.3 * size.mean())
 
 
 def _are_ratios(series: Prices) -> bool:

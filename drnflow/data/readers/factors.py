@@ -5,10 +5,7 @@ import pandas as pd
 
 from drnflow.data.readers import names
 
-_BY_RANK: dict[int | None, str] = {
-    0: "divided by",
-    1: "multiplied by",
-}  # the ranks of names.FACTORS
+_BY_RANK: dict[int | None, str] = {0: "divided by", 1: "multiplied by"}  # in names.FACTORS
 _CLEARLY = 0.1  # in log returns: less than any split, and more than a day's chance
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
 from itertools import takewhile
 
 from drnflow.data.readers import names
@@ -13,6 +12,7 @@ from drnflow.errors import InputError
 Split = tuple[str, str]  # a field and a ticker
 _TUPLE = re.compile(r"""\(['"](.*)['"], ['"]?(.*?)['"]?\)""")
 _JOINT = re.compile(r"[-._ :|(]+")
+_MARKET_SYMBOL = re.compile(r"[A-Z\d]+(\.[A-Z]{1,2})?")  # AAPL or BP.L, with no room for a field
 _FIELDS = names.CLOSES + names.OTHER_FIELDS
 
 
@@ -25,6 +25,9 @@ def split_header(table: Table, columns: list[int], hints: Hints) -> dict[int, Sp
     tuples = [_TUPLE.fullmatch(title) for title in rows[0]]
     if len(rows) == 1 and tuples and all(tuples):
         rows = [[found[level] for found in tuples if found] for level in (1, 2)]
+    symbols = len(rows) == 1 and all(map(_MARKET_SYMBOL.fullmatch, rows[0]))
+    if symbols and not hints.columns.get("close"):
+        return None
     splits = (
         _from_joined(table, rows[0], hints) if len(rows) == 1 else _from_rows(table, rows, hints)
     )
@@ -68,34 +71,33 @@ def _cuts(title: str) -> list[Split]:
     return list(filter(all, cuts))
 
 
-def _cut_at_fields(
-    cuts: dict[str, list[Split]], is_field: Callable[[str], bool]
-) -> dict[str, Split]:
+def _cut_at_fields(cuts: dict[str, list[Split]], fields: set[str]) -> dict[str, Split]:
     """The titles that end in a field, or those that start with one if they are more."""
-    ends = {t: (right, left) for t in cuts for left, right in cuts[t][::-1] if is_field(right)}
-    starts = {t: (left, right) for t in cuts for left, right in cuts[t] if is_field(left)}
+    ends = {t: (right, left) for t in cuts for left, right in cuts[t][::-1] if right in fields}
+    starts = {t: (left, right) for t in cuts for left, right in cuts[t] if left in fields}
     return max(ends, starts, key=len)
 
 
 def _from_joined(table: Table, titles: list[str], hints: Hints) -> list[Split] | None:
     """Names such as BP.L.Close. "Close Brothers" is one too, so a cut needs the others' support."""
     cuts = {title: _cuts(title) for title in titles if title}
-    parts = Counter(part for title in cuts for part in {title}.union(*cuts[title]))
-    named = _cut_at_fields(cuts, lambda part: bool(hints.named("close", [part])))
-    if named and (len(named) == len(cuts) or all(parts[stem] > 1 for _, stem in named.values())):
+    uses = Counter(part for title in cuts for part in {title}.union(*cuts[title]))
+    parts = list(uses)
+    named = _cut_at_fields(cuts, {parts[at] for at in hints.named("close", parts)})
+    if named and (len(named) == len(cuts) or all(uses[stem] > 1 for _, stem in named.values())):
         return [named.get(title, ("", "")) for title in titles]
 
-    known = _cut_at_fields(cuts, lambda part: names.is_one_of(part, _FIELDS))
+    known = _cut_at_fields(cuts, {part for part in parts if names.is_one_of(part, _FIELDS)})
     if len(known) < len(cuts) and (grid := _grid(list(cuts))):
         known = dict(zip(cuts, _from_rows(table, grid, hints), strict=True))
     elif len(known) < len(cuts):
-        uses = Counter(stem for _, stem in known.values())
+        stems = Counter(stem for _, stem in known.values())
         closed = {stem for field, stem in known.values() if names.is_one_of(field, names.CLOSES)}
         known = {
             title: (field, stem)
             for title, (field, stem) in known.items()
-            if (stem in closed and uses[stem] > 1)
-            or (names.is_other_field(field) and parts[stem] > 1)
+            if (stem in closed and stems[stem] > 1)
+            or (names.is_other_field(field) and uses[stem] > 1)
         }
     if all(names.rank(field, names.OTHER_FIELDS) == 1 for field, _ in known.values()):
         return None

@@ -8,12 +8,13 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from drnflow import limits
 from drnflow.data.readers.dates import is_compact_date
@@ -55,7 +56,6 @@ _UNSOUND = (
 )
 
 _File = Path | zipfile.Path
-_Found = Iterator[Table | tuple[str, InputError]]
 
 
 def load_table(
@@ -84,27 +84,109 @@ def load_tables(
         table = _from_frame("DataFrame", source)
         numbers = all(dtype.kind in "fiu" for dtype in source.dtypes)
         table.as_given = numbers and source.index.dtype.kind == "M" and len(table.header) == 1
-        origin, found = "DataFrame", iter([_checked(table)])
-    else:
-        origin, found = str(source), _from_path(Path(source), find_header, encoding)
-    failures, any_table = [], False
-    for each in found:
-        if isinstance(each, Table):
-            any_table = True
-            yield each
-        else:
-            failures.append(each)
-    if not any_table:
-        raise failures[0][1]
-    if failures:
-        strays = listed([name for name, _ in failures])
-        notes.append((origin, SetAside(f"set aside what holds no table to read: {strays}")))
+        yield _with_rows(table)
+        return
+    opener = _Opener(find_header, encoding)
+    tables = opener.from_path(Path(source))
+    if (first := next(tables, None)) is None:
+        no_files = NoTableError(f"{source}: it holds no file of {', '.join(SUFFIXES)}.")
+        raise next(iter(opener.strays.values()), no_files)
+    yield first
+    yield from tables
+    if strays := listed([*opener.strays, *opener.other_files]):
+        notes.append((str(source), SetAside(f"set aside what holds no table to read: {strays}")))
 
 
-def _checked(table: Table) -> Table | tuple[str, InputError]:
+@dataclass
+class _Opener:
+    """Yields the tables in files, and gathers the names of the files and sheets without one."""
+
+    find_header: HeaderFinder
+    encoding: str
+    strays: dict[str, InputError] = field(default_factory=dict)
+    other_files: list[str] = field(default_factory=list)
+
+    def from_path(self, path: Path) -> Iterator[Table]:
+        with _explained(path):
+            if path.resolve(strict=True).is_dir():
+                yield from self.from_folder(path, sorted(path.iterdir()))
+            elif path.suffix.lower() == ".zip":
+                with _unzipped(str(path), path) as archive:
+                    inside = [zipfile.Path(archive, name) for name in sorted(archive.namelist())]
+                    yield from self.from_folder(path, [file for file in inside if file.is_file()])
+            elif _unpacked_name(path).suffix.lower() in SUFFIXES:
+                yield from self.from_file(path)
+            else:
+                raise InputError(f"{path}: save it as one of {', '.join(SUFFIXES)}.")
+
+    def from_folder(self, folder: Path, entries: Sequence[_File]) -> Iterator[Table]:
+        entries = [entry for entry in entries if not entry.name.startswith((".", "~$"))]
+        check_limit(str(folder), len(entries), limits.MAX_TICKERS, "files")
+        for entry in entries:
+            if entry.is_dir():
+                self.other_files.append(entry.name)
+            elif _unpacked_name(entry).suffix.lower() in SUFFIXES:
+                yield from self.from_file(entry)
+            elif isinstance(entry, Path) and entry.suffix.lower() == ".zip":
+                yield from self.from_path(entry)
+            else:
+                self.other_files.append(entry.name)
+
+    def from_file(self, file: _File) -> Iterator[Table]:
+        origin, name = str(file), _unpacked_name(file)
+        suffix = name.suffix.lower()
+        try:
+            with _explained(file):
+                data = _unpacked_bytes(file)
+                if suffix in _WORKBOOKS:
+                    yield from self.from_workbook(origin, name, data)
+                    return
+                if suffix in _TEXT:
+                    text = as_utf8(origin, data, self.encoding)
+                    table = split_text(origin, text, self.find_header)
+                else:
+                    if _FRAMES[suffix] is pd.read_parquet:
+                        metadata = pyarrow.parquet.read_metadata(pa.BufferReader(data))
+                        check_cells(origin, metadata.num_rows, metadata.num_columns)
+                    table = _from_frame(origin, _FRAMES[suffix](io.BytesIO(data)))
+            table.name = name.stem
+            yield _with_rows(table)
+        except NoTableError as failure:
+            self.strays[file.name] = failure
+
+    def from_workbook(self, origin: str, file: PurePath, data: bytes) -> Iterator[Table]:
+        if zipfile.is_zipfile(io.BytesIO(data)):
+            _unzipped(origin, io.BytesIO(data)).close()
+        tables, failures = {}, {}
+        with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
+            for name in workbook.sheet_names:
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+                check_cells(origin, sheet.total_height, sheet.total_width)
+                try:
+                    tables[name] = self.from_sheet(f"{origin}, sheet {name}", sheet)
+                except InputError as failure:
+                    failures[f"{file.name}, sheet {name}"] = failure
+        for problem in () if tables else failures.values():
+            if not isinstance(problem, NoTableError):
+                raise problem
+        self.strays |= failures
+        for name, table in tables.items():
+            table.name = name
+            if len(tables) == 1:
+                table.origin, table.name = origin, file.stem
+            yield table
+
+    def from_sheet(self, origin: str, sheet: CalamineSheet) -> Table:
+        top = [list(map(as_text, row)) for row in sheet.to_python(False, nrows=TOP_ROWS)]
+        header, start = self.find_header(origin, top)
+        rows = [list(map(as_text, row)) for row in sheet.to_python(False)[start:]]
+        body = pd.DataFrame(rows, pd.RangeIndex(start + 1, start + 1 + len(rows)), dtype="str")
+        return _with_rows(with_header(origin, top[:start], header, body))
+
+
+def _with_rows(table: Table) -> Table:
     if table.body.empty:
-        problem = f"{table.origin}: there are no rows below the header. Export it again."
-        return Path(table.origin).name, NoTableError(problem)
+        raise NoTableError(f"{table.origin}: there are no rows below the header. Export it again.")
     return table
 
 
@@ -122,25 +204,6 @@ def _explained(file: _File) -> Iterator[None]:
         raise InputError(f"{file}: {error.strerror or error}. Check the path.") from error
 
 
-def _from_path(path: Path, find_header: HeaderFinder, encoding: str) -> _Found:
-    with _explained(path):
-        if path.is_dir():
-            yield from _from_folder(path, sorted(path.iterdir()), find_header, encoding)
-            return
-        check_limit(str(path), path.stat().st_size, limits.MAX_FILE_BYTES, "bytes")
-        if path.suffix.lower() == ".zip":
-            with _unzipped(str(path), path) as archive:
-                inside = sorted(name for name in archive.namelist() if not name.endswith("/"))
-                root = zipfile.Path(archive)
-                yield from _from_folder(
-                    path, [root / name for name in inside], find_header, encoding
-                )
-        elif _unpacked_name(path).suffix.lower() in SUFFIXES:
-            yield from _from_file(path, find_header, encoding)
-        else:
-            raise InputError(f"{path}: save it as one of {', '.join(SUFFIXES)}.")
-
-
 def _unzipped(origin: str, file: Path | io.BytesIO) -> zipfile.ZipFile:
     archive = zipfile.ZipFile(file)
     size = sum(member.file_size for member in archive.infolist())
@@ -152,45 +215,15 @@ def _unpacked_name(file: _File) -> PurePath:
     return PurePath(file.stem if file.suffix.lower() == ".gz" else file.name)
 
 
-def _from_folder(
-    folder: Path, entries: Sequence[_File], find_header: HeaderFinder, encoding: str
-) -> _Found:
-    entries = [entry for entry in entries if not entry.name.startswith((".", "~$"))]
-    check_limit(str(folder), len(entries), limits.MAX_TICKERS, "files")
-    none = NoTableError(f"{folder}: it holds no file of {', '.join(SUFFIXES)}.")
-    others = []
-    for entry in entries:
-        if isinstance(entry, Path) and entry.suffix.lower() == ".zip":
-            yield from _from_path(entry, find_header, encoding)
-        elif _unpacked_name(entry).suffix.lower() in SUFFIXES and not entry.is_dir():
-            yield from _from_file(entry, find_header, encoding)
-        else:
-            others.append(entry.name)
-    yield from ((name, none) for name in (others if entries else [folder.name]))
-
-
-def _from_file(file: _File, find_header: HeaderFinder, encoding: str) -> _Found:
-    origin, name = str(file), _unpacked_name(file)
-    suffix, packed = name.suffix.lower(), name.name != file.name
-    with _explained(file), file.open("rb") as stream:
-        data = (gzip.GzipFile(fileobj=stream) if packed else stream).read(limits.MAX_FILE_BYTES + 1)
-        check_limit(origin, len(data), limits.MAX_FILE_BYTES, "bytes or more")
-        try:
-            if suffix in _WORKBOOKS:
-                yield from _from_workbook(origin, name, data, find_header)
-                return
-            if suffix in _TEXT:
-                table = split_text(origin, as_utf8(origin, data, encoding), find_header)
-            else:
-                if _FRAMES[suffix] is pd.read_parquet:
-                    metadata = pyarrow.parquet.read_metadata(pa.BufferReader(data))
-                    check_cells(origin, metadata.num_rows, metadata.num_columns)
-                table = _from_frame(origin, _FRAMES[suffix](io.BytesIO(data)))
-        except NoTableError as failure:
-            yield file.name, failure
-            return
-    table.name = name.stem
-    yield _checked(table)
+def _unpacked_bytes(file: _File) -> bytes:
+    if isinstance(file, Path):
+        check_limit(str(file), file.stat().st_size, limits.MAX_FILE_BYTES, "bytes")
+    if file.suffix.lower() != ".gz":
+        return file.read_bytes()
+    with file.open("rb") as packed:
+        data = gzip.GzipFile(fileobj=packed).read(limits.MAX_FILE_BYTES + 1)
+    check_limit(str(file), len(data), limits.MAX_FILE_BYTES, "bytes or more")
+    return data
 
 
 def _from_frame(origin: str, frame: pd.DataFrame) -> Table:
@@ -208,30 +241,3 @@ def _from_frame(origin: str, frame: pd.DataFrame) -> Table:
         header = [[as_text(name) for name in frame.index.names] + row for row in header]
     body.columns = pd.RangeIndex(body.shape[1])
     return Table(origin, header, body, simulated=frame.attrs.get("simulated") is True, name=origin)
-
-
-def _from_workbook(origin: str, file: PurePath, data: bytes, find_header: HeaderFinder) -> _Found:
-    if file.suffix.lower() != ".xls" or zipfile.is_zipfile(io.BytesIO(data)):
-        _unzipped(origin, io.BytesIO(data)).close()
-    found, failures = [], []
-    with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
-        for name in workbook.sheet_names:
-            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-            check_cells(origin, sheet.total_height, sheet.total_width)
-            top = [list(map(as_text, row)) for row in sheet.to_python(False, nrows=TOP_ROWS)]
-            try:
-                found.append((sheet, top, *find_header(f"{origin}, sheet {name!r}", top)))
-            except InputError as failure:
-                failures.append((f"{file.name}, sheet {name}", failure))
-        for _, problem in [] if found else failures:
-            if not isinstance(problem, NoTableError):
-                raise problem
-        yield from failures
-        for sheet, top, header, start in found:
-            rows = [list(map(as_text, row)) for row in sheet.to_python(False)[start:]]
-            body = pd.DataFrame(rows, pd.RangeIndex(start + 1, start + 1 + len(rows)), dtype="str")
-            table = with_header(origin, top[:start], header, body)
-            table.name = file.stem
-            if len(found) > 1:
-                table.origin, table.name = f"{origin}, sheet {sheet.name}", sheet.name
-            yield _checked(table)

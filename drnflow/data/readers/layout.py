@@ -47,19 +47,18 @@ def ranked_closes(columns: list[int], titles: list[str] | dict[int, str]) -> lis
 
 
 def likeliest_close(layout: Layout, columns: list[int]) -> int | None:
+    """A column that is not known or seen to be something else, and best has the looks of one."""
+    others = names.OTHER_FIELDS + names.TICKERS
+    alone = len(columns) == 1
+    columns = [at for at in columns if not names.is_one_of(layout.titles[at], others)]
     values = evidence.probe(layout.table, columns)
-    if (inner := evidence.close_within_range(values, layout.days)) is not None:
-        return columns[inner]
-    taken, counts = names.OTHER_FIELDS + names.TICKERS, evidence.volumes(values)
-    fractions = np.count_nonzero(values % 1 > 0, axis=0)
-    candidates = [
-        (not fractions[at], column)
-        for at, column in enumerate(columns[: len(fractions)])
-        if at not in counts
-        and not names.is_one_of(layout.titles[column], taken)
-        and (len(columns) == 1 or not np.isnan(values[:, at]).all())
-    ]
-    return min(candidates)[1] if candidates else None
+    unfit = evidence.not_prices(values, [layout.titles[at] for at in columns])
+    filled = alone | ~np.isnan(values).all(axis=0)
+    if not (fit := [at for at in np.flatnonzero(filled).tolist() if at not in unfit]):
+        return None
+    if len(tied := [fit[at] for at in evidence.tied_columns(values[:, fit])]) > 1:
+        return columns[tied[evidence.close_among(values[:, tied], layout.days)]]
+    return columns[max(fit, key=lambda at: (values[:, at] % 1 > 0).any())]
 
 
 def first_with_prices(

@@ -9,6 +9,7 @@ from drnflow.data.readers.layout import Layout, first_with_prices
 from drnflow.data.readers.names import listed
 from drnflow.data.readers.numbers import MISSING, parse_prices
 from drnflow.data.readers.quotes import Owners, Quotes
+from drnflow.data.readers.table import Table
 
 
 def by_rows(layout: Layout, closes: list[int], owner: int | None) -> Quotes:
@@ -24,6 +25,7 @@ def by_rows(layout: Layout, closes: list[int], owner: int | None) -> Quotes:
         labels, owners = [names.ticker_of(table.name)], np.zeros((1, 1), np.intp)
     else:
         labels, ids, owners = _owners_of_rows(layout, owner, closes[0])
+        _check_are_tickers(table, owner, labels)
     layout.check_extent(len(labels))
     prices, taken = first_with_prices(layout, [closes], owners, labels)
     if names.is_one_of(titles[closes[0]], names.SIGNED_CLOSES) and (prices < 0).any():
@@ -79,6 +81,17 @@ def _owners_of_rows(
     return [stocks[at][0] for at in order], ids, owners
 
 
+def _check_are_tickers(table: Table, owner: int, labels: list[str]) -> None:
+    """Refuse one stock's fields, stacked as a long table stacks stocks."""
+    closes = [at for at in names.best(labels, names.CLOSES) if not names.is_symbol(labels[at])]
+    if closes and names.best(labels, names.OTHER_FIELDS) and len(labels) < 20:
+        raise table.error(
+            f"it names fields, not stocks. Keep only the rows of {labels[closes[0]]!r}, and "
+            "write the stock's ticker in its place.",
+            column=owner,
+        )
+
+
 def _check_one_close_a_day(layout: Layout, quotes: Quotes, unused: list[int]) -> None:
     """Refuse a stock's two closes on one day, where another column tells their rows apart."""
     keys = layout.days.view(np.int64) * len(quotes.tickers) + quotes.owners[:, 0]
@@ -92,12 +105,13 @@ def _check_one_close_a_day(layout: Layout, quotes: Quotes, unused: list[int]) ->
     first, second = table.cells(table.body.iloc[clashes])
     differing = [at for at in unused if first[at] != second[at]]
     if labels := evidence.label_columns(table, differing, layout.days):
-        column, title = labels[0][0], layout.titles[labels[0][0]]
+        column, tells_all_apart = labels[0]
+        title, commonest = layout.titles[column], table.text(column).to_pandas().mode()[0]
         ticker = quotes.tickers[np.broadcast_to(quotes.owners[:, 0], keys.shape)[clashes[0]]]
-        complete = [at for at, complete in labels if complete]
+        option = f" {layout.hints.advice('ticker', table.names, column)}" if tells_all_apart else ""
         raise table.error(
             f"{ticker} has two closes on {layout.days[clashes[0]]}, where {title!r} is "
-            f"{first[column]!r} and {second[column]!r}. Keep the rows of one {title!r}."
-            + "".join(f" {layout.hints.advice('ticker', table.names, at)}" for at in complete[:1]),
+            f"{first[column]!r} and {second[column]!r}. Keep only the rows of one {title!r}, "
+            f"such as {commonest!r}.{option}",
             clashes[1],
         )

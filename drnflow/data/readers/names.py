@@ -21,11 +21,17 @@ CLOSES, SIGNED_CLOSES, FACTORS = _WORDS["closes"], _WORDS["signed_closes"], _WOR
 TICKERS, PERMANENT_IDS = _WORDS["tickers"], _WORDS["permanent_ids"]
 DATES, OTHER_FIELDS = _WORDS["dates"], _WORDS["other_fields"]
 JOINED, LEFT, CHANGES = _WORDS["joined"], _WORDS["left"], _WORDS["changes"]
+INDICES, STATUSES = _WORDS["indices"], _WORDS["statuses"]
 ASSET_CLASSES, NOT_STOCKS = _WORDS["asset_classes"], _WORDS["not_stocks"]
 ADJUSTED_CLOSE, VAGUE_CLOSE = 0, 2  # ranks in CLOSES
 FIRST_DAY_OUT, LAST_DAY_IN = 0, 1  # ranks in LEFT
 
 _PLAIN_SYMBOL = re.compile(r"[\w.^=&/-]+", re.ASCII)
+_TICKER = re.compile(r"[A-Z]{1,5}|[A-Z]*[\d.^=&/-][A-Z\d.^=&/-]*|.+ (Equity|Index)")
+_PUNCTUATION = re.compile(r"[-./_ ]+")
+_UNNAMED = re.compile(r"|Unnamed: \d+|index|#")
+# What keeps a spreadsheet from taking a cell for a formula or a number: '=A, '0005 or ="0005".
+_GUARD = re.compile(r"""^'(?=[=+@-]|[\w.]+$)|^="(?=[\w.]+$)""")
 _DECORATION = re.compile(r"^\d\. |\((?!adj).*\)$|[\W_]")
 
 
@@ -60,6 +66,16 @@ def is_symbol(name: str) -> bool:
     return bool(re.fullmatch("[A-Z]{1,4}", name))
 
 
+def looks_like_ticker(name: str) -> bool:
+    """Whether a header is more like AAPL, BP.L, 7203 or BP/ LN Equity than like a word."""
+    return bool(_TICKER.fullmatch(name)) and name not in ("H", "L")
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether a header is empty, or is what a program writes for an empty one."""
+    return bool(_UNNAMED.fullmatch(name))
+
+
 def best(names: list[str], patterns: tuple[str, ...]) -> list[int]:
     """The positions of the names that fit the most trusted pattern that any of them fits."""
     ranks = {name: rank(name, patterns) for name in set(names)}
@@ -69,9 +85,8 @@ def best(names: list[str], patterns: tuple[str, ...]) -> list[int]:
 
 def ticker_of(text: str) -> str:
     """One spelling for a ticker, so that `bp.l` in one file is `BP.L` in another."""
-    text = " ".join(unicodedata.normalize("NFKC", text).strip('\0" ').split())
-    if text.startswith(("'=", "'+", "'-", "'@")):  # the apostrophe only stops a formula
-        text = text[1:]
+    if not _PLAIN_SYMBOL.fullmatch(text):
+        text = _GUARD.sub("", " ".join(unicodedata.normalize("NFKC", text).strip('\0" ').split()))
     if text.endswith(".0") and text[:-2].isdigit():  # 7203, after a spell as a float
         text = text[:-2]
     return text.upper() if _PLAIN_SYMBOL.fullmatch(text) else text
@@ -79,7 +94,7 @@ def ticker_of(text: str) -> str:
 
 def skeleton(ticker: str) -> str:
     """What the vendors' spellings BRK-B, BRK.B and BRK/B have in common."""
-    return re.sub(r"[-./_ ]+", ".", ticker).rstrip(".").upper()
+    return _PUNCTUATION.sub(".", ticker).rstrip(".").upper()
 
 
 def listed(names: list[str], most: int = 8) -> str:

@@ -1,5 +1,7 @@
 """The closes of each table, and how those of several become one frame."""
 
+import shlex
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,6 +31,7 @@ class Quotes:
     tickers: list[str]
     owners: Owners
     prices: Prices
+    wide: bool = False  # whether the tickers are whole headers
     adjusted: bool = False
     ids: list[str] | None = None  # the permanent one beside each ticker
     factors: Prices | None = None  # shaped as `prices`, which they are yet to adjust
@@ -37,21 +40,14 @@ class Quotes:
 
 def name_by_permanent_ids(parts: list[Quotes], notes: list[str]) -> list[Quotes]:
     """Call all stocks by their ids if a ticker was reused, changed or left empty."""
-    pairs = pd.DataFrame(
-        list(
-            {
-                pair
-                for part in parts
-                if part.ids
-                for pair in zip(part.tickers, part.ids, strict=True)
-            }
-        ),
-        columns=["ticker", "id"],
-    )
-    unsure = pairs.duplicated("ticker", keep=False) | pairs.duplicated("id", keep=False)
-    if not (unsure := unsure | (pairs["ticker"] == "")).any():
+    pairs = {
+        pair for part in parts if part.ids for pair in zip(part.tickers, part.ids, strict=True)
+    }
+    by_ticker, by_id = (Counter(pair[side] for pair in pairs) for side in (0, 1))
+    unsure = {ticker for ticker, id_ in pairs if not ticker or by_ticker[ticker] + by_id[id_] > 2}
+    if not unsure:
         return parts
-    tickers = listed(sorted(set(pairs["ticker"][unsure])))
+    tickers = listed(sorted(unsure))
     notes.append(f"named the stocks by their permanent ids, as {tickers} are not one stock each")
     return [replace(part, tickers=part.ids or part.tickers) for part in parts]
 
@@ -110,9 +106,14 @@ def _check_repeats_agree(parts: list[Quotes], places: list[Owners], closes: Pric
             for found in np.argwhere((theirs == spot) & (other.prices == closes[spot]))
         )
         where = "" if rival.origin == part.origin else f"{rival.origin}, "
+        advice = "where rows belong to different stocks, name them in a column called 'ticker'."
+        if where and part.wide:
+            advice = (
+                f"where each file is one stock's and {ticker!r} its close, "
+                f"add --close-column {shlex.quote(ticker)}"
+            )
         raise InputError(
             f"{part.origin}, row {part.row_numbers[row]}: {ticker} closes at "
             f"{part.prices[row, column]} on {part.days[row]}, but at {closes[spot]} in {where}row "
-            f"{rival.row_numbers[rival_row]}. Keep one close a day for each ticker; where rows "
-            "belong to different stocks, name them in a column called 'ticker'."
+            f"{rival.row_numbers[rival_row]}. Keep one close a day for each ticker; {advice}"
         )

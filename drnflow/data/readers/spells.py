@@ -19,6 +19,8 @@ def as_spells(tickers: list[str], joined: Days, left: Days) -> pd.DataFrame:
 
 def from_snapshots(table: Table, column: int, days: Days, lists: list[list[str]]) -> pd.DataFrame:
     """Spells from the full list of each date, which holds until the next date."""
+    if np.isnat(days).any():
+        raise table.error("the date is empty. Fill it in.", int(np.isnat(days).argmax()), column)
     members: dict[np.datetime64, set[str]] = {}
     for day, tickers in zip(days, lists, strict=True):
         members.setdefault(day, set()).update(tickers)

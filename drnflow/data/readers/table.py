@@ -52,6 +52,10 @@ class Table:
             lower or upper for upper, lower in zip(self.header[0], self.header[-1], strict=True)
         ]
 
+    def title(self, column: int) -> str:
+        """A column's name, or its number if it has none."""
+        return self.header[-1][column] or self.header[0][column] or f"column {column + 1}"
+
     def raw_text(self, column: int) -> pa.Array:
         cells = self.body[column]
         if cells.dtype.kind == "f":  # whole numbers turn into floats beside a gap
@@ -93,6 +97,10 @@ class Table:
         lines = [" ".join(filter(None, cells)) for cells in rows]
         shown = [f"row {at}: {line}" for at, line in zip(numbers, lines, strict=True) if line]
         self.set_aside(reason, shown)
+
+    def signed_notes(self) -> list[str]:
+        """Each note once, after the name of the file."""
+        return signed_notes([(self.origin, note) for note in self.notes])
 
     def set_aside(self, what: str, items: list[str]) -> None:
         """Record the things, if any, that were left out."""

@@ -1,22 +1,20 @@
 """Closes from a wide table: a column is one stock, or one field of a stock."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
-import pyarrow.compute as pc
 
 from drnflow.data.readers import evidence, names
 from drnflow.data.readers.fields import Split
 from drnflow.data.readers.layout import Layout, first_with_prices, likeliest_close, ranked_closes
 from drnflow.data.readers.names import listed
-from drnflow.data.readers.numbers import MISSING, Prices, parse_prices
+from drnflow.data.readers.numbers import Prices, parse_prices
 from drnflow.data.readers.quotes import Quotes
-from drnflow.data.readers.table import Table
 from drnflow.errors import InputError
 
 _DATE_PART = re.compile("[Yy]ear|[Qq]uarter|[Mm]onth|[Ww]eek(day)?|[Dd]ay")  # DAY is a ticker
-_UNNAMED = re.compile(r"|Unnamed: \d+|index|#")
-_DECIMAL = re.compile(r"\d+[.,]\d+")
+_DECIMAL = re.compile(r"\d+[.,](?!0$)\d+")  # 7203.0 is a ticker
 
 
 def by_fields(layout: Layout, splits: dict[int, Split]) -> Quotes:
@@ -28,7 +26,7 @@ def by_fields(layout: Layout, splits: dict[int, Split]) -> Quotes:
     by_ticker: dict[str, list[int]] = {}
     for column, (_, ticker) in splits.items():
         by_ticker.setdefault(ticker, []).append(column)
-    plain = set(_ticker_columns(layout, [at for at in fields if not fields[at]], required=False))
+    plain = set(_ticker_columns(layout, [at for at in fields if not fields[at]]))
     labels, choices = [], []
     for ticker, own in by_ticker.items():
         closes = (
@@ -63,6 +61,8 @@ def by_columns(layout: Layout) -> Quotes:
     """A wide table, unless its values show that the columns are not different stocks."""
     table = layout.table
     columns = layout.columns if table.as_given else _ticker_columns(layout, layout.columns)
+    if not columns:
+        raise table.error("no column holds prices. Give one a ticker, or one called 'Close'.")
     layout.check_extent(len(columns))
     try:
         prices = parse_prices(table, columns, layout.hints.decimal)
@@ -72,59 +72,47 @@ def by_columns(layout: Layout) -> Quotes:
     if not table.as_given:
         _check_are_stocks(layout, columns, prices)
     labels = [layout.titles[column] for column in columns]
-    return layout.quotes(labels, np.arange(len(columns))[None, :], prices)
+    return replace(layout.quotes(labels, np.arange(len(columns))[None, :], prices), wide=True)
 
 
 def _check_are_stocks(layout: Layout, columns: list[int], values: Prices) -> None:
-    telling = len(values) >= 100 or len(columns) <= 8  # many stocks stay in order a while by chance
-    if telling and evidence.close_within_range(values, layout.days) is not None:
-        problem = "the columns bound each other as one stock's highs and lows do"
-    elif counts := [layout.titles[columns[at]] for at in evidence.volumes(values)]:
-        problem = f"the values of {listed(counts)} look like volumes or ids"
+    titles = [layout.titles[column] for column in columns]
+    if evidence.one_stocks_prices(values, titles):
+        problem = "the columns keep together as one stock's highs, lows and closes do"
+    elif odd := evidence.not_prices(values, titles):
+        kinds = " or ".join(sorted(set(odd.values())))
+        problem = f"the values of {listed([titles[at] for at in odd])} look like {kinds}"
     else:
         return
     raise layout.refusal(
-        f"{problem}, and no column is known to be a close (if all are stocks, give a long table "
-        "of date, ticker and close)",
+        f"{problem}, and no column is known to be a close (if all are stocks' prices, give a long "
+        "table of date, ticker and close)",
         "close",
         likeliest_close(layout, columns),
     )
 
 
-def _ticker_columns(layout: Layout, columns: list[int], required: bool = True) -> list[int]:
+def _ticker_columns(layout: Layout, columns: list[int]) -> list[int]:
     """The columns less those that are empty, count rows, hold words or name another field."""
     table = layout.table
-    texts = {at for at, dtype in enumerate(table.body.dtypes) if dtype.kind not in "fiu"}
-    first = table.cells(table.body.iloc[:1])[0]
+    kinds = [dtype.kind for dtype in table.body.dtypes]
     kept, unused = [], []
     for column in columns:
         title = layout.titles[column]
-        unnamed = _UNNAMED.fullmatch(title)
-        if unnamed and table.is_empty(column):
+        if names.is_unnamed(title) and table.is_empty(column):
             continue
-        if column in texts and _only_words(table, column, first[column]):
-            unused.append(title or f"column {column + 1}")
-        elif unnamed:
-            if column > 0 or not pc.all(pc.utf8_is_digit(table.text(column))).as_py():
-                raise table.error("it has values, but no name. Give its ticker.", column=column)
-            unused.append(title or "row numbers")
-        elif _DECIMAL.fullmatch(names.ticker_of(title)):
+        if (
+            (kinds[column] not in "fiu" and evidence.holds_words(table, column))
+            or evidence.counts_rows(table, column)
+            or _DATE_PART.fullmatch(title)
+            or names.is_other_field(title)
+        ):
+            unused.append(table.title(column))
+        elif names.is_unnamed(title):
+            raise table.error("it has values, but no name. Give its ticker.", column=column)
+        elif _DECIMAL.fullmatch(title):
             raise table.error(f"the header holds {title!r}, a price. Name each column's ticker.")
-        elif _DATE_PART.fullmatch(title) or names.is_other_field(title):
-            unused.append(title)
         else:
             kept.append(column)
-    if required and not kept:
-        raise table.error("no column holds prices. Give one a ticker, or one called 'Close'.")
     table.set_aside("columns that hold no prices", unused)
     return kept
-
-
-def _only_words(table: Table, column: int, first: str) -> bool:
-    number = r"^\D{0,4}\d"  # after any currency mark
-    if re.match(number, first):
-        return False
-    text = table.text(column)
-    if pc.any(pc.match_substring_regex(text, number)).as_py():
-        return False
-    return not pc.all(pc.match_substring_regex(text, MISSING)).as_py()

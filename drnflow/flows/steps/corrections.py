@@ -9,6 +9,7 @@ from drnflow.data.market_prices import Finding, MarketPrices
 from drnflow.data.markets import BUILT_IN_CALENDARS
 from drnflow.data.readers.corrections import read_corrections
 from drnflow.errors import InputError
+from drnflow.flows.steps.read_files import file_findings
 from drnflow.settings import Settings
 
 
@@ -26,8 +27,7 @@ def with_corrections(markets: list[MarketPrices], settings: Settings) -> list[Ma
         encoding=settings.encoding,
     )
     source, first = str(settings.corrections), markets[0].market.name
-    notes = rows.attrs.pop("notes")
-    findings = [Finding(first, None, None, "file", note, "decided while reading") for note in notes]
+    findings = file_findings(first, rows.attrs.pop("notes"))
 
     in_run = [received.market.name for received in markets]
     known = [*in_run, *settings.calendar, *BUILT_IN_CALENDARS]

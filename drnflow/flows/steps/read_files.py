@@ -45,7 +45,7 @@ def read_market(
             f"Give --prices {name}=PATH, and likewise for its other markets."
         )
     reading = read_with_hints(source, replace(hints, market=market))
-    findings += _file_findings(name, reading.notes)
+    findings += file_findings(name, reading.notes)
     if members is not None:
         members, respelled = _spelled_as_prices(name, members, reading.closes)
         findings += respelled + _unmatched(name, members, reading.closes, settings)
@@ -70,11 +70,12 @@ def given_members(
         return None, []
     spells = read_members(source, date_order=settings.date_order, encoding=settings.encoding)
     version = "a DataFrame" if name in request.members else str(source)
-    findings = _file_findings(name, spells.attrs.pop("notes"))
+    findings = file_findings(name, spells.attrs.pop("notes"))
     return MemberList(spells, version, survivors_only=bool(spells["left"].isna().all())), findings
 
 
-def _file_findings(name: str, notes: Sequence[str]) -> list[Finding]:
+def file_findings(name: str, notes: Sequence[str]) -> list[Finding]:
+    """A reader's notes, as findings of the market `name`."""
     return [
         Finding(name, None, None, "set_aside", str(note), "left out")
         if isinstance(note, SetAside)

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+import xlwt
 
 from drnflow import limits
 from drnflow.data.readers import read_closes
@@ -55,6 +56,19 @@ def test_the_limit_is_on_the_unpacked_size(tmp_path, monkeypatch, name):
         read_closes(tmp_path / name)
 
 
+def test_an_old_workbook(tmp_path):
+    book = xlwt.Workbook()
+    sheet, as_date = book.add_sheet("Closes"), xlwt.easyxf(num_format_str="DD/MM/YYYY")
+    for column, title in enumerate(["date", *CLOSES]):
+        sheet.write(0, column, 7203 if title == "7203" else title)
+    for row, (day, *closes) in enumerate(CLOSES.itertuples(), 1):
+        sheet.write(row, 0, day, as_date)
+        for column, close in enumerate(closes, 1):
+            sheet.write(row, column, None if np.isnan(close) else close)
+    book.save(tmp_path / "a.xls")
+    assert_reads(tmp_path / "a.xls", CLOSES)
+
+
 def test_a_sheet_a_stock(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "book.xlsx", engine="openpyxl") as book:
         for ticker in CLOSES:
@@ -81,6 +95,30 @@ def test_each_stock_with_dates_of_its_own(tmp_path, header):
         blocks.append(pd.DataFrame(top + rows))
     text = pd.concat(blocks, axis=1).to_csv(header=False, index=False)
     assert_reads(save(tmp_path, text), CLOSES)
+
+
+def pairs(price_first=False):
+    blocks = [CLOSES[ticker].dropna().rename_axis("Date").reset_index() for ticker in CLOSES]
+    return pd.concat([block.iloc[:, :: -1 if price_first else 1] for block in blocks], axis=1)
+
+
+@pytest.mark.parametrize("price_first", [False, True])
+@pytest.mark.parametrize("counter", [False, None, "No."])
+@pytest.mark.parametrize("remark", [{}, {"Remark": "checked"}])
+def test_pairs_in_either_order_with_other_columns_beside(tmp_path, price_first, counter, remark):
+    text = (
+        pairs(price_first).assign(**remark).to_csv(index=counter is not False, index_label=counter)
+    )
+    reading = assert_reads(save(tmp_path, text), CLOSES)
+    assert bool(set_aside(reading)) == bool(remark or counter is not False)
+
+
+def test_numbers_beside_pairs(tmp_path):
+    reading = assert_reads(save(tmp_path, pairs().assign(Spread=0.5).to_csv(index=False)), CLOSES)
+    assert "'Spread'" in set_aside(reading)[0]
+    either_way = pairs(price_first=True).assign(Spread=0.5)
+    with pytest.raises(InputError, match="give all stocks the same columns, and remove any others"):
+        read_closes(save(tmp_path, either_way.to_csv(index=False)))
 
 
 def test_a_pair_whose_download_failed(tmp_path):

@@ -3,6 +3,7 @@ import pytest
 
 from drnflow import InputError
 from drnflow.data.readers.corrections import read_corrections
+from drnflow.data.readers.table import SetAside
 
 HEADER = "market,ticker,date,verdict\n"
 
@@ -38,6 +39,7 @@ def test_a_spreadsheets_form_gives_the_same_as_a_plain_one(read):
         ";;;;\r\n#17.01.2024;BP.L;;real;m\r\n16.01.2024;BP.L;again;3:2;m\r\nChecked in March\r\n"
     )
     assert "#17.01.2024" in saved.attrs["notes"][1]
+    assert isinstance(saved.attrs["notes"][1], SetAside)
     pd.testing.assert_frame_equal(saved, read(HEADER + "m,BP.L,2024-01-16,1.5"))
 
 

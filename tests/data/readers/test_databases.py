@@ -78,7 +78,7 @@ def test_a_conflict_names_the_column_that_settles_it():
     table = pd.concat([LONG.assign(board="main"), bonds], ignore_index=True)
     with pytest.raises(
         InputError,
-        match=r"NA has two .*'board' is 'main' and 'debt'\. Keep the rows of one 'board'\.$",
+        match=r"NA has two .*'board' is 'main' and 'debt'.* rows of one 'board', such as 'main'\.$",
     ):
         read_closes(table)
     assert_reads(table[table["board"] == "main"], CLOSES)

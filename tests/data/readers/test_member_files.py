@@ -94,6 +94,7 @@ LISTS = {"2019-03-18": "KA KB KC", "2019-09-23": "KA KB KD", "2020-03-23": "KA K
     [
         "as of,members\n" + "".join(f'{d},"{ts.replace(" ", ",")}"\n' for d, ts in LISTS.items()),
         "date;tickers\n" + "".join(f"{d};{ts.split()}\n" for d, ts in reversed(LISTS.items())),
+        "date,tickers\n" + "".join(f"{d},{ts.replace(' ', ';')}\n" for d, ts in LISTS.items()),
         "symbol,date\n"
         + "".join(f"{t},{d.replace('-', '')}\n" for d in LISTS for t in LISTS[d].split()),
     ],
@@ -133,6 +134,8 @@ def test_ends_that_are_first_days_out(tmp_path, header, next_start):
         ("ticker,nuo\nKA,20190318\nKB,20190923\n", "'nuo': it holds dates of unknown meaning"),
         ("year,ticker\n2019,KA\n2019,KB\n2020,KA\n", "'year': it holds years or months"),
         ("date,ticker,held\n2019-03-18,KA,1\n2019-03-18,KB,0\n", "may say who is a member"),
+        ("ticker,status\nKA,active\nKB,removed\n", "'status': it may say who is a member"),
+        ("ticker,year added\nKA,1999\n", "'1999' is not a date"),
         ('ticker,joined\n"KA,KB",2019-03-18\n', "several tickers"),
         ("firm,iki,nuo\nKA,2019-03-18,2019-09-23\n", "no column of tickers"),
     ],
@@ -159,3 +162,31 @@ def test_a_fund_s_holdings(tmp_path):
 def test_an_apostrophe_that_guards_a_formula(tmp_path):
     spells = read_members(save(tmp_path, "ticker,joined,left\n'=1+1,,\n'@A,,\n'T HOOFT,,\n"))
     assert spells["ticker"].tolist() == ["=1+1", "@A", "'T HOOFT"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ticker,Index Name\nKA,big\nKB,big\nKC,small\n",
+        "ticker,krepšelis\nKA,big\nKB,big\nKA,small\nKC,small\n",
+        "ticker,date,krepšelis\n"
+        "KA,20190318,big\nKB,20190318,big\nKA,20190318,small\nKC,20190318,small\n",
+        "ticker,joined,left,krepšelis\n"
+        "KA,,,big\nKB,,,big\nKA,2019-03-18,2020-03-23,small\nKC,,,small\n",
+    ],
+)
+def test_several_indices_in_one_file(tmp_path, text):
+    with pytest.raises(InputError, match=r"column '(Index Name|krepšelis)': .* 'big', 'small'"):
+        read_members(save(tmp_path, text))
+    one = "\n".join(line for line in text.splitlines() if "small" not in line)
+    assert read_members(save(tmp_path, one))["ticker"].tolist() == ["KA", "KB"]
+
+
+def test_a_sector_that_changes_is_no_second_index(tmp_path):
+    rows = "KA,,2019-03-18,Oil\nKA,2019-03-18,,Gas\nKB,,,Oil\nKC,,,Gas\n"
+    assert len(read_members(save(tmp_path, "ticker,joined,left,sector\n" + rows))) == 4
+
+
+def test_the_index_s_own_symbol_is_no_member(tmp_path):
+    spells = read_members(save(tmp_path, "tic,co_tic\nI7,KA\nI7,KB\n"))
+    assert spells["ticker"].tolist() == ["KA", "KB"]

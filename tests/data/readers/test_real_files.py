@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -45,3 +46,16 @@ def test_dow_members(shared):
     spells = read_members(shared / "membership" / "dow30.csv")
     assert spells["left"].isna().sum() == 30
     assert spells.set_index("ticker").at["AAPL", "joined"] == pd.Timestamp("2015-03-19")
+
+
+@pytest.mark.parametrize("market", ["ftse100", "dow30", "nikkei225", "sp500"])
+def test_short_tables_of_stocks_at_like_prices_are_read(shared, market):
+    closes = pd.read_parquet(shared / "prices" / f"{market}.parquet")
+    closes.index = closes.index.as_unit("ns")
+    random = np.random.default_rng(0)
+    for days in [4, 6, 10, 20, 25] * 3:
+        rows = closes.iloc[random.integers(len(closes) - days) :][:days].dropna(axis=1)
+        by_price = rows.iloc[0].sort_values().index
+        table = rows[by_price[random.integers(len(by_price) - 6) :][:6]]
+        for form in (table, 100 * table / table.iloc[0]):
+            assert_reads(form.reset_index(), form)

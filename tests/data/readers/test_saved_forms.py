@@ -79,6 +79,7 @@ FORMS = {
         for form in (
             *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%y", "%Y/%m/%d", "%Y%m%d", "%d-%b-%y"),
             *("%b %d, %Y", "%A, %d %B %Y", "%m/%d/%Y %I:%M:%S %p", "%Y年%m月%d日"),
+            *("%Y.%m.%d.", "%Y년 %m월 %d일", "%F 16:00 EST", "%d.%m.%Y 00:00:00.000 GMT+0100"),
         )
     },
     "day numbers": lambda f: written(f.assign(date=(f.date - pd.Timestamp("1899-12-30")).dt.days)),
@@ -122,6 +123,10 @@ VENDORS = {
     "Investing UK": 'Date,Price,Open,High,Vol.\n15/03/2021,"1,234.50","1,200.00","1,300.00",-\n',
     "Nasdaq": "Date, Close/Last, Volume, Open\n03/15/2021, $1234.5, 9, $1\n",
     "Ariva": "Datum;Erster;Schlusskurs;Volumen\n2021-03-15;1.200,00;1.234,50;1.000.000\n",
+    "Yahoo, German": "Datum;Schluss*;Berichtigter Kurs**\n15.03.2021;2,00;1.234,50\n",
+    "Yahoo, Spanish": "Fecha;Cierre*;Cierre ajus.**\n15/03/2021;2,00;1.234,50\n",
+    "guarded by an apostrophe": "日期,股票代码,收盘价\n2021-03-15,'ABC,1234.5\n",
+    "guarded as a formula": 'Date,Code,Close\n2021-03-15,="ABC",1234.5\n',
     "Nikkei": "データ日付,終値,始値\n2021/3/15,1234.5,1\n",
     "R, long": '"","Date","stock","value","change"\n"1",2021-03-15,"ABC",1234.5,-0.1\n',
     "R, wide": '"ABC","Date"\n1234.5,"2021-03-15"\n',

@@ -13,6 +13,7 @@ from tests.data.readers.samples import as_long, assert_reads, made_up_closes, sa
 
 CLOSES = made_up_closes()
 ONE = CLOSES[["7203"]]
+YEAR = made_up_closes(250)[["7203"]]
 RANDOM = np.random.default_rng(1)
 TRADED = RANDOM.integers(10_000, 900_000, len(ONE))
 
@@ -43,6 +44,15 @@ UNKNOWN = {
     "seldom traded": (pd.DataFrame(dict.fromkeys("abcd", ONE["7203"])).assign(e=0), ONE, ["d"]),
     "a volume by its values": (ONE.set_axis(["a b"], axis=1).assign(n=TRADED), ONE, ["a b"]),
     "a volume by its name": (ONE.set_axis(["mid"], axis=1).assign(Volume=5), ONE, ["mid"]),
+    "turnover in money": (ONE.set_axis(["a"], axis=1).assign(b=TRADED * 1.01), ONE, ["a"]),
+    "a change": (ONE.set_axis(["a"], axis=1).assign(b=ONE.diff()), ONE, ["a"]),
+    "capitals": (download("PRAD", "AUKS", "ZEM", "PAB"), ONE, ["PAB"]),
+    "a week": (download(*"abcd")[:5], ONE[:5], ["d"]),
+    "an open and a close": (
+        pd.DataFrame({"a": YEAR["7203"].shift(), "b": YEAR["7203"]}),
+        YEAR,
+        ["b"],
+    ),
     "an id": (ONE.set_axis(["mid"], axis=1).assign(firmno=400123), ONE, ["mid"]),
     "a vague close": (ONE.set_axis(["Price"], axis=1).assign(x=1.5, y=2.5), ONE, ["Price"]),
     "labels": (long(ticker="popierius"), CLOSES, ["popierius"]),
@@ -141,3 +151,25 @@ def test_a_header_applies_to_the_files_that_have_it(tmp_path):
 def test_a_header_that_no_file_has(role):
     with pytest.raises(InputError, match=f"called 'nowhere'. Correct --{role}-column"):
         read_closes(long(), **{f"{role}_column": "nowhere"})
+
+
+def test_files_that_each_give_their_close_one_unknown_name(tmp_path):
+    for ticker in CLOSES:
+        CLOSES[ticker].rename("Lukket").to_csv(tmp_path / f"{ticker}.csv")
+    with pytest.raises(InputError, match=r"add --close-column LUKKET$"):
+        read_closes(tmp_path)
+    assert_reads(tmp_path, CLOSES, close_column="LUKKET")
+
+
+def test_fields_stacked_like_stocks():
+    stacked = download("Open", "High", "Low", "Close").melt(ignore_index=False)
+    with pytest.raises(InputError, match=r"'variable': it names fields.* rows of 'Close'"):
+        read_closes(stacked)
+    assert_reads(stacked.query("variable == 'Close'").assign(variable="7203"), ONE)
+
+
+@pytest.mark.parametrize("days", [5, 25, 250])
+def test_share_classes_and_renamed_twins_are_stocks(tmp_path, days):
+    one = made_up_closes(days)["NA"]
+    closes = pd.DataFrame({"KA": one, "KAB": one * 1.004, "KAK": one * 0.997, "KOLD": one}).round(2)
+    assert_reads(save(tmp_path, closes.to_csv()), closes)

@@ -1,0 +1,135 @@
+"""Find the header of a table of prices among its top rows."""
+
+from itertools import pairwise
+
+from drnflow import limits
+from drnflow.data.readers import names
+from drnflow.data.readers.dates import (
+    is_compact_date,
+    looks_like_date,
+)
+from drnflow.data.readers.hints import Hints
+from drnflow.data.readers.numbers import is_missing, looks_like_number
+from drnflow.data.readers.table import NoTableError, check_limit
+from drnflow.errors import InputError
+
+_NO_DATES = (
+    "found no rows with a date and a price. Give a header, then a row a date (such as 2024-01-31), "
+    "with commas, semicolons or tabs between the cells."
+)
+
+
+def find_header(origin: str, top: list[list[str]], hints: Hints) -> tuple[list[int], int]:
+    """The rows that name the columns, and the first row of prices."""
+    if any(_heads_members(cells) for cells in top[:3]):
+        raise NoTableError(f"{origin}: it is a list of members, not of prices.")
+    found = _first_dated_row(top, hints, compact=False) or _first_dated_row(
+        top, hints, compact=True
+    )
+    if found is None:
+        raise _no_dated_row(origin, top, hints)
+    start, date_column = found
+    above = [row for row in range(start) if any(top[row])]
+    if not above:
+        raise InputError(f"{origin}: there is no header. Add a first row that names the columns.")
+
+    def beside_date(row: int) -> list[str]:
+        return top[row][:date_column] + top[row][date_column + 1 :]
+
+    # Rows under the one that says "Date" belong to the body, where a bad date gets its message.
+    for row in reversed(above):
+        called = top[row][date_column : date_column + 1]
+        if called and names.rank(called[0], names.DATES) == 0 and any(beside_date(row)):
+            if len(top[row]) >= len(top[start]) and not any(map(looks_like_date, top[row])):
+                above, start = above[: above.index(row) + 1], row + 1
+            break
+    index_name = [above.pop()] if len(above) > 1 and not any(beside_date(above[-1])) else []
+    if len(above) > 1 and top[above[-1]][0].lower() == "currency":
+        above.pop()  # Datastream puts it under the tickers
+    closes = names.CLOSES[: names.VAGUE_CLOSE]
+    if len(above) > 2 and all(names.best(top[row], closes) for row in above[-2:]):
+        del above[-2]  # Bloomberg says both "Last Price" and "PX_LAST"
+    check_limit(origin, len(set(top[above[-1]])) - 1, limits.MAX_TICKERS, "tickers")
+    if len(above) > 1 and _are_levels(beside_date(above[-2]), beside_date(above[-1])):
+        return above[-2:] + index_name, start
+    return above[-1:] + index_name, start
+
+
+def _heads_members(cells: list[str]) -> bool:
+    kinds = (names.TICKERS, names.JOINED + names.LEFT)
+    prices = (names.DATES, names.CLOSES)
+    return (
+        len(cells) < 20
+        and all(names.best(cells, kind) for kind in kinds)
+        and not any(names.best(cells, kind) for kind in prices)
+    )
+
+
+def _first_dated_row(top: list[list[str]], hints: Hints, compact: bool) -> tuple[int, int] | None:
+    """The first row and column of the dates, past any date in a title or an export's details.
+
+    With `compact`, 20240131 is a date under any header.
+    """
+    named: set[int] = set()
+    for row, cells in enumerate(top):
+        for column, cell in enumerate(cells):
+            if not (
+                looks_like_date(cell, named=column in named) or (compact and is_compact_date(cell))
+            ):
+                continue
+            others = cells[:column] + cells[column + 1 :]
+            below = next((later for later in top[row + 1 :] if any(later)), [])
+            if column not in named and names.best(below, names.DATES[:1]):
+                break
+            if any(map(looks_like_number, others)):
+                return row, column
+            continues = any(looks_like_date(next_, named=True) for next_ in below[column:][:1])
+            if row and others and continues and all(map(is_missing, others)):
+                return row, column
+        named.update(names.best(cells, names.DATES) + hints.named("date", cells))
+    return None
+
+
+def _no_dated_row(origin: str, top: list[list[str]], hints: Hints) -> InputError:
+    """Prices whose dates cannot be read are refused. Anything else is merely no table."""
+    rows = [cells for cells in top if any(cells)]
+    for header, below in pairwise(rows):
+        if len(header) < 2 or not any(map(looks_like_number, below)):
+            continue
+        if dates := hints.named("date", header) or names.best(header, names.DATES):
+            cell = "".join(below[dates[0] :][:1])
+            return InputError(f"{origin}: {cell[:80]!r} is not a date. Write dates as 2024-01-31.")
+        if (likeliest := likeliest_dates(header, below)) is not None:
+            advice = hints.advice("date", header, likeliest)
+            return InputError(f"{origin}: no column is known to hold dates. {advice}")
+        if names.best(header, names.CLOSES[: names.VAGUE_CLOSE]):
+            return InputError(f"{origin}: {_NO_DATES}")
+    if len(rows) == 1:
+        return NoTableError(f"{origin}: there are no rows with a date below the header.")
+    return NoTableError(f"{origin}: {_NO_DATES if rows else 'it is empty.'}")
+
+
+def _are_levels(upper: list[str], lower: list[str]) -> bool:
+    """Whether two rows give each column a ticker and a field, or the upper one is a title."""
+    if not any(upper) or names.best(lower, names.TICKERS[:1]):
+        return False
+    given = [name for name in lower if name]
+    repeats = len(set(given)) < len(given)
+    filled = len(upper) >= len(given) and all(upper[: len(given)])
+    if given and 3 * len(set(given)) <= 2 * len(given):
+        return True  # the lower row alone could not tell the columns apart
+    fields = names.CLOSES + names.OTHER_FIELDS
+    if all(names.is_one_of(name, fields) for name in set(upper) if name):
+        return repeats or filled
+    return bool(names.best(lower, names.CLOSES)) and (repeats or (filled and len(set(upper)) == 1))
+
+
+def likeliest_dates(titles: list[str], cells: list[str]) -> int | None:
+    """The column with the longest number that could count days or seconds."""
+    counts = [
+        at
+        for at, (title, cell) in enumerate(zip(titles, cells, strict=False))
+        if looks_like_date(cell, named=True)
+        and not names.is_one_of(title, names.TICKERS + names.CLOSES + names.OTHER_FIELDS)
+    ]
+    return max(counts, key=lambda at: len(cells[at].partition(".")[0]), default=None)
