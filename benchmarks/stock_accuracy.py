@@ -2,6 +2,7 @@
 
 import argparse
 from collections import defaultdict
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ def stock_losses(quantiles, outcomes):
     return sample_means(flat.reshape(outcomes.shape))
 
 
-def measures(model, stocks, outcomes):
+def measures(model, stocks, medians, outcomes):
     """Series by origin. Breaches are shares of all stocks, and of each fifth by volatility."""
     quantiles, band = stocks.quantiles, stocks.dispersion_band
     yield model, stock_losses(quantiles, outcomes)
@@ -40,8 +41,10 @@ def measures(model, stocks, outcomes):
         yield f"{model} band", pinball_losses(band, actual, np.array(BAND_LEVELS))
         inside = (band[:, 0] <= actual) & (actual <= band[:, 2])
         yield f"{model} coverage", np.where(np.isnan(actual), np.nan, inside)
+    if model in PEERS:
+        yield f"{model} moved", stock_losses(quantiles + medians, outcomes)
     if model == "ensemble":
-        yield "centred", stock_losses(quantiles - quantiles[..., [4]], outcomes)
+        yield "centred", stock_losses(quantiles - medians, outcomes)
         widths = np.where(np.isnan(outcomes), np.nan, quantiles[..., 7] - quantiles[..., 1])
         fifths = np.ceil(5 * pd.DataFrame(widths).rank(axis=1, pct=True).to_numpy())
         for level in (0, 1):
@@ -63,13 +66,16 @@ def backtest(observed, history, windows, names):
         origins = window.origins(history)
         starts = origins + len(observed.dates) - len(history.dates)
         work = tuple(HorizonWork(horizon, origins, models) for horizon in HORIZONS)
-        for output in run_unit(history, Unit(observed.market, window, work, seed=0)):
-            ends = starts + output.horizon
-            ends[ends >= len(observed.dates)] = -1
+        outputs = run_unit(history, Unit(observed.market, window, work, seed=0))
+        for horizon, made in groupby(outputs, lambda output: output.horizon):
+            forecasts = {output.model: output.forecasts.stocks for output in made}
+            ends = np.where(starts + horizon < len(observed.dates), starts + horizon, -1)
             outcomes = observed.quantity.outcomes(observed.settled, starts, ends)
             outcomes[~history.listed[origins]] = np.nan
-            for name, values in measures(output.model, output.forecasts.stocks, outcomes):
-                parts[output.horizon][name].append(pd.Series(values, history.dates[origins]))
+            medians = forecasts["ensemble"].quantiles[..., [4]]
+            for model, stocks in forecasts.items():
+                for name, values in measures(model, stocks, medians, outcomes):
+                    parts[horizon][name].append(pd.Series(values, history.dates[origins]))
     return {
         horizon: pd.DataFrame({name: pd.concat(series) for name, series in columns.items()})
         for horizon, columns in parts.items()
@@ -122,14 +128,15 @@ def tables(alone, with_others):
         return rows | {name: ([run], model, peers) for name, run in alone.items()}
 
     yield "ensemble over the better peer", ratio_table(cases("ensemble", PEERS))
-    models = {name: (three, name, PEERS) for name in (*OURS[:2], "centred")}
-    models |= {"ewma over garch": (three, "ewma", ["garch"])}
-    models |= {f"ensemble over {name}": (three, "ensemble", [name]) for name in OURS[:2]}
-    if "sp500" in alone:
-        models |= {
-            f"sp500 {name}": ([alone["sp500"]], name, PEERS) for name in (*OURS[:2], "centred")
-        }
-    yield "Each model", ratio_table(models)
+    moved = [f"{peer} moved" for peer in PEERS]
+    for title, runs in {"Three markets": three, "sp500": [alone.get("sp500")]}.items():
+        if runs[0] is not None:
+            rows = {name: (runs, name, PEERS) for name in OURS[:2]}
+            rows |= {f"ensemble over {name}": (runs, "ensemble", [name]) for name in OURS[:2]}
+            rows["ensemble, with its medians at zero"] = runs, "centred", PEERS
+            rows["ensemble, over peers given its medians"] = runs, "ensemble", moved
+            rows["ewma over garch"] = runs, "ewma", ["garch"]
+            yield f"{title}: each model", ratio_table(rows)
     others = {"Three markets": (list(with_others.values()), "ensemble", PEERS)}
     others |= {name: ([run], "ensemble", PEERS) for name, run in with_others.items()}
     yield "With the other markets' closes", ratio_table(others)
