@@ -228,7 +228,7 @@ def accuracy(folder):
     return pd.DataFrame(rows).T.rename_axis("Inputs and market").reset_index()
 
 
-def timings(stocks=500, draws=10_000, repeats=7):
+def timings(stocks=500, draws=10_000, repeats=5):
     """Processor seconds, the least of several runs, on simulated returns."""
     random = np.random.default_rng(0)
     returns = random.normal(0, 0.01, (1000, stocks)) + random.normal(0, 0.01, (1000, 1))
@@ -239,10 +239,18 @@ def timings(stocks=500, draws=10_000, repeats=7):
             np.zeros(stocks), covariance, draws, method=method
         )
 
+    def backtest(origins=64, held=200):
+        margins = {k: np.tile(np.sqrt(k) * quantiles[:held], (origins, 1, 1)) for k in (1, 5, 21)}
+        weights = np.array([np.ones(held), np.resize([1, -1], held)])[:, None] / held
+        for _ in range(1600 // origins):
+            rows = np.arange(len(returns) - origins, len(returns))
+            forecast_portfolios(returns[:, :held], rows, margins, weights.repeat(origins, axis=1))
+
     rivals = {
         "`draw_scenarios`": lambda: draw_scenarios(returns, quantiles, 1, draws, seed=0),
         "NumPy's `multivariate_normal`": normal("svd"),
         'the same, with `method="cholesky"`': normal("cholesky"),
+        "`forecast_portfolios`, for a backtest": backtest,
     }
     seconds = {name: [] for name in rivals}
     for name, draw in list(rivals.items()) * repeats:
@@ -250,7 +258,7 @@ def timings(stocks=500, draws=10_000, repeats=7):
         draw()
         seconds[name].append(time.process_time() - began)
     return pd.DataFrame(
-        {"Draws": list(rivals), "Seconds": [f"{min(s):.3f}" for s in seconds.values()]}
+        {"Work": list(rivals), "Seconds": [f"{min(s):.3f}" for s in seconds.values()]}
     )
 
 
