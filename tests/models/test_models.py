@@ -72,7 +72,7 @@ def test_carry_is_the_path_of_the_average_when_prices_stand_still(tmp_path, hori
         tmp_path, calendar={"sim_london": "XLON"}, models="carry", horizons=horizon
     )
     run = drnflow.backtest(
-        settings.replace(support=1e-4, bandwidth=1e-6, bins=200), prices={"sim_london": prices}
+        settings.replace(support=8e-4, bandwidth=1e-6, bins=1000), prices={"sim_london": prices}
     )
     moments = run.moments.query("model == 'carry'").dropna(subset="realized_mean").head(20)
     assert moments["realized_mean"].min() > 1e-5
