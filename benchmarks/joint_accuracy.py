@@ -1,4 +1,4 @@
-"""The figures of docs/portfolios-method.md: python -m benchmarks.joint_accuracy --prices DIR"""
+"""The figures of docs/joint-model.md: python -m benchmarks.joint_accuracy --prices DIR"""
 
 import argparse
 import time

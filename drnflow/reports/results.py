@@ -6,11 +6,14 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from drnflow.distributions import Floats, Grid
 from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.errors import InputError
 from drnflow.limits import MAX_SCENARIO_CELLS
+from drnflow.models.stocks.correlations import MEMORY
 from drnflow.models.stocks.scenarios import draw_scenarios
 from drnflow.reports.forecast import Forecast, stock_pmf
 from drnflow.reports.tables import Day, Tables, as_day, choose
@@ -79,13 +82,10 @@ class Results(Tables):
         most = MAX_SCENARIO_CELLS // len(tickers)
         if not (isinstance(n, int | np.integer) and 1 <= n <= most):
             raise InputError(f"n cannot be {n!r}: give a whole number from 1 to {most:,}.")
-        known = own._rows(
-            "returns", ["date", "ticker", "return"], values={"known": True}
-        ).to_pandas()
-        returns = known[known["date"] <= day].pivot(index="date", columns="ticker", values="return")
-        draws = draw_scenarios(
-            returns.reindex(columns=tickers).to_numpy(), quantiles, horizon, n, seed
-        )
+        returns = own._known_returns(day, tickers)
+        everyone = np.full((returns.shape[1], len(LEVELS)), np.nan)
+        everyone[: len(tickers)] = quantiles
+        draws = draw_scenarios(returns, everyone, horizon, n, seed)[:, : len(tickers)]
         columns = pd.Index(tickers, name=self.manifest.quantity_at(horizon))
         return pd.DataFrame(draws, columns=columns, copy=False)
 
@@ -201,3 +201,12 @@ class Results(Tables):
             )
         quantiles = flat_values(rows, "quantiles").reshape(-1, len(LEVELS)).astype(np.float64)
         return rows["tickers"][0].as_py(), quantiles
+
+    def _known_returns(self, origin: pd.Timestamp, first: list[str]) -> Floats:
+        """Recent daily returns as models saw them: the tickers `first`, and then the others."""
+        rows = self._rows("returns", ["date", "ticker", "return"], values={"known": True})
+        dates = np.unique(rows["date"].unique())
+        dates = dates[dates <= origin][-MEMORY:]
+        recent = rows.filter(pc.is_in(rows["date"], pa.array(dates))).to_pandas()
+        table = recent.pivot(index="date", columns="ticker", values="return")
+        return table.reindex(columns=[*first, *table.columns.difference(first)]).to_numpy()

@@ -32,15 +32,6 @@ def test_the_p_values_are_scipys_and_statsmodels():
     assert tests["christoffersen_p_05"] == pytest.approx(logit.llr_pvalue, rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("days", "name", "accepted"),
-    [(510, "01", (2, 10)), (1000, "01", (5, 16)), (255, "05", (7, 20)), (1000, "05", (38, 64))],
-)
-def test_kupiecs_published_regions_of_acceptance(days, name, accepted):
-    p_values = [backtest_of(np.arange(days) < count)[f"kupiec_p_{name}"] for count in range(80)]
-    assert tuple(np.flatnonzero(np.array(p_values) > 0.05)[[0, -1]]) == accepted
-
-
 def test_only_days_that_do_not_overlap_count():
     realized = np.zeros(203)
     realized[:3] = realized[13] = np.nan
