@@ -4,10 +4,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from drnflow.data.readers import evidence, names
-from drnflow.data.readers.dates import (
-    is_compact_date,
-    looks_like_date,
-)
+from drnflow.data.readers.dates import is_compact_date, looks_like_date
 from drnflow.data.readers.headers import likeliest_dates
 from drnflow.data.readers.hints import Hints
 from drnflow.data.readers.numbers import looks_like_number

@@ -7,13 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from drnflow.data.readers.dates import (
-    NUMBERED_DATE,
-    WRITTEN_DATE,
-    Days,
-    iso_days,
-    parse_dates,
-)
+from drnflow.data.readers.dates import NUMBERED_DATE, WRITTEN_DATE, Days, iso_days, parse_dates
 from drnflow.data.readers.hints import Hints
 from drnflow.data.readers.numbers import looks_like_number
 from drnflow.data.readers.table import Table

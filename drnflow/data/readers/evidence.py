@@ -28,6 +28,12 @@ def probe(table: Table, columns: list[int]) -> Prices:
     return values
 
 
+def _top_days(values: Prices) -> Prices:
+    """The first rows, less the weekends and holidays that some vendors fill with the last day's."""
+    top = values[:_ROWS]
+    return top[np.append(True, np.diff(np.nan_to_num(top), axis=0).any(axis=1))]
+
+
 def one_stocks_prices(values: Prices, titles: list[str]) -> bool:
     """Whether a narrow table's columns are fields of one stock, such as its high, low and close.
 
@@ -37,17 +43,16 @@ def one_stocks_prices(values: Prices, titles: list[str]) -> bool:
     group = tied_columns(values) if len(titles) <= _COLUMNS else []
     if len(group) < max(2, len(titles) / 3):
         return False
-    rows = pd.DataFrame(values[:_ROWS, group]).dropna().to_numpy()
-    if len(rows) < 4:
+    rows = pd.DataFrame(_top_days(values)[:, group]).dropna().to_numpy()
+    if len(rows) < 2:
         return False
     different = np.unique(rows, axis=1)
-    if different.shape[1] <= len(group) - 3:  # seldom traded, so it opens and closes alike
-        return True
     rebased = np.isin(rows[0].round(6), (1, 100, 1000)).all()
-    bounded = 0 if rebased else len(_between_others(different))
+    bounded = 0 if rebased or len(rows) < 4 else len(_between_others(different))
     if 2 * sum(names.looks_like_ticker(titles[at]) for at in group) > len(group):
         return len(rows) >= _SHORT and bounded >= 2
-    return len(rows) >= _LONG or bounded >= (1 if len(rows) >= _SHORT else 2)
+    seldom_traded = different.shape[1] <= len(group) - 3  # its open, high, low and close are one
+    return seldom_traded or len(rows) >= _LONG or bounded >= (1 if len(rows) >= _SHORT else 2)
 
 
 def _between_others(values: Prices) -> list[int]:
@@ -58,7 +63,7 @@ def _between_others(values: Prices) -> list[int]:
 
 def tied_columns(values: Prices) -> list[int]:
     """The most columns that stay within a few days' moves of one of them, and do not drift."""
-    top = values[:_ROWS]
+    top = _top_days(values)
     logs = np.log(np.where(top > 0, top, np.nan))
     gaps = pd.DataFrame((logs[:, :, None] - logs[:, None, :]).reshape(len(top), -1))
     own_moves = pd.DataFrame(logs).diff().abs().mean().to_numpy()
@@ -72,20 +77,22 @@ def tied_columns(values: Prices) -> list[int]:
 
 def close_among(values: Prices, days: Days) -> int:
     """Which of one stock's prices is the likeliest close: the next day starts from it."""
-    top = pd.DataFrame(values[:_ROWS][:: -1 if days[0] > days[-1] else 1])
+    top = pd.DataFrame(_top_days(values)[:: -1 if days[0] > days[-1] else 1])
     inner = _between_others(top.to_numpy())[::-1] or list(range(top.shape[1]))
     return min(inner, key=lambda at: top[inner].sub(top[at].shift(), axis=0).abs().mean().min())
 
 
-def not_prices(values: Prices, titles: list[str]) -> dict[int, str]:
+def not_prices(values: Prices, titles: list[str], days: Days) -> dict[int, str]:
     """The columns that look like something else than prices, and like what."""
-    kinds = {"ids": _ids(values, titles), "returns": _returns(values), "volumes": _volumes(values)}
+    kinds = {"ids": _ids(values, titles), "returns": _returns(values)}
+    if np.ptp(days) <= np.timedelta64(10 * len(days), "D"):  # from month to month, prices jump too
+        kinds["volumes"] = _volumes(values)
     return {at: kind for kind, found in kinds.items() for at in found}
 
 
 def _volumes(values: Prices) -> list[int]:
     """The columns of large numbers that jump about from day to day."""
-    top = values[:_ROWS]
+    top = _top_days(values)
     large = np.flatnonzero((top >= 1000).sum(axis=0) > max(len(top) / 2, 10))
     logs = np.log1p(np.abs(top[:, large]))
     return large[(np.abs(np.diff(logs, axis=0)) > 0.15).sum(axis=0) > len(top) / 2].tolist()

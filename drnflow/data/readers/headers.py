@@ -4,10 +4,7 @@ from itertools import pairwise
 
 from drnflow import limits
 from drnflow.data.readers import names
-from drnflow.data.readers.dates import (
-    is_compact_date,
-    looks_like_date,
-)
+from drnflow.data.readers.dates import is_compact_date, looks_like_date
 from drnflow.data.readers.hints import Hints
 from drnflow.data.readers.numbers import is_missing, looks_like_number
 from drnflow.data.readers.table import NoTableError, check_limit

@@ -52,7 +52,7 @@ def likeliest_close(layout: Layout, columns: list[int]) -> int | None:
     alone = len(columns) == 1
     columns = [at for at in columns if not names.is_one_of(layout.titles[at], others)]
     values = evidence.probe(layout.table, columns)
-    unfit = evidence.not_prices(values, [layout.titles[at] for at in columns])
+    unfit = evidence.not_prices(values, [layout.titles[at] for at in columns], layout.days)
     filled = alone | ~np.isnan(values).all(axis=0)
     if not (fit := [at for at in np.flatnonzero(filled).tolist() if at not in unfit]):
         return None

@@ -6,11 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from drnflow.data.readers import names
-from drnflow.data.readers.dates import (
-    Days,
-    is_compact_date,
-    looks_like_date,
-)
+from drnflow.data.readers.dates import Days, is_compact_date, looks_like_date
 from drnflow.data.readers.numbers import is_missing
 from drnflow.data.readers.table import TOP_ROWS, NoTableError, Table
 from drnflow.errors import InputError
@@ -99,8 +95,8 @@ def find_columns(table: Table) -> MemberColumns:
         if len(found) > 1:
             twins = names.listed([titles[column] for column in found])
             raise table.error(f"the columns {twins} mean the same. Keep one.")
-    # Another column of tickers may hold the index's own, or be half empty.
-    ticker = max(tickers, key=lambda at: len(table.labels(at)), default=0)
+    # The first column of tickers may hold only the index's own.
+    ticker = max(tickers, key=lambda at: len(table.labels(at)) > 1, default=0)
     dated = [] if joined or left else dated
     columns = MemberColumns(
         ticker, *(found[0] if found else None for found in (joined, left, dated))

@@ -10,12 +10,7 @@ import pyarrow as pa
 
 from drnflow import limits
 from drnflow.data.readers import names
-from drnflow.data.readers.dates import (
-    DateOrder,
-    Days,
-    looks_like_date,
-    parse_dates,
-)
+from drnflow.data.readers.dates import DateOrder, Days, looks_like_date, parse_dates
 from drnflow.data.readers.formats import load_table
 from drnflow.data.readers.member_columns import (
     REMARK,

@@ -79,7 +79,7 @@ def _check_are_stocks(layout: Layout, columns: list[int], values: Prices) -> Non
     titles = [layout.titles[column] for column in columns]
     if evidence.one_stocks_prices(values, titles):
         problem = "the columns keep together as one stock's highs, lows and closes do"
-    elif odd := evidence.not_prices(values, titles):
+    elif odd := evidence.not_prices(values, titles, layout.days):
         kinds = " or ".join(sorted(set(odd.values())))
         problem = f"the values of {listed([titles[at] for at in odd])} look like {kinds}"
     else:

@@ -47,6 +47,7 @@ UNKNOWN = {
     "turnover in money": (ONE.set_axis(["a"], axis=1).assign(b=TRADED * 1.01), ONE, ["a"]),
     "a change": (ONE.set_axis(["a"], axis=1).assign(b=ONE.diff()), ONE, ["a"]),
     "capitals": (download("PRAD", "AUKS", "ZEM", "PAB"), ONE, ["PAB"]),
+    "weekends filled": (download(*"abcd").asfreq("D").ffill(), ONE.asfreq("D").ffill(), ["d"]),
     "a week": (download(*"abcd")[:5], ONE[:5], ["d"]),
     "an open and a close": (
         pd.DataFrame({"a": YEAR["7203"].shift(), "b": YEAR["7203"]}),
