@@ -1,6 +1,7 @@
 """One market's prices as a source gives them, and findings about their quality."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import pandas as pd
@@ -64,6 +65,7 @@ class MarketPrices:
         """Whether today's members may stand in for the past ones."""
         return self.members.survivors_only if self.members else not self.simulated
 
+    @cached_property
     def priced_dates(self) -> pd.DatetimeIndex:
         """The dates with at least one positive close."""
         return pd.DatetimeIndex(self.closes.index[(self.closes > 0).any(axis=1)])

@@ -51,9 +51,8 @@ class RememberedLags:
     def __init__(self, period: str = "", text: str | None = None) -> None:
         self._period, self._settled = period, False
         self._lags: dict[str, int] = {}
-        with suppress(
-            ValueError, KeyError, TypeError
-        ):  # from another period, or from before they were kept
+        # The text may be from another period, or from before lags were kept.
+        with suppress(ValueError, KeyError, TypeError):
             self._lags, self._settled = json.loads(text or "")[period], True
 
     def of(self, *test: object) -> ChooseLags:

@@ -31,7 +31,7 @@ def ends_alone(market: Market, dates: pd.DatetimeIndex) -> bool:
 
 def used_dates(received: MarketPrices, limit: pd.Timestamp) -> pd.DatetimeIndex:
     """The priced dates up to `limit`. One that ends them alone counts only on its own day."""
-    priced = received.priced_dates()
+    priced = received.priced_dates
     priced = priced[priced <= limit]
     if ends_alone(received.market, priced) and len(
         received.market.trading_days(priced[-1] + DAY, limit)
@@ -55,7 +55,7 @@ def later_start(markets: Sequence[MarketPrices], settings: Settings) -> pd.Times
     """Where every market's prices have begun, if one has none near the start."""
     start, begins, too_late = pd.Timestamp(settings.start), [], False
     for received in markets:
-        priced = received.priced_dates()
+        priced = received.priced_dates
         if len(priced):
             days = received.market.trading_days(warm_up_start(settings), max(priced[-1], start))
             begins.append(max([priced[0], *days[:1]]))
@@ -105,7 +105,7 @@ def _last_priced(received: MarketPrices, settings: Settings, limit: pd.Timestamp
     usable = used_dates(received, limit)
     usable = usable[usable >= start]
     if not len(usable):
-        priced = received.priced_dates()
+        priced = received.priced_dates
         held = f"{priced[0]:%Y-%m-%d} to {priced[-1]:%Y-%m-%d}" if len(priced) else "no day"
         raise InputError(
             f"{received.market.name} has no usable prices from {start:%Y-%m-%d} to "

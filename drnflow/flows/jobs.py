@@ -13,6 +13,7 @@ from drnflow.flows.executors.local import Executor
 from drnflow.flows.open_job import Job, opened
 from drnflow.flows.steps.build_history import Prepared, prepare
 from drnflow.flows.steps.make_forecasts import NewRows, make_forecasts
+from drnflow.flows.steps.make_portfolios import complete_portfolios
 from drnflow.flows.steps.plan import Plan, plan_backtest, plan_daily
 from drnflow.flows.steps.refusals import check_support, refuse_changed_inputs, refuse_shorter
 from drnflow.flows.steps.resolve_settings import Request
@@ -21,7 +22,6 @@ from drnflow.flows.steps.save import (
     save_forecasts,
     save_inputs,
     save_outcomes,
-    save_portfolios,
 )
 from drnflow.flows.steps.waits import absence_notices, find_waits, out_of_date_error
 from drnflow.progress import notify, with_progress
@@ -157,7 +157,7 @@ def _issue(job: Job, prepared: Prepared, plan: Plan) -> None:
     job.executor.stage("forecast", lambda: _make_and_save(job, prepared, plan))
     if job.stock_models:
         arguments = job.folder, prepared, job.books, job.stock_models, plan
-        job.executor.stage("portfolios", lambda: save_portfolios(*arguments))
+        job.executor.stage("portfolios", lambda: complete_portfolios(*arguments))
     job.take_stock()
 
 

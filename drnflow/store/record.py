@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
@@ -14,20 +15,20 @@ from drnflow.fingerprints import digest
 from drnflow.store.folder import RunFolder
 from drnflow.store.schemas import KEY, RECORDS, SCHEMAS
 
+_WRITERS = 2
+
 
 def add_to_record(
     folder: RunFolder, table: str, rows: pa.Table, superseded: pd.DataFrame | None = None
 ) -> None:
-    """Add `rows`, oldest first, so that a kill leaves no hole behind the newest.
-
-    Stored rows go if their key is among the new ones, or in `superseded`.
-    """
+    """Add `rows`. Stored ones go if their key is among the new ones, or in `superseded`."""
     key, pieces = RECORDS[table], _by_quarter(rows)
     leaving = rows.select(key)
     if superseded is not None and len(superseded):
         gone = pa.Table.from_pandas(superseded[key], leaving.schema, preserve_index=False)
         leaving = pa.concat_tables([leaving, gone])
-    for part in quarters_of(leaving["origin_date"].unique().to_pandas()):
+
+    def add(part: str) -> None:
         merged = pa.Table.from_batches(pieces[part], SCHEMAS[table])
         if len(kept := folder.read(table, parts=[part])):
             merged = pa.concat_tables([kept.filter(positions_of(kept, leaving, key) < 0), merged])
@@ -35,6 +36,9 @@ def add_to_record(
         # Rows only ever come with a new time of issue, so these identify the part.
         made = (merged[name].to_numpy() for name in ("origin_date", "issued_at"))
         folder.write(table, part, merged, digest(*made, merged["revision"].unique().to_pylist()))
+
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        list(pool.map(add, quarters_of(leaving["origin_date"].unique().to_pandas())))
 
 
 def positions_of(rows: pa.Table, among: pa.Table, key: Sequence[str] = KEY) -> Integers:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import pandas as pd
 
@@ -14,6 +15,7 @@ from drnflow.features.history import History, align
 from drnflow.features.observations import Observations, observe
 from drnflow.features.period import used_dates, warm_up_start
 from drnflow.features.windows import Window, windows_around_gaps
+from drnflow.flows.executors.local import map_on_threads
 from drnflow.settings import Settings
 
 
@@ -48,15 +50,9 @@ def prepare(
     begun: Mapping[str, Sequence[Sequence[str]]],
 ) -> Prepared:
     """Use the prices dated up to `end`. `begun` holds the dates of the windows already in use."""
-    observations, findings = {}, []
-    for received in markets:
-        clean = clean_prices(received, warm_up_start(settings), end)
-        observed = observations[received.market.name] = observe(clean, settings)
-        findings += received.findings + clean.findings + observed.findings
-        findings += _unused_days(received, clean, limit)
-        findings += absence_findings(observed, settings.targets)
-        priced = observed.settled.priced & (observed.dates >= pd.Timestamp(settings.start))
-        findings += member_coverage(received, observed.dates[priced])
+    observed = list(map_on_threads(partial(_observe, settings, limit, end), markets))
+    observations = {market.market: market for market, _ in observed}
+    findings = [finding for _, found in observed for finding in found]
     simulated = any(received.simulated for received in markets)
     by_name = {received.market.name: received.market for received in markets}
     targets = {
@@ -66,6 +62,22 @@ def prepare(
     return Prepared(
         pd.Timestamp(settings.start), limit, end, simulated, observations, targets, findings
     )
+
+
+def _observe(
+    settings: Settings, limit: pd.Timestamp, end: pd.Timestamp, received: MarketPrices
+) -> tuple[Observations, list[Finding]]:
+    clean = clean_prices(received, warm_up_start(settings), end)
+    observed = observe(clean, settings)
+    priced = observed.settled.priced & (observed.dates >= pd.Timestamp(settings.start))
+    return observed, [
+        *received.findings,
+        *clean.findings,
+        *observed.findings,
+        *_unused_days(received, clean, limit),
+        *absence_findings(observed, settings.targets),
+        *member_coverage(received, observed.dates[priced]),
+    ]
 
 
 def _target(
@@ -97,7 +109,7 @@ def _unused_days(received: MarketPrices, clean: CleanPrices, limit: pd.Timestamp
         for date in later.intersection(used)
     ]
     seen, done = "a last row long after all the others", "not used; check its date"
-    alone = received.priced_dates().difference(used)
+    alone = received.priced_dates.difference(used)
     return findings + [
         Finding(name, None, date, "lone_row", seen, done) for date in alone[alone <= limit]
     ]

@@ -15,7 +15,6 @@ from drnflow.flows.executors.local import map_on_threads
 from drnflow.flows.steps.build_history import Prepared
 from drnflow.flows.steps.load_weights import Book
 from drnflow.flows.steps.make_forecasts import NewRows
-from drnflow.flows.steps.make_portfolios import complete_portfolios
 from drnflow.flows.steps.plan import Plan
 from drnflow.flows.steps.resolve_settings import Request, remembered
 from drnflow.settings import Settings
@@ -109,12 +108,6 @@ def save_forecasts(
         store.save()
     fits = (store.table(name, each.windows, each.history.dates) for name, each in targets.items())
     folder.write("windows", WHOLE, pa.concat_tables(fits))
-
-
-def save_portfolios(
-    folder: RunFolder, prepared: Prepared, books: Sequence[Book], models: Sequence[str], plan: Plan
-) -> None:
-    complete_portfolios(folder, prepared, books, models, plan)
 
 
 def save_outcomes(
