@@ -9,7 +9,8 @@ from drnflow.flows import launch
 from drnflow.flows.export_members import members_csv
 from drnflow.reports import terminal
 from drnflow.reports.run import load_run
-from drnflow.settings import Settings, parse_days
+from drnflow.setting_types import parse_days
+from drnflow.settings import Settings
 from drnflow.store.folder import RunFolder
 from drnflow.sweep_settings import Sweep
 

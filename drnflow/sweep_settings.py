@@ -10,7 +10,8 @@ from pydantic import BaseModel, ConfigDict
 
 from drnflow.errors import InputError
 from drnflow.limits import MAX_SWEEP_RUNS
-from drnflow.settings import Settings, merged, parse_day, read_toml
+from drnflow.setting_types import parse_day
+from drnflow.settings import Settings, merged, read_toml
 
 HISTORY_KEYS = ("target", "start", "smoothing", "support", "bandwidth", "bins")
 WINDOW_KEYS = ("train_size", "validation_size", "test_size")

@@ -26,7 +26,7 @@ from drnflow.flows.steps.save import (
 from drnflow.flows.steps.waits import absence_notices, find_waits, out_of_date_error
 from drnflow.progress import notify, with_progress
 from drnflow.reports.run import Run, load_run
-from drnflow.settings import parse_days
+from drnflow.setting_types import parse_days
 from drnflow.store.fits import FitStore
 from drnflow.store.folder import WHOLE
 from drnflow.store.inputs import quality_table

@@ -14,7 +14,8 @@ from drnflow.flows.prefect_setup import wants_prefect
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.models.interface import Model
 from drnflow.reports.run import Run
-from drnflow.settings import Settings, parse_days
+from drnflow.setting_types import parse_days
+from drnflow.settings import Settings
 from drnflow.sweep_settings import Sweep
 
 Frames = Mapping[str, pd.DataFrame]

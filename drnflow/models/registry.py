@@ -11,7 +11,8 @@ from drnflow.catalogue import HISTORICAL, catalogue
 from drnflow.errors import InputError
 from drnflow.fingerprints import digest, object_digest, source_digest
 from drnflow.models.interface import Blend, Model
-from drnflow.settings import Settings, checked_name
+from drnflow.setting_types import checked_name
+from drnflow.settings import Settings
 
 _WHERE_NOT_WHAT = {"device", "max_gigabytes"}  # options that leave the fit as it is
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from drnflow.catalogue import catalogue
 from drnflow.errors import InputError
-from drnflow.settings import parse_day
+from drnflow.setting_types import parse_day
 from drnflow.store.folder import RunFolder
 from drnflow.store.manifest import Manifest
 from drnflow.store.record import quarters_of

@@ -12,7 +12,7 @@ from pydantic_core import to_json
 
 from drnflow.errors import DrnflowError
 from drnflow.features.windows import Window
-from drnflow.settings import Name
+from drnflow.setting_types import Name
 from drnflow.store.folder import RunFolder
 from drnflow.store.migrations import FORMAT_VERSION, steps_from
 from drnflow.store.schemas import SCHEMAS

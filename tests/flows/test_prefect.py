@@ -276,11 +276,17 @@ def test_dask_gives_the_same_tables_though_a_worker_is_killed(api, tmp_path):
     plan = {"grid": {"guard": [True, False]}, "holdout": "2011-09-01"}
     drnflow.backtest(settings, forecasters=own)
     swept = drnflow.sweep(drnflow.Sweep(settings=settings.replace(out=tmp_path / "a"), **plan))
+    tradable = settings.replace(out=tmp_path / "c", cumulative=True, target="sim_london,sim_tokyo")
+    local = drnflow.backtest(tradable)
     with two_workers() as cluster:
         remote = settings.replace(out=tmp_path / "dask", dask=cluster.scheduler_address)
         drnflow.backtest(remote, forecasters=own)
         assert (tmp_path / "killed").exists()
         table = drnflow.sweep(drnflow.Sweep(settings=remote.replace(out=tmp_path / "b"), **plan))
+        far = drnflow.backtest(tradable.replace(out=tmp_path / "d", dask=remote.dask))
+    assert_same_tables(local.path, far.path)
+    pd.testing.assert_frame_equal(local.stocks, far.stocks)
+    pd.testing.assert_frame_equal(local.portfolios, far.portfolios)
     assert_same_tables(tmp_path / "local", tmp_path / "dask")
     pd.testing.assert_frame_equal(table, swept)
 

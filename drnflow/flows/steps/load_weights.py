@@ -15,7 +15,8 @@ from drnflow.errors import InputError
 from drnflow.fingerprints import digest
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.progress import notify
-from drnflow.settings import Settings, checked_name
+from drnflow.setting_types import checked_name
+from drnflow.settings import Settings
 from drnflow.store.folder import RunFolder
 from drnflow.store.inputs import stored_input
 
