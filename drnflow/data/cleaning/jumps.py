@@ -3,7 +3,7 @@
 In doubt a move is real. docs/cleaning.md gives the rules in words, and how often they err.
 """
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,6 +23,8 @@ _UNIT_RATIOS = np.array([100, 1000])
 _SPLIT_RATIOS = np.array([2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50])
 _SMALLEST_MISSED_SPLIT = 4  # in adjusted closes, a smaller factor is likelier a crash
 _COMMON_BIDS, _LARGEST_BID, _DEEPEST_CRASH = np.log(2.6), np.log(4.5), np.log(12)
+_MONTH, _YEAR_AND_A_BIT = 21, 280  # in trading days; the second spans two half-yearly dividends
+_EXACT, _LOOSE = 0.001, 0.08  # how far a jump may be from a ratio, in log price
 
 Kind = Literal["unit_change", "split", "spike", "level_break", "real_move", "pending"]
 
@@ -48,12 +50,14 @@ class JudgedJump:
     jump: float  # in log price
     dropped: int = 0  # rows from `day` on whose prices are not used
     shift: float = 0.0  # taken off the log prices from `day` on
+    turbulent: bool = False  # a real move that large moves followed
 
 
 @dataclass(frozen=True)
 class _Jump:
     day: int
     size: float  # in log price, net of the market
+    gross: float  # the same, with the market's move
     deviation: float  # of an ordinary move of this stock, at this time
     path: Floats  # net log prices from the jump's day to its verdict's, as far as they have come
 
@@ -62,17 +66,19 @@ def judge_jumps(log_prices: Floats, evidence: Evidence) -> Iterator[JudgedJump]:
     """Judge one stock's jumps in order of time. A verdict uses nothing after its `decided` row."""
     level = log_prices - evidence.market
     splits = dict(evidence.splits)
-    earliest, last_shift = 0, 0.0
+    earlier: list[JudgedJump] = []
+    earliest = 0
     while True:
         for jump in _jumps(level, evidence, earliest):
-            verdict = _judge(jump, evidence, splits, last_shift)
+            verdict = _judge(jump, evidence, splits, earlier)
             if verdict is None:
                 continue
             yield verdict
+            earlier.append(verdict)
             if verdict.dropped or verdict.shift:
                 level[jump.day : jump.day + verdict.dropped] = np.nan
                 level[jump.day :] -= verdict.shift
-                earliest, last_shift = jump.day + 1, verdict.shift or last_shift
+                earliest = jump.day + 1
                 break
         else:
             return
@@ -87,7 +93,9 @@ def _jumps(level: Floats, evidence: Evidence, earliest: int) -> Iterator[_Jump]:
         if day not in evidence.real:
             own = _own_deviation(moves[:index][-20:])
             deviation = max(own, float(evidence.unrest[day]))
-            yield _Jump(day, float(moves[index]), deviation, level[day : day + VERDICT_DAYS + 1])
+            size, path = float(moves[index]), level[day : day + VERDICT_DAYS + 1]
+            gross = size + evidence.market[day] - evidence.market[days[index]]
+            yield _Jump(day, size, gross, deviation, path)
 
 
 def _own_deviation(moves: Floats) -> float:
@@ -99,7 +107,7 @@ def _own_deviation(moves: Floats) -> float:
 
 
 def _judge(
-    jump: _Jump, evidence: Evidence, splits: dict[int, float], last_shift: float
+    jump: _Jump, evidence: Evidence, splits: dict[int, float], earlier: Sequence[JudgedJump]
 ) -> JudgedJump | None:
     """None for an ordinary move. A reported split that explains the jump leaves `splits`."""
     day, size = jump.day, jump.size
@@ -119,12 +127,17 @@ def _judge(
     if len(jump.path) <= VERDICT_DAYS:
         return JudgedJump("pending", day, decided, size, dropped=len(jump.path))
 
+    if shift := _restated_close(jump, evidence) or _undone_rescaling(jump, earlier):
+        return JudgedJump("split", day, decided, size, shift=shift)
+    if _repeats_a_fault(jump, earlier):
+        return JudgedJump("level_break", day, decided, size, dropped=1, shift=size)
     if _left_no_trace(jump, evidence):
+        last_shift = next((each.shift for each in reversed(earlier) if each.shift), 0.0)
         if shift := _likely_split(jump, evidence.adjusted, last_shift):
             return JudgedJump("split", day, decided, size, shift=shift)
         if size > _COMMON_BIDS or size < -_DEEPEST_CRASH:
             return JudgedJump("level_break", day, decided, size, dropped=1, shift=size)
-    return JudgedJump("real_move", day, decided, size)
+    return JudgedJump("real_move", day, decided, size, turbulent=_turbulent(jump))
 
 
 def _take_reported_split(size: float, splits: dict[int, float], rows: range) -> float:
@@ -142,29 +155,67 @@ def _came_back(jump: _Jump, wait: int, evidence: Evidence) -> bool:
     steps = _steps(jump.path[: wait + 1])
     unexplained = abs(jump.size + steps.sum()) + np.abs(steps[:-1]).sum()
     ordinary = 4 * jump.deviation * np.sqrt(wait + 1)
-    return unexplained < np.clip(ordinary, abs(jump.size) / 8, abs(jump.size) / 3)
+    # After so deep a fall, no real rebound makes up most of the way.
+    least = abs(jump.size) / (4 if jump.size < -_COMMON_BIDS else 8)
+    return unexplained < np.clip(ordinary, least, abs(jump.size) / 3)
+
+
+def _restated_close(jump: _Jump, evidence: Evidence) -> float:
+    """The log shift where a halted stock's last close is merely repeated in other shares, or 0."""
+    steps = _gross_steps(jump, evidence)
+    halted = len(steps) > 0 and np.allclose(steps, 0)
+    return _matching_ratio(jump.gross, _SPLIT_RATIOS, _EXACT) if halted else 0.0
+
+
+def _undone_rescaling(jump: _Jump, earlier: Sequence[JudgedJump]) -> float:
+    """The log shift that ends a short stretch on the wrong scale, whatever follows it, or 0."""
+    shifts = [each.shift for each in earlier if each.shift and jump.day - each.day <= _MONTH]
+    return -shifts[-1] if shifts and abs(jump.size + shifts[-1]) < _LOOSE else 0.0
+
+
+def _repeats_a_fault(jump: _Jump, earlier: Sequence[JudgedJump]) -> bool:
+    """Whether the stock's jumps of the last year show this one up as false."""
+    recent = [each for each in earlier if jump.day - each.day <= _YEAR_AND_A_BIT]
+    spikes = [abs(each.jump) for each in recent if each.kind == "spike"]
+    # A vendor that mixes two series flips between them, and at times stays on the wrong one.
+    flips = sum(abs(spike - abs(jump.size)) < _LOOSE for spike in spikes) >= 3
+    # One that takes dividends off in the wrong unit makes the price leap at each of them.
+    rises = sum(each.jump > 0 and each.kind != "spike" and not each.turbulent for each in recent)
+    leaps = rises >= 2 and jump.size > _ALWAYS_SUSPECT and not _turbulent(jump)
+    falls = [
+        each.jump for each in recent if each.kind == "real_move" and jump.day - each.day <= _MONTH
+    ]
+    recovers = jump.size > _COMMON_BIDS and any(abs(1 + fall / jump.size) < 1 / 8 for fall in falls)
+    return flips or leaps or recovers
 
 
 def _left_no_trace(jump: _Jump, evidence: Evidence) -> bool:
     """A crash raises a stock's volatility and a bid pins its price; bookkeeping does neither."""
-    net = np.abs(_steps(jump.path))
-    if not len(net):
+    gross = np.abs(_gross_steps(jump, evidence))
+    if not len(gross):
         return False
-    gross = np.abs(_steps(jump.path + evidence.market[jump.day :][: len(jump.path)]))
     pinned = 0 < jump.size < _LARGEST_BID and gross.mean() < jump.deviation / 2
-    turbulent = net.mean() > np.clip(2.5 * jump.deviation, 0.025, 0.06)
-    return not (pinned or turbulent)
+    return not (pinned or _turbulent(jump))
+
+
+def _turbulent(jump: _Jump) -> bool:
+    net = np.abs(_steps(jump.path))
+    return len(net) > 0 and net.mean() > np.clip(2.5 * jump.deviation, 0.025, 0.06)
 
 
 def _likely_split(jump: _Jump, adjusted: bool, last_shift: float) -> float:
     """The log shift of the unreported split that the jump fits closely, or 0."""
-    tolerance = float(np.clip(3.5 * jump.deviation, 0.04, 0.08))
+    tolerance = float(np.clip(3.5 * jump.deviation, _LOOSE / 2, _LOOSE))
     if abs(jump.size + last_shift) < tolerance:  # the end of a stretch on the wrong scale
         return -last_shift
     if 0 < jump.size < _COMMON_BIDS:
         return 0.0
     ratios = _SPLIT_RATIOS[_SPLIT_RATIOS >= _SMALLEST_MISSED_SPLIT] if adjusted else _SPLIT_RATIOS
     return _matching_ratio(jump.size, ratios, tolerance)
+
+
+def _gross_steps(jump: _Jump, evidence: Evidence) -> Floats:
+    return _steps(jump.path + evidence.market[jump.day :][: len(jump.path)])
 
 
 def _steps(path: Floats) -> Floats:

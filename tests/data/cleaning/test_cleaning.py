@@ -172,6 +172,51 @@ def test_a_doubling_that_ends_a_stretch_at_half_price_is_undone(closes):
     np.testing.assert_allclose(clean(closes).prices, expected)
 
 
+@pytest.mark.parametrize(("days", "kind"), [(4, "split"), (30, "real_move")])
+def test_a_leap_that_soon_undoes_a_rescaling_is_false_whatever_follows(closes, days, kind):
+    closes.iloc[DAY : DAY + days, 0] /= 2
+    for offset in (1, 2, 3):
+        closes.iloc[DAY + days + offset :, 0] *= 0.89
+    assert kinds(clean(closes)) == [("A", DAYS[DAY], "split"), ("A", DAYS[DAY + days], kind)]
+
+
+@pytest.mark.parametrize(
+    ("factor", "kind"), [(2, "split"), (2.05, "real_move"), (0.4, "real_move")]
+)
+def test_a_halted_close_that_is_restated_exactly_is_a_split(closes, factor, kind):
+    closes.iloc[DAY + 3 :, 0] *= factor
+    closes.iloc[DAY : DAY + 4, 0] = factor * closes.iloc[DAY - 1, 0]
+    assert kinds(clean(closes)) == [("A", DAYS[DAY], kind)]
+
+
+def test_a_deep_fall_that_is_mostly_made_up_the_next_day_is_a_bad_print(closes):
+    closes.iloc[DAY, 0] *= 0.28
+    closes.iloc[DAY + 1 :, 0] *= 0.8
+    assert kinds(clean(closes))[0] == ("A", DAYS[DAY], "spike")
+
+
+def test_a_leap_all_the_way_back_from_a_deep_fall_is_left_out(closes):
+    closes.iloc[DAY : DAY + 14, 0] *= 0.28
+    closes.iloc[DAY + 15 :, 0] *= 0.8
+    assert kinds(clean(closes))[1] == ("A", DAYS[DAY + 14], "level_break")
+
+
+@pytest.mark.parametrize(("aftermath", "kind"), [(1, "level_break"), (0.85, "real_move")])
+def test_a_third_leap_is_false_if_calm_days_followed_the_others(closes, aftermath, kind):
+    for day in (10, 35):
+        closes.iloc[day:, 0] *= 1.6
+        closes.iloc[day + 1 :, 0] *= aftermath
+    closes.iloc[60:, 0] *= 2.2
+    assert [each[2] for each in kinds(clean(closes))] == ["real_move", "real_move", kind]
+
+
+@pytest.mark.parametrize(("factor", "kind"), [(1.4, "level_break"), (0.6, "real_move")])
+def test_a_lasting_jump_of_the_size_of_a_stocks_many_spikes_is_false(closes, factor, kind):
+    closes.iloc[[10, 17, 24], 0] *= 1.4
+    closes.iloc[DAY:, 0] *= factor
+    assert [each[2] for each in kinds(clean(closes))] == [*["spike"] * 3, kind]
+
+
 def test_a_rise_that_is_too_large_for_a_bid_and_fits_no_split_is_left_out(closes):
     closes.iloc[DAY:, 0] *= 12.5
     assert kinds(clean(closes)) == [("A", DAYS[DAY], "level_break")]

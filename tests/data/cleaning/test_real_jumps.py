@@ -38,6 +38,13 @@ def test_a_real_split_that_yahoo_dates_a_day_late_is_undone(shared, source):
     assert returns.at["2023-03-29", "A"] == pytest.approx(0.0155, abs=1e-4)
 
 
+def test_tokyos_stretches_on_a_wrong_scale_leave_no_leap(shared):
+    closes = pd.read_parquet(shared / "prices" / "nikkei225.parquet").loc["2003":"2009"]
+    moves = np.log(cleaned(closes, "XTKS")).ffill(limit=10).diff()
+    assert moves[["2768.T", "9432.T"]].abs().max().max() < 0.3
+    assert moves.loc["2007":, ["2269.T", "9020.T"]].max().max() < 0.3
+
+
 @pytest.fixture(scope="module")
 def london(shared):
     closes = pd.read_parquet(shared / "prices" / "ftse100.parquet").loc["2007":"2012"]
