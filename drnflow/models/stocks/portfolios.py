@@ -53,7 +53,9 @@ def forecast_portfolios(
             for at in np.flatnonzero(inexact.any(axis=0)):
                 past, books = returns[: origins[first + at] + 1], inexact[:, at]
                 draws = draw_scenarios(past, margins[at], horizon, _DRAWS, seed=0)
-                outcomes = held[books, at] @ np.expm1(np.nan_to_num(draws)).T
+                stocks = held[:, at].any(axis=0)
+                simple = draws.T[stocks]
+                outcomes = held[books, at][:, stocks] @ np.expm1(simple, out=simple)
                 levels[books, at], tails[books, at] = _of_samples(outcomes)
             figures[:, part] = np.concatenate([levels, tails[..., :_SHORTFALLS]], axis=-1)
     return forecasts
