@@ -23,6 +23,7 @@ RIDGE = 0.7
 RIDGE_GROWTH = 0.7  # as a power of the horizon, whose outcomes overlap
 DAILY_SHARE = 0.7  # of the regression's target: the horizon's days are less noisy than their sum
 WIDENING = 1.03  # errors on new days exceed those on the days that were fitted
+LOWEST_MEDIAN = 1.1  # in recent mean absolute deviations; a normal law's dispersion is 1.25
 
 
 def log_dispersions(returns: Floats) -> Floats:
@@ -50,7 +51,17 @@ def dispersion_band(arrays: Mapping[str, Floats], history: History, origins: Int
     """(origins, 3): the dispersion's quantiles at `BAND_LEVELS`."""
     _, level, _ = _daily_measures(history)
     middle = level[origins] + _regressors(history, origins) @ arrays["band_slopes"]
-    return np.exp(middle[:, None] + arrays["band"])
+    # A fit on calm days has not learnt that turmoil lasts, so the median has a floor.
+    recent = running_means(_mean_deviations(history), 2)[origins]
+    lowest = np.log(LOWEST_MEDIAN * np.sqrt(history.horizon) * recent) - arrays["band"][1]
+    return np.exp(np.maximum(middle, lowest)[:, None] + arrays["band"])
+
+
+@once_a_window
+def _mean_deviations(history: History) -> Floats:
+    """By day: how far the stocks' moves were from the market's, on average."""
+    distances = np.abs(daily_moves(history) - split_moves(history).market[:, None])
+    return np.maximum(sample_means(distances), SMALLEST_MOVE)
 
 
 @once_a_window
@@ -59,9 +70,8 @@ def _daily_measures(history: History) -> tuple[Floats, Floats, Floats]:
 
     The level is that of the mean absolute deviation, which one stock's jump sways far less.
     """
-    moves, parts = daily_moves(history), split_moves(history)
-    daily = log_dispersions(moves)
-    deviation = np.maximum(sample_means(np.abs(moves - parts.market[:, None])), SMALLEST_MOVE)
+    daily, parts = log_dispersions(daily_moves(history)), split_moves(history)
+    deviation = _mean_deviations(history)
     level, robust = np.log(running_means(deviation, 20)), np.log(deviation)
     falls = running_means(np.maximum(-parts.market, 0), 2)
     recent = [  # the factors give each a like spread, and so a like share of the ridge

@@ -15,6 +15,7 @@ from drnflow.models.stocks.shapes import listed_quantiles, skewed_shape
 from drnflow.models.stocks.stock_days import StockDays, stock_sizes, training_days
 
 REVERSAL_RIDGE = 30.0  # in horizons of evidence that nothing reverses
+NORMAL_BAND = 3.29  # standard deviations from a normal law's 5% quantile to its 95% one
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,21 @@ def stock_quantiles(
     widths = scales * days.take(stock_sizes(history).level) * np.sqrt(history.horizon)
     first_day, drift = _expected(arrays["lead"], history, days)
     centres = first_day + drift + widths * (_recent_moves(history, days) @ arrays["reversal"])
+    _, low, *_, high, _ = arrays["shape"]
+    widths = np.maximum(widths, _narrowest_bands(arrays["lead"], history, days) / (high - low))
     quantiles = np.empty((len(origins), len(history.tickers), len(LEVELS)))
     quantiles[history.listed[origins]] = centres[:, None] + widths[:, None] * arrays["shape"]
     return listed_quantiles(quantiles, history, origins)
+
+
+def _narrowest_bands(lead: Floats, history: History, days: StockDays) -> Floats:
+    """The width of the 90% band that the market's part of each stock's return would have alone.
+
+    A model that was fitted on calm days has not learnt what follows a crash, and needs this floor.
+    """
+    parts, horizon = split_moves(history), history.horizon
+    deviations = market_deviations(parts.market, history.market_returns @ lead, horizon)
+    return NORMAL_BAND * np.sqrt(horizon) * np.abs(days.take(parts.beta)) * days.take(deviations)
 
 
 def _expected(lead: Floats, history: History, days: StockDays) -> tuple[Floats, Floats]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from drnflow import Forecasts, State, simulate_markets
@@ -12,6 +13,7 @@ from drnflow.models.baselines.ewma import EWMA
 from drnflow.models.stocks.drn_volatility import VolatilityDRN
 from drnflow.models.stocks.ensemble import StockEnsemble
 from drnflow.models.stocks.pooled import Pooled
+from drnflow.models.stocks.portfolios import forecast_portfolios
 from tests.models.stocks.histories import fitted, history_of
 
 TRAINING_DAYS = 700
@@ -71,6 +73,38 @@ def test_the_dispersions_band_holds(alone):
     low, _, high = alone.forecast(Pooled()).dispersion_band.T
     actual = dispersions(alone.outcomes)
     assert 0.85 < np.mean((low < actual) & (actual < high)) < 0.95
+
+
+def after_calm_days(model, days, horizon, shock):
+    """The history, and forecasts from before and after a last day with the log returns `shock`."""
+    dates = simulate_markets("2011-01-01", "2013-12-31", stocks=12)["sim_london"].index
+    random = np.random.default_rng(0)
+    moves = random.normal(0, 0.01, (len(dates), 12)) + random.normal(0, 0.006, (len(dates), 1))
+    moves[-1] = shock
+    closes = pd.DataFrame(100 * np.exp(moves.cumsum(axis=0)), dates).rename(columns=str)
+    history = history_of({"sim_london": closes}, horizon)
+    origins = len(history.dates) - np.array([2, 1])
+    return history, model.predict(fitted(model, history, days), history, origins)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
+@pytest.mark.parametrize(("days", "horizon"), [(80, 1), (600, 1), (600, 5)])
+def test_a_model_that_knows_only_calm_days_widens_after_a_crash(model, days, horizon):
+    history, stocks = after_calm_days(model, days, horizon, shock=-0.13)
+    calm, crashed = stocks.quantiles / np.sqrt(horizon)
+    assert (calm[:, 1] > -0.025).all()
+    assert (crashed[:, 1] < -0.05).all()
+    assert (crashed[:, 7] > 0.05).all()
+    last, equal = np.array([len(history.dates) - 1]), np.full((1, 1, 12), 1 / 12)
+    risk = forecast_portfolios(history.raw_returns, last, {horizon: stocks.quantiles[1:]}, equal)
+    assert risk[horizon][0, 0, 1] < -0.04 * np.sqrt(horizon)
+
+
+@pytest.mark.parametrize("days", [80, 600])
+def test_a_band_that_knows_only_calm_days_rises_once_stocks_scatter(days):
+    _, stocks = after_calm_days(Pooled(), days, 1, shock=np.linspace(-0.17, 0.01, 12))
+    calm, scattered = stocks.dispersion_band[:, 1]
+    assert scattered > 1.7 * calm
 
 
 def test_beta_is_the_slope_on_the_mean_stock(alone):
