@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
@@ -55,6 +55,7 @@ class MarketPrices:
     findings: list[Finding] = field(default_factory=list)
     adjusted: bool = False  # the source says that its closes are adjusted for splits
     corrections: pd.DataFrame | None = None
+    date_order: Literal["day", "month"] | None = None  # of its file, if the dates had to show it
 
     def __post_init__(self) -> None:
         # Done here, so that everything that counts this market's days counts the same ones.

@@ -81,7 +81,7 @@ def observe(clean: CleanPrices, settings: Settings) -> Observations:
             "no pmf for this day",
         )
         for row in np.flatnonzero(counts < fewest).tolist()
-        if row >= start
+        if row >= max(start, 1)  # the first prices cannot have a return
     ]
 
     opening = slice(start, start + 2 * LONGEST_GAP)

@@ -23,7 +23,12 @@ from drnflow.flows.steps.save import (
     save_inputs,
     save_outcomes,
 )
-from drnflow.flows.steps.waits import absence_notices, find_waits, out_of_date_error
+from drnflow.flows.steps.waits import (
+    absence_notices,
+    find_waits,
+    holding_notices,
+    out_of_date_error,
+)
 from drnflow.progress import notify, with_progress
 from drnflow.reports.run import Run, load_run
 from drnflow.setting_types import parse_days
@@ -129,10 +134,9 @@ def _run_evening(job: Job, limit: pd.Timestamp, is_first: bool) -> Prepared:
     if is_first:
         check_support(prepared, job.settings, job.stored)
     replayed = limit < job.last_finished_date()
-    job.manifest.waits = waits = find_waits(prepared, job.markets)
+    job.manifest.waits = waits = find_waits(prepared, job.markets, job.books)
     if job.stored is None and sum(wait.overdue for wait in waits) == len(prepared.targets):
         raise out_of_date_error(waits)  # a record begun here would shut out every earlier --as-of
-    job.manifest.replayed |= replayed
     # A forecast is live while the target's next close, its first outcome, is still to come.
     live_days = {
         name: target.market.trading_days(target.history.dates[-1], limit)[-1]
@@ -141,6 +145,7 @@ def _run_evening(job: Job, limit: pd.Timestamp, is_first: bool) -> Prepared:
         for name, target in prepared.targets.items()
     }
     plan = plan_daily(prepared, job.held, job.models, job.settings.horizons, waits, live_days)
+    job.manifest.replayed |= replayed and any(rows.any() for rows in plan.wanted.values())
     _issue(job, prepared, plan)
     return prepared
 
@@ -190,6 +195,8 @@ def _require_stocks(rows: NewRows, stock_models: Sequence[str]) -> None:
 
 
 def _finish(job: Job, prepared: Prepared, is_backtest: bool) -> Run:
+    for notice in holding_notices(prepared, job.books, job.manifest.waits):
+        notify(notice)
     arguments = job.folder, prepared, max(job.settings.horizons), job.stock_models
     job.executor.stage("score", lambda: save_outcomes(*arguments, is_backtest))
     run = load_run(job.folder.path)

@@ -48,8 +48,9 @@ class Results(Tables):
         if ticker is None:
             return pooled
         tickers, quantiles = own._stock_quantiles(model, horizon, day)
+        ticker = ticker if ticker in tickers else str(ticker).upper()  # as files' tickers are read
         if ticker not in tickers:
-            alike = difflib.get_close_matches(str(ticker).upper(), tickers) or tickers[:3]
+            alike = difflib.get_close_matches(ticker, tickers) or tickers[:3]
             raise InputError(
                 f"{model} has no forecast of {ticker!r} in {own.target} from {day:%Y-%m-%d}: only "
                 f"members with a close that day have one, such as {', '.join(alike)}."

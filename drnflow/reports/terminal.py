@@ -104,11 +104,14 @@ def _print_verdict(console: Console, record: Record, kind: str) -> None:
         if month := worst_month(record, horizon, kind):
             console.print(f"  {ahead(horizon).capitalize()}: {month}")
     if record.stock_model:
-        for sentence in risk_listings.risk_verdicts(record, horizons[0], kind):
-            console.print(f"  {sentence}")
+        for horizon in horizons:
+            for sentence in risk_listings.risk_verdicts(record, horizon, kind):
+                console.print(f"  {ahead(horizon).capitalize()}: {sentence}")
 
 
 def print_newest(console: Console, run: Run, as_of: datetime.date | None) -> None:
+    for wait in run.manifest.waits:
+        console.print(str(wait), style="bold")
     for target in run.targets:
         _print_newest(console, run.record(target), pd.Timestamp(as_of) if as_of else None)
 
@@ -172,5 +175,3 @@ def print_notices(console: Console, run: Run, report: bool) -> None:
     console.print(f"Tables: {run.path} (prices up to {last}; {count} findings in quality)")
     if report:
         console.print(f"Report: {run.path / REPORT}")
-    for wait in run.manifest.waits:
-        console.print(str(wait), style="bold")

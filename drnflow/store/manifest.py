@@ -3,7 +3,7 @@
 import datetime
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, PositiveInt, ValidationError, field_validator
 
@@ -28,6 +28,7 @@ class MarketRecord(BaseModel):
     members: str | None  # the member list's version, if there is a list
     members_from_frame: bool
     survivors_only: bool
+    date_order: Literal["day", "month"] | None = None
 
 
 class Wait(BaseModel):
@@ -38,12 +39,15 @@ class Wait(BaseModel):
     markets: list[str]
     overdue: bool  # by so long that a retry will not help
     since: datetime.date | None = None  # if overdue, the last day that could be an origin
+    tickers: list[str] = []  # held by a portfolio, and without a close
 
     def __str__(self) -> str:
         markets = ", ".join(self.markets)
         if self.overdue:
             last = f"the last usable day is {self.since}, and " if self.since else ""
             return f"The prices of {markets} are out of date: {last}{self.day} has finished."
+        if self.tickers:
+            markets += f", and above all {', '.join(self.tickers)}, which a portfolio holds"
         return (
             f"The {self.target} forecast from {self.day} is waiting for the closes of {markets}. "
             "Run again when they are in."

@@ -192,6 +192,25 @@ def test_new_weights_remake_a_backtest_and_never_what_was_issued(tmp_path):
     np.testing.assert_allclose(live, returns @ BOOK["weight"].to_numpy())
 
 
+def test_a_day_waits_for_the_close_of_a_stock_that_a_portfolio_holds(tmp_path, capsys):
+    settings, slipped = cumulative(tmp_path, horizons=1), prices()
+    slipped["sim_london"].loc["2011-08-02", "SIML001"] = np.nan
+    drnflow.forecast(
+        settings, prices=prices("2011-08-01"), portfolios={"book": BOOK}, as_of="2011-08-01"
+    )
+    waiting = drnflow.forecast(settings, prices=slipped, as_of="2011-08-02")
+    assert "SIML001, which a portfolio holds" in str(waiting.manifest.waiting)
+    assert waiting.forecast().origin_date == pd.Timestamp("2011-08-01")
+
+    mended = drnflow.forecast(settings, prices=prices(), as_of="2011-08-02").portfolios
+    assert (set(mended["kind"]), mended["unforecast"].max()) == ({"live"}, 0)
+    assert not drnflow.forecast(settings, prices=prices(), as_of="2011-08-12").manifest.waits
+    assert (
+        "2011-08-12 leaves out what had no close as a member that day: SIML000."
+        in capsys.readouterr().err
+    )
+
+
 def test_dated_weights_hold_until_the_next_date(tmp_path):
     file = tmp_path / "book.csv"
     file.write_text("Date,Ticker,Weight\n2011-08-01,SIML004,100%\n2011-09-01,SIML005,-50%\n")
@@ -267,7 +286,7 @@ def test_bad_input_is_named_and_writes_nothing(tmp_path, changes, arguments, mes
 
 def test_a_question_without_an_answer_says_what_there_is(run):
     for ask, message in (
-        (lambda: run.forecast(ticker="siml005"), "such as SIML005"),
+        (lambda: run.forecast(ticker="SIML05"), "such as SIML005"),
         (lambda: run.forecast(ticker="SIML005", model="drn"), "only the cross-section"),
         (lambda: run.scenarios(n=0), "n cannot be 0"),
     ):

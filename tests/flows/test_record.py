@@ -173,3 +173,18 @@ def test_without_a_start_a_run_begins_where_every_market_has_prices(settings, ca
     run = drnflow.backtest(Settings(**given))
     assert run.windows["train_start"].min() == pd.Timestamp("2011-02-01")
     assert "Starting on 2011-02-01" in capsys.readouterr().err
+
+
+def test_an_evenings_file_is_read_in_the_date_order_that_earlier_ones_showed(settings):
+    london, file = small_prices()["sim_london"], settings.out.parent / "london.csv"
+    settings = settings.replace(prices=settings.prices | {"sim_london": file})
+    for first, last in (("2011-01-01", "2011-09-08"), ("2011-09-09",) * 2, ("2011-09-12",) * 2):
+        london.loc[first:last].to_csv(file, date_format="%m/%d/%Y")
+        run = drnflow.forecast(settings, as_of=last)
+    assert list(days(run, "trailing")) == ["09-08", "09-09", "09-12"]
+
+
+def test_a_replay_that_issues_nothing_leaves_no_mark(settings):
+    drnflow.backtest(settings.replace(end="2011-08-01"))
+    assert not drnflow.forecast(settings, as_of="2011-08-01").manifest.replayed
+    assert drnflow.forecast(settings, as_of="2011-08-02").manifest.replayed

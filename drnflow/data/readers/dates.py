@@ -39,6 +39,8 @@ _FORMATS = (
     *(f"{start}-{year}" for start in ("%d-%m", "%m-%d") for year in _YEARS),
     *(f"{start}-{year}" for start in ("%d-%b", "%b-%d", "%d-%B", "%B-%d") for year in _YEARS),
 )
+_ORDERS: dict[str, DateOrder] = {"%d-%m": "day", "%m-%d": "month"}
+ORDER_NOTES = {order: f"read the dates {order} first" for order in _ORDERS.values()}
 _IS_WRITTEN, _IS_NUMBERED = re.compile(WRITTEN_DATE).match, re.compile(NUMBERED_DATE).match
 _FIRST_EVENING_MINUTE = 10 * 60  # midnight in the zone furthest east, as a time in UTC
 
@@ -138,22 +140,22 @@ def _in_one_format(
         raise _not_a_date(text, min(attempts, key=lambda days: np.isnat(days).sum()), error)
 
     (form, days), *others = whole.items()
-    if others and (differs := days != others[0][1]).any():
+    if others and order is None and (differs := days != others[0][1]).any():
         at = int(differs.argmax())
-        if order is None:
-            raise error(
-                f"{text[at].as_py()!r} could be {days[at]} or {others[0][1][at]}, and no other "
-                "date tells which. Give --date-order day or --date-order month.",
-                at,
-            )
-        form, days = others[0] if order == "month" else (form, days)
+        raise error(
+            f"{text[at].as_py()!r} could be {days[at]} or {others[0][1][at]}, and no other "
+            "date tells which. Give --date-order day or --date-order month.",
+            at,
+        )
+    if others and order == "month":
+        form, days = others[0]
+    if form[:5] in _ORDERS and (order or not others):  # 09/09/2015 alone shows no order
+        notes.append(ORDER_NOTES[_ORDERS[form[:5]]])
     if form.endswith("%y"):
         year_first = read("%y-%m-%d")
         if not np.isnat(year_first).any() and np.ptp(year_first) < np.ptp(days):
             raise error(f"{text[0].as_py()!r} may start with its year. Write years in full.", 0)
         notes.append("read two-digit years as 1969 to 2068")
-    if form.startswith(("%d-%m", "%m-%d")):
-        notes.append(f"read the dates {'day' if form.startswith('%d') else 'month'} first")
     return days
 
 

@@ -46,7 +46,10 @@ def receive_prices(
         market = find_market(name, settings.calendar)
         members, findings = given_members(name, request, settings)
         if name in (*request.prices, *settings.prices):
-            received = read_market(market, request, settings, members, findings, hints)
+            # A file of a few days cannot always show the order that the earlier ones did.
+            shown = kept.markets[name].date_order if kept and name in kept.markets else None
+            own = replace(hints, date_order=hints.date_order or shown)
+            received = read_market(market, request, settings, members, findings, own)
         else:
             listed, found = (
                 (members, findings) if members else index_members(name, settings, manifest, now)

@@ -12,6 +12,7 @@ from drnflow.data.market_prices import MarketPrices
 from drnflow.data.readers.weights import read_weights
 from drnflow.distributions import Floats
 from drnflow.errors import InputError
+from drnflow.features.history import History
 from drnflow.fingerprints import digest
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.progress import notify
@@ -44,6 +45,11 @@ class Book:
         columns = pd.Index(tickers).get_indexer(pd.Index(self.weights["ticker"]))
         np.add.at(table, (rows + 1, columns), self.weights["weight"].to_numpy())
         return table[changes.searchsorted(dates, side="right")]
+
+    def unlisted(self, history: History, row: int) -> list[str]:
+        """The tickers that it holds on a day, and that have no forecast for want of a close."""
+        held = self.on(history.dates[[row]], history.tickers)[0] != 0
+        return [history.tickers[at] for at in np.flatnonzero(held & ~history.listed[row])]
 
 
 def load_books(

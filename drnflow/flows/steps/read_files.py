@@ -11,6 +11,7 @@ from drnflow.data.market_prices import Finding, MarketPrices, MemberList
 from drnflow.data.markets import Market
 from drnflow.data.readers import read_members
 from drnflow.data.readers.closes import read_with_hints
+from drnflow.data.readers.dates import ORDER_NOTES
 from drnflow.data.readers.hints import Hints
 from drnflow.data.readers.names import skeleton
 from drnflow.data.readers.table import SetAside
@@ -49,6 +50,7 @@ def read_market(
     if members is not None:
         members, respelled = _spelled_as_prices(name, members, reading.closes)
         findings += respelled + _unmatched(name, members, reading.closes, settings)
+    orders = [it for it, said in ORDER_NOTES.items() if any(said in note for note in reading.notes)]
     origin = "a DataFrame" if name in request.prices else str(source)
     return MarketPrices(
         market,
@@ -59,6 +61,7 @@ def read_market(
         members,
         findings,
         adjusted=reading.adjusted,
+        date_order=orders[0] if len(orders) == 1 else None,
     )
 
 

@@ -97,6 +97,11 @@ def resolve(request: Request, manifest: Manifest | None, has_results: bool) -> S
 
 
 def require_targets(settings: Settings) -> None:
+    if settings.target == Settings().target and settings.target not in settings.markets:
+        raise InputError(
+            f"Say what to forecast, as with --target {settings.markets[0]} or --target all. "
+            f"The usual target, {settings.target}, is not among the markets."
+        )
     for target in settings.targets:
         if target not in settings.markets:
             raise InputError(

@@ -54,6 +54,7 @@ def new_manifest(
             members=members.version if members else None,
             members_from_frame=name in request.members,
             survivors_only=received.survivors_only,
+            date_order=received.date_order,
         )
     libraries = {name: importlib.metadata.version(name) for name in _LIBRARIES}
     return Manifest(

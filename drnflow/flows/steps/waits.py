@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from drnflow.data.market_prices import MarketPrices
@@ -9,17 +10,22 @@ from drnflow.data.markets import LONGEST_GAP, Market
 from drnflow.errors import DrnflowError
 from drnflow.features.gaps import absences
 from drnflow.flows.steps.build_history import Prepared, Target
+from drnflow.flows.steps.load_weights import Book
 from drnflow.store.manifest import Wait
 
 LONGEST_DELAY = 2  # trading days that a target's closes may lag before they are out of date
 
 
-def find_waits(prepared: Prepared, markets: Sequence[MarketPrices]) -> list[Wait]:
-    waits = (_find_wait(prepared, target, markets) for target in prepared.targets.values())
+def find_waits(
+    prepared: Prepared, markets: Sequence[MarketPrices], books: Sequence[Book]
+) -> list[Wait]:
+    waits = (_find_wait(prepared, target, markets, books) for target in prepared.targets.values())
     return [wait for wait in waits if wait]
 
 
-def _find_wait(prepared: Prepared, target: Target, markets: Sequence[MarketPrices]) -> Wait | None:
+def _find_wait(
+    prepared: Prepared, target: Target, markets: Sequence[MarketPrices], books: Sequence[Book]
+) -> Wait | None:
     """Whether the target's last finished day still lacks closes that can be expected.
 
     Only that day waits. Once another has finished, a short day is issued and marked partial. Nor
@@ -36,7 +42,37 @@ def _find_wait(prepared: Prepared, target: Target, markets: Sequence[MarketPrice
             continue
         if len(owed) or day in observed.dates[observed.short]:
             late.append(market.name)
-    return Wait(target=name, day=day.date(), markets=late, overdue=False) if late else None
+    tickers = [] if name in late else _newly_unpriced(target, books)
+    late += [name] * bool(tickers)
+    wait = Wait(target=name, day=day.date(), markets=late, overdue=False, tickers=tickers)
+    return wait if late else None
+
+
+def _newly_unpriced(target: Target, books: Sequence[Book]) -> list[str]:
+    """Members that a portfolio holds, with a close the day before and none on the newest day.
+
+    However few they are, its risk would be issued without them, and never corrected.
+    """
+    history = target.history
+    expected = history.listed[-2] & target.observations.settled.member[-1]
+    own = (book for book in books if book.target == target.market.name)
+    lacking = {ticker for book in own for ticker in book.unlisted(history, -1)}
+    return sorted(ticker for ticker in lacking if expected[history.tickers.index(ticker)])
+
+
+def holding_notices(prepared: Prepared, books: Sequence[Book], waits: Sequence[Wait]) -> list[str]:
+    """Which stocks each portfolio's newest forecast goes without."""
+    notices = []
+    for book in books:
+        history = prepared.targets[book.target].history
+        waiting = [pd.Timestamp(wait.day) for wait in waits if wait.target == book.target]
+        row = int(np.flatnonzero(history.usable & ~history.dates.isin(waiting))[-1])
+        if tickers := book.unlisted(history, row):
+            notices.append(
+                f"The forecast of the portfolio {book.name} from {history.dates[row]:%Y-%m-%d} "
+                f"leaves out what had no close as a member that day: {', '.join(tickers)}."
+            )
+    return notices
 
 
 def _last_day(prepared: Prepared, target: Target) -> pd.Timestamp:
