@@ -17,6 +17,7 @@ CASES = {
     "ftse100, bandwidth 0.0003": {"bandwidth": 0.0003},
     "dow30, bandwidth 0.0003": {"target": "dow30", "bandwidth": 0.0003},
     "ftse100, raw returns": {"smoothing": 1},
+    "the same, with no other market": {"smoothing": 1, "markets": ["ftse100"]},
 }
 SHOWN = [1, 5, 10]
 LAST_DESIGN_DAY = pd.Timestamp("2011-12-31")
@@ -74,7 +75,9 @@ def main() -> None:
     for case, changes in CASES.items():
         models = {"horizons": SHOWN} if changes else {"models": arguments.models}
         with tempfile.TemporaryDirectory() as out:
-            settings = {"prices": price_files(arguments.prices), "out": out, "report": False}
+            files = price_files(arguments.prices)
+            prices = {name: files[name] for name in changes.get("markets", MARKETS)}
+            settings = {"prices": prices, "out": out, "report": False}
             run = drnflow.backtest(drnflow.Settings(**settings, **models, **changes))
             if not changes:
                 print(markdown(every_model(run)), markdown(ensemble_details(run)), sep="\n\n")

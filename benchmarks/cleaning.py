@@ -1,6 +1,6 @@
 """How often cleaning erases a real move, and how often it keeps a false one.
 
-    python benchmarks/cleaning.py ../shared
+    python -m benchmarks.cleaning DIR
 
 Faults and real-looking moves are planted in real closes, on random days and with nothing else
 changed, and the known real cases are judged as they stand.
@@ -13,8 +13,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import markdown
 
+from benchmarks.common import markdown
 from drnflow.data.cleaning.steps import clean_prices
 from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import Market

@@ -1,6 +1,6 @@
 """Time to read simulated prices with drnflow and with plain pandas.
 
-    python benchmarks/reading.py
+    python -m benchmarks.reading
 
 pandas is told each file's layout, and checks nothing. Both give the same closes.
 """
@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import markdown
 
+from benchmarks.common import markdown
 from drnflow.data.readers import read_closes
 
 REPEATS = 5
