@@ -6,6 +6,7 @@ forecast at the level that its latent move reached.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from statistics import NormalDist
 
 import numpy as np
@@ -30,13 +31,6 @@ class CommonTails:
     scales: Floats
     shifts: Floats
 
-    @classmethod
-    def over(cls, horizon: int) -> "CommonTails":
-        """The log of the scale is normal, and the stormier a period, the more stocks fall."""
-        storms, chances = normal_nodes(_STATES)
-        scales = np.exp(_STORMINESS * storms)
-        return cls(chances, scales, -_SKEW * (scales - chances @ scales))
-
     def margin_weights(self, latent: Floats) -> Floats:
         """The matrix (9, points) from a stock's quantiles to its returns at these latent moves."""
         levels = normal_cdf((latent[:, None] - self.shifts) / self.scales) @ self.chances
@@ -47,6 +41,14 @@ class CommonTails:
         widened = self.scales ** np.sqrt(1 + variances / _STORMINESS**2)[..., None]
         same_mean = self.scales @ self.chances / (widened @ self.chances)
         return same_mean[..., None] * widened / self.scales
+
+
+@cache
+def common_tails() -> CommonTails:
+    """The log of the scale is normal, and the stormier a period, the more stocks fall."""
+    storms, chances = normal_nodes(_STATES)
+    scales = np.exp(_STORMINESS * storms)
+    return CommonTails(chances, scales, -_SKEW * (scales - chances @ scales))
 
 
 def normal_nodes(count: int) -> tuple[Floats, Floats]:

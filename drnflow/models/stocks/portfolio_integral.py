@@ -7,7 +7,7 @@ This is exact for one stock. For more, it leaves out what their curved margins a
 which acts much as a stormier market would, and is put back as such while it is small.
 """
 
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ import numpy as np
 from drnflow.distributions import Floats
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.quantile_functions import LEVELS
-from drnflow.models.stocks.common_tails import CommonTails, normal_cdf, normal_nodes
+from drnflow.models.stocks.common_tails import common_tails, normal_cdf, normal_nodes
 from drnflow.models.stocks.correlations import Correlations
 
 # Everything is tabulated at these points, and is straight between them.
@@ -28,12 +28,9 @@ _PUT_BACK = 0.5  # of what is left out; this much agrees best with scenarios
 
 
 class _Tables(NamedTuple):
-    tails: CommonTails
     margins: Floats  # (9, latent), from a stock's quantiles to its log returns
     chances: Floats  # (latent,)
-    straight: (
-        Floats  # (latent, 2), from returns to their mean, and slope on the standardised latent
-    )
+    straight: Floats  # (latent, 2), from returns to their mean and slope on the standard latent
     given: Floats  # (correlations * latent, states * normals), those chances given the state and Y
     masses: Floats  # (states, normals - 1), the chance of each state and step of Y
 
@@ -46,14 +43,14 @@ def integrate_portfolios(
     `quantiles` is the stocks' (origins, stocks, 9), and `weights` (portfolios, origins, stocks).
     The first two results are (portfolios, origins, 9), and the last (portfolios, origins).
     """
-    tables, quantiles = _tables(horizon), np.nan_to_num(quantiles).astype(np.float64)
+    tables, quantiles = _tables(), np.nan_to_num(quantiles).astype(np.float64)
     simple = np.expm1(quantiles @ tables.margins)
     centres, slopes = np.moveaxis(simple @ tables.straight, -1, 0)
     curved = np.maximum(np.square(simple) @ tables.chances - centres**2 - slopes**2, 0)
     exposures = weights * slopes
     links = correlations.with_sums(exposures, horizon)
     left_out = _left_out(weights**2 * curved, exposures, links)
-    widening = tables.tails.widening(_PUT_BACK * np.minimum(left_out, _MOST_LEFT_OUT))
+    widening = common_tails().widening(_PUT_BACK * np.minimum(left_out, _MOST_LEFT_OUT))
 
     levels, tails = np.empty((2, *weights.shape[:2], len(LEVELS)))
     for portfolio, (held, linked) in enumerate(zip(weights, links, strict=True)):
@@ -77,9 +74,9 @@ def _left_out(curved: Floats, exposures: Floats, links: Floats) -> Floats:
     return unhedged * (2 - unhedged) * (curved * (1 - links**4)).sum(axis=-1) / variance
 
 
-@lru_cache(maxsize=16)
-def _tables(horizon: int) -> _Tables:
-    tails = CommonTails.over(horizon)
+@cache
+def _tables() -> _Tables:
+    tails = common_tails()
     noises, chances = normal_nodes(24)
 
     def latent_chances(centres: Floats, spread: float) -> Floats:
@@ -96,7 +93,6 @@ def _tables(horizon: int) -> _Tables:
     overall = tails.chances @ latent_chances(np.zeros(1), 1)[:, 0]
     centred = _LATENT - overall @ _LATENT
     return _Tables(
-        tails,
         tails.margin_weights(_LATENT),
         overall,
         np.column_stack([overall, overall * centred / np.sqrt(overall @ centred**2)]),

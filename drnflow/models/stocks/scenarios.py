@@ -3,7 +3,7 @@
 import numpy as np
 
 from drnflow.distributions import Floats
-from drnflow.models.stocks.common_tails import CommonTails
+from drnflow.models.stocks.common_tails import common_tails
 from drnflow.models.stocks.correlations import MEMORY, Correlations
 
 # Each stock's return is tabulated at evenly spaced latent moves, and is straight between them.
@@ -27,7 +27,7 @@ def draw_scenarios(returns: Floats, quantiles: Floats, horizon: int, n: int, see
     ((10000, 12), 0.05)
     """
     random, pairs = np.random.default_rng(seed), (n + 1) // 2
-    tails = CommonTails.over(horizon)
+    tails = common_tails()
     states = random.choice(len(tails.chances), (2, pairs), p=tails.chances)
 
     # In an order of their own, so that a stock's draws do not depend on its column.
