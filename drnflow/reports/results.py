@@ -13,8 +13,6 @@ from drnflow.distributions import Floats, Grid
 from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.errors import InputError
 from drnflow.limits import MAX_SCENARIO_CELLS
-from drnflow.models.stocks.correlations import MEMORY
-from drnflow.models.stocks.scenarios import draw_scenarios
 from drnflow.reports.forecast import Forecast, stock_pmf
 from drnflow.reports.tables import Day, Tables, as_day, choose
 from drnflow.store.by_ticker import flat_values
@@ -76,6 +74,10 @@ class Results(Tables):
         >>> run.scenarios("2011-09-01", horizon=5, n=1000).shape
         (1000, 12)
         """
+        # Imported here, since nothing else that reads a run needs the models.
+        from drnflow.models.stocks.correlations import MEMORY
+        from drnflow.models.stocks.scenarios import draw_scenarios
+
         own = self.for_target(target)
         model, horizon = own.pick_model(model), own.pick_horizon(horizon)
         day = own.pick_origin(origin, model, horizon)
@@ -83,7 +85,7 @@ class Results(Tables):
         most = MAX_SCENARIO_CELLS // len(tickers)
         if not (isinstance(n, int | np.integer) and 1 <= n <= most):
             raise InputError(f"n cannot be {n!r}: give a whole number from 1 to {most:,}.")
-        returns = own._known_returns(day, tickers)
+        returns = own._known_returns(day, MEMORY, tickers)
         everyone = np.full((returns.shape[1], len(LEVELS)), np.nan)
         everyone[: len(tickers)] = quantiles
         draws = draw_scenarios(returns, everyone, horizon, n, seed)[:, : len(tickers)]
@@ -203,11 +205,11 @@ class Results(Tables):
         quantiles = flat_values(rows, "quantiles").reshape(-1, len(LEVELS)).astype(np.float64)
         return rows["tickers"][0].as_py(), quantiles
 
-    def _known_returns(self, origin: pd.Timestamp, first: list[str]) -> Floats:
+    def _known_returns(self, origin: pd.Timestamp, days: int, first: list[str]) -> Floats:
         """Recent daily returns as models saw them: the tickers `first`, and then the others."""
         rows = self._rows("returns", ["date", "ticker", "return"], values={"known": True})
         dates = np.unique(rows["date"].unique())
-        dates = dates[dates <= origin][-MEMORY:]
+        dates = dates[dates <= origin][-days:]
         recent = rows.filter(pc.is_in(rows["date"], pa.array(dates))).to_pandas()
         table = recent.pivot(index="date", columns="ticker", values="return")
         return table.reindex(columns=[*first, *table.columns.difference(first)]).to_numpy()

@@ -24,7 +24,7 @@ def test_reading_a_run_imports_nothing_heavy(backtest_run):
     assert "pandas" in loaded
     assert not loaded & {
         *("torch", "prefect", "yfinance", "matplotlib", "statsmodels", "exchange_calendars"),
-        "drnflow.drn",
+        *("drnflow.models", "drnflow.drn"),
     }
 
 
