@@ -1,13 +1,16 @@
 """One market's prices as a source gives them, and findings about their quality."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from drnflow.data.markets import Market
 from drnflow.data.open_days import with_shown_holidays
+from drnflow.distributions.grid import Flags
 
 
 class Finding(NamedTuple):
@@ -33,6 +36,18 @@ class MemberList:
     spells: pd.DataFrame
     version: str  # the file, or the package and its release
     survivors_only: bool  # today's members stand in for the past
+
+    def on(self, dates: pd.DatetimeIndex, tickers: Sequence[str]) -> Flags:
+        """(dates, tickers), whether each was a member on each of the sorted dates."""
+        spells = self.spells
+        member = np.zeros((len(dates), len(tickers)), bool)
+        columns = pd.Index(tickers).get_indexer(pd.Index(spells["ticker"]))
+        starts = np.where(spells["joined"].isna(), 0, dates.searchsorted(spells["joined"]))
+        stops = np.where(spells["left"].isna(), len(dates), dates.searchsorted(spells["left"]))
+        for column, start, stop in zip(columns, starts, stops, strict=True):
+            if column >= 0:
+                member[start:stop, column] = True
+        return member
 
 
 @dataclass(frozen=True)

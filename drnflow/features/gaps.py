@@ -44,12 +44,8 @@ def member_coverage(received: MarketPrices, days: pd.DatetimeIndex) -> list[Find
     """A finding for each year, if any member lacks prices on many of the market's priced `days`."""
     if received.members is None or days.empty:
         return []
-    spells = received.members.spells
-    columns, tickers = pd.factorize(spells["ticker"])
-    changes = np.zeros((len(days) + 1, len(tickers)), np.int16)
-    np.add.at(changes, (days.searchsorted(spells["joined"].fillna(days[0])), columns), 1)
-    np.add.at(changes, (days.searchsorted(spells["left"].fillna(pd.Timestamp.max)), columns), -1)
-    member = changes[:-1].cumsum(axis=0, dtype=np.int16) > 0
+    tickers = received.members.spells["ticker"].unique().tolist()
+    member = received.members.on(days, tickers)
     priced = member & (received.closes.reindex(days, columns=tickers).to_numpy() > 0)
 
     years, firsts = np.unique(days.year, return_index=True)

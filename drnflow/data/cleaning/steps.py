@@ -15,7 +15,7 @@ from drnflow.data.cleaning.jumps import (
     JudgedJump,
     judge_jumps,
 )
-from drnflow.data.market_prices import Finding, MarketPrices, MemberList
+from drnflow.data.market_prices import Finding, MarketPrices
 from drnflow.data.markets import Market
 from drnflow.distributions.grid import Flags, Floats
 from drnflow.distributions.samples import sample_counts, sample_quantiles
@@ -80,7 +80,8 @@ def clean_prices(received: MarketPrices, first: pd.Timestamp, last: pd.Timestamp
     stale = _stale(repeated, prices) & ~real
     drop_runs(stale, "stale", f"a close repeated {STALE_REPEATS} times or more")
 
-    member = _membership(received.members, dates, tickers)
+    members = received.members
+    member = members.on(dates, tickers) if members else np.ones(prices.shape, bool)
     came, expected = _arrivals(prices, member)
     short = came < COMPLETE_SHARE * expected
     for row in np.flatnonzero(short).tolist():
@@ -130,21 +131,6 @@ def _stale(repeated: Flags, prices: Floats) -> Flags:
     total = np.cumsum(repeated, axis=0, dtype=np.int32)
     at_last_change = np.maximum.accumulate(np.where(priced & ~repeated, total, 0), axis=0)
     return priced & (total - at_last_change >= STALE_REPEATS)
-
-
-def _membership(
-    members: MemberList | None, dates: pd.DatetimeIndex, tickers: tuple[str, ...]
-) -> Flags:
-    member = np.full((len(dates), len(tickers)), members is None)
-    if members is not None:
-        spells = members.spells
-        columns = pd.Index(tickers).get_indexer(pd.Index(spells["ticker"]))
-        starts = np.where(spells["joined"].isna(), 0, dates.searchsorted(spells["joined"]))
-        stops = np.where(spells["left"].isna(), len(dates), dates.searchsorted(spells["left"]))
-        for column, start, stop in zip(columns, starts, stops, strict=True):
-            if column >= 0:
-                member[start:stop, column] = True
-    return member
 
 
 def _arrivals(prices: Floats, member: Flags) -> tuple[Floats, Floats]:
