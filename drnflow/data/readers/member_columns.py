@@ -91,10 +91,7 @@ def find_columns(table: Table) -> MemberColumns:
     left = [at for at, title in enumerate(titles) if names.is_one_of(title, names.LEFT)]
     if not tickers and len(titles) > 1:
         raise table.error(f"{_NO_TICKERS} The columns are {names.listed(titles)}.")
-    for found in (joined, left):
-        if len(found) > 1:
-            twins = names.listed([titles[column] for column in found])
-            raise table.error(f"the columns {twins} mean the same. Keep one.")
+    table.refuse_twins(joined, left)
     # The first column of tickers may hold only the index's own.
     ticker = max(tickers, key=lambda at: len(table.labels(at)) > 1, default=0)
     dated = [] if joined or left else dated

@@ -92,6 +92,13 @@ class Table:
             f"{len(self.names)}. Give each column one cell, and quote any that holds a separator."
         )
 
+    def refuse_twins(self, *meanings: list[int]) -> None:
+        """Each argument is the columns found for one meaning, of which there may be only one."""
+        for columns in meanings:
+            if len(columns) > 1:
+                twins = listed([self.names[column] for column in columns])
+                raise self.error(f"the columns {twins} mean the same. Keep one.")
+
     def note_rows(self, reason: str, rows: list[list[str]], numbers: list[int]) -> None:
         """Record rows that were set aside, apart from blank ones."""
         lines = [" ".join(filter(None, cells)) for cells in rows]

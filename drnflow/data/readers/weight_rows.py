@@ -82,10 +82,7 @@ def _columns(table: Table) -> tuple[int, int, int | None, int | None]:
     ]
     if not (tickers and weights):
         raise table.error(f"the columns are {names.listed(titles)}. {HEADER_ADVICE}")
-    for found in (weights, dates, sides):
-        if len(found) > 1:
-            twins = names.listed([titles[column] for column in found])
-            raise table.error(f"the columns {twins} mean the same. Keep one.")
+    table.refuse_twins(weights, dates, sides)
     used = [tickers[0], *weights, *dates, *sides]
     table.set_aside(
         "columns that are not used",

@@ -11,7 +11,7 @@ from drnflow.data.readers import names
 from drnflow.data.readers.dates import DateOrder, Days, looks_like_date
 from drnflow.data.readers.formats import load_table
 from drnflow.data.readers.numbers import MISSING, DecimalMark, looks_like_number
-from drnflow.data.readers.table import TOP_ROWS, NoTableError, Table, check_limit, signed_notes
+from drnflow.data.readers.table import TOP_ROWS, NoTableError, Table, check_limit
 from drnflow.data.readers.weight_cells import (
     CASH,
     TOTAL,
@@ -57,7 +57,7 @@ def read_weights(
         tickers, weights, days = from_rows(table, date_order, decimal)
     check_limit(table.origin, len(set(tickers)), limits.MAX_TICKERS, "tickers")
     book = pd.DataFrame({"ticker": tickers, "weight": weights, "date": days.astype("M8[ns]")})
-    book.attrs["notes"] = signed_notes([(table.origin, note) for note in table.notes])
+    book.attrs["notes"] = table.signed_notes()
     return book
 
 
