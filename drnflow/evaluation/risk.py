@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 
 from drnflow.distributions import Floats
 from drnflow.distributions.grid import Flags
+from drnflow.store.schemas import TAILS
 
-_TAILS = {"01": 0.01, "05": 0.05}  # in the order of a forecast's first two quantiles
 _FEWEST_DAYS = 20
 _TYPICAL_RETURN = 0.01  # where the joint loss turns from linear to logarithmic
 
@@ -37,7 +37,7 @@ def risk_backtest(realized: Floats, forecasts: Floats, horizon: int) -> dict[str
     neighbours = counted[:-1] & counted[1:]
     enough = count >= _FEWEST_DAYS
     tests = {"n_independent": float(count)}
-    for column, (name, level) in enumerate(_TAILS.items()):
+    for column, (name, level) in enumerate(TAILS.items()):
         breached = realized[days] < forecasts[days, column]
         before, after = breached[:-1][neighbours], breached[1:][neighbours]
         tests |= {

@@ -1,5 +1,6 @@
 """The risk of portfolios and of single stocks, and whether it has held."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -23,13 +24,16 @@ def portfolio_names(record: Record, horizon: int, model: str | None = None) -> l
     return sorted(names, key=lambda name: (name == EQUAL, name))
 
 
-def _newest(
-    record: Record, horizon: int, origin: pd.Timestamp, model: str | None = None
-) -> dict[str, Any]:
-    rows = as_dicts(record.portfolios(horizon, model).loc[origin:origin])
+def _by_portfolio(rows: Iterable[Any]) -> dict[str, Any]:
     return {
         row["portfolio"]: row for row in sorted(rows, key=lambda row: row["portfolio"] == EQUAL)
     }
+
+
+def _newest(
+    record: Record, horizon: int, origin: pd.Timestamp, model: str | None = None
+) -> dict[str, Any]:
+    return _by_portfolio(as_dicts(record.portfolios(horizon, model).loc[origin:origin]))
 
 
 def portfolio_risk(record: Record, horizon: int, origin: pd.Timestamp) -> Listing:
@@ -86,9 +90,7 @@ def _tested(record: Record, horizon: int, kind: str, model: str | None) -> dict[
         for row in record.risk_rows
         if (row["horizon"], row["kind"], row["model"]) == (horizon, kind, model)
     ]
-    return {
-        row["portfolio"]: row for row in sorted(rows, key=lambda row: row["portfolio"] == EQUAL)
-    }
+    return _by_portfolio(rows)
 
 
 def risk_backtest(record: Record, horizon: int, kind: str) -> Listing:

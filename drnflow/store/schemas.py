@@ -5,7 +5,9 @@ from typing import Any
 
 import pyarrow as pa
 
-QUANTILES = {f"q{percent:02d}": percent / 100 for percent in (1, 5, 10, 25, 50, 75, 90, 95, 99)}
+from drnflow.distributions.quantile_functions import LEVELS
+
+QUANTILES = {f"q{100 * level:02.0f}": level for level in LEVELS.tolist()}
 BANDS = {50: ("q25", "q75"), 90: ("q05", "q95"), 98: ("q01", "q99")}
 MOMENTS = ("mean", "variance", "skewness", "excess_kurtosis", *QUANTILES, "dispersion", "breadth")
 REFERENCES = ("persistence", "trailing", "carry", "ewma", "garch")  # what skill is measured against
@@ -14,7 +16,7 @@ KINDS = ("backtest", "live", "caught_up")
 KEY = ["model", "target", "origin_date", "horizon"]
 
 DISPERSION_BAND = {"dispersion_q05": 0.05, "dispersion_q50": 0.5, "dispersion_q95": 0.95}
-TAILS = {"01": 0.01, "05": 0.05}
+TAILS = {"01": 0.01, "05": 0.05}  # in the order of a forecast's first two quantiles
 PORTFOLIO_FORECAST = (*QUANTILES, *(f"shortfall_{tail}" for tail in TAILS))
 COVERAGES = tuple(f"coverage_{band}" for band in BANDS)
 STOCK_SCORES = (

@@ -10,6 +10,8 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from drnflow.models.torch_thread import one_torch_thread
+
 Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Output = TypeVar("Output")
@@ -44,7 +46,6 @@ def single_threaded_libraries() -> Iterator[None]:
     """The matrices are too small to share out, and one thread rounds alike on every machine."""
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits(1, user_api="blas"))
-        if torch := sys.modules.get("torch"):
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
+        if sys.modules.get("torch"):
+            stack.enter_context(one_torch_thread())
         yield

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from drnflow.distributions.grid import Flags
 from drnflow.flows.steps.build_history import Prepared
+from drnflow.flows.steps.waits import ready_days
 from drnflow.models.registry import NamedModel
 from drnflow.store.manifest import Wait
 
@@ -63,8 +64,7 @@ def plan_daily(
     ready, kinds = {}, {}
     for name, target in prepared.targets.items():
         dates = target.history.dates
-        waiting = [pd.Timestamp(wait.day) for wait in waits if wait.target == name]
-        ready[name] = target.history.usable & ~dates.isin(waiting)
+        ready[name] = ready_days(target.history, waits)
         kinds[name] = np.where(dates == live_days[name], "live", "caught_up").astype(object)
     wanted = {}
     for series, missing, began in _missing(prepared, held, models, horizons):

@@ -7,8 +7,10 @@ import pandas as pd
 
 from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import LONGEST_GAP, Market
+from drnflow.distributions.grid import Flags
 from drnflow.errors import DrnflowError
 from drnflow.features.gaps import absences
+from drnflow.features.history import History
 from drnflow.flows.steps.build_history import Prepared, Target
 from drnflow.flows.steps.load_weights import Book
 from drnflow.store.manifest import Wait
@@ -60,13 +62,18 @@ def _newly_unpriced(target: Target, books: Sequence[Book]) -> list[str]:
     return sorted(ticker for ticker in lacking if expected[history.tickers.index(ticker)])
 
 
+def ready_days(history: History, waits: Sequence[Wait]) -> Flags:
+    """The days that can be an origin, less any on which the target waits."""
+    waiting = [pd.Timestamp(wait.day) for wait in waits if wait.target == history.markets[0]]
+    return history.usable & ~history.dates.isin(waiting)
+
+
 def holding_notices(prepared: Prepared, books: Sequence[Book], waits: Sequence[Wait]) -> list[str]:
     """Which stocks each portfolio's newest forecast goes without."""
     notices = []
     for book in books:
         history = prepared.targets[book.target].history
-        waiting = [pd.Timestamp(wait.day) for wait in waits if wait.target == book.target]
-        row = int(np.flatnonzero(history.usable & ~history.dates.isin(waiting))[-1])
+        row = int(np.flatnonzero(ready_days(history, waits))[-1])
         if tickers := book.unlisted(history, row):
             notices.append(
                 f"The forecast of the portfolio {book.name} from {history.dates[row]:%Y-%m-%d} "
