@@ -44,10 +44,10 @@ class History:
     market_returns: Floats  # (days, markets), mean raw return since the target's previous day
     usable: Flags  # (days,), whether every market has a pmf, so that the day can be an origin
     partial: Flags  # (days,), whether a market had too few of its closes
+    stood_in: Flags  # (days,), whether the target's pmf stands in for another's
 
     spans: Mapping[int, CrossSections]  # by the days that a return spans
     horizon: int = 1
-    stood_in: Flags | None = None  # (days,), whether the target's pmf stands in for another's
     shared_work: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:

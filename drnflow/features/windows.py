@@ -65,7 +65,7 @@ class Window:
 def _pairs(history: History, start: int, stop: int, horizon: int, with_stand_ins: bool) -> Integers:
     origins = np.arange(start, stop - horizon)
     fit: Flags = history.usable[origins] & history.usable[origins + horizon]
-    if history.stood_in is not None and not with_stand_ins:
+    if not with_stand_ins:
         fit &= ~history.stood_in[origins]
     return origins[fit]
 

@@ -23,8 +23,8 @@ def percent(share: float, sign: str = "") -> str:
     return f"{share:{sign}.{2 if abs(share) < 0.01 else 1}%}"
 
 
-def joined(words: Sequence[str], last: str = "and") -> str:
-    return f" {last} ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+def joined(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def sampled(words: Sequence[str], most: int = 5) -> str:

@@ -66,6 +66,7 @@ def history_of(pmfs, missing=()):
         market_returns=np.zeros((days, markets)),
         usable=~np.isnan(pmfs[:, 0, 0]),
         partial=np.zeros(days, bool),
+        stood_in=np.zeros(days, bool),
     )
 
 
