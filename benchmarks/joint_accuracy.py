@@ -18,9 +18,9 @@ from drnflow.features.history import History, align
 from drnflow.features.observations import Observations
 from drnflow.features.windows import Window
 from drnflow.models.registry import build_models
-from drnflow.models.stocks.portfolios import forecast_portfolios, historical_simulation
-from drnflow.models.stocks.scenarios import draw_scenarios
 from drnflow.models.walk_forward import HorizonWork, Unit, run_unit
+from drnflow.risk.dependence.portfolios import forecast_portfolios, historical_simulation
+from drnflow.risk.dependence.scenarios import draw_scenarios
 from drnflow.settings import Settings
 
 TAILS = np.array([0.01, 0.05])

@@ -16,8 +16,8 @@ from drnflow.distributions.scores import pinball_losses
 from drnflow.evaluation.skill import measure_skill
 from drnflow.features.history import align
 from drnflow.models.registry import build_models
-from drnflow.models.stocks.dispersion import BAND_LEVELS
 from drnflow.models.walk_forward import HorizonWork, Unit, run_unit
+from drnflow.risk.margins.dispersion import BAND_LEVELS
 from drnflow.settings import Settings
 
 HORIZONS = (1, 5, 21)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from drnflow.data.simulated import simulate_markets as simulate_markets
     from drnflow.data.simulated import simulated_sector as simulated_sector
     from drnflow.distributions import Grid as Grid
+    from drnflow.distributions.forecast import Forecast as Forecast
     from drnflow.distributions.quantile_functions import LEVELS as LEVELS
     from drnflow.errors import DrnflowError as DrnflowError
     from drnflow.errors import InputError as InputError
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from drnflow.models import Forecasts as Forecasts
     from drnflow.models import State as State
     from drnflow.models import StockForecasts as StockForecasts
-    from drnflow.reports.forecast import Forecast as Forecast
     from drnflow.reports.run import Run as Run
     from drnflow.reports.run import load_run as load_run
     from drnflow.settings import Settings as Settings
@@ -39,7 +39,7 @@ _NAMES_BY_MODULE = {
     "flows.launch": ["backtest", "forecast", "ingest", "sweep"],
     "distributions.quantile_functions": ["LEVELS"],
     "models": ["Forecaster", "Forecasts", "State", "StockForecasts"],
-    "reports.forecast": ["Forecast"],
+    "distributions.forecast": ["Forecast"],
     "reports.run": ["Run", "load_run"],
     "settings": ["Settings"],
     "sweep_settings": ["Sweep"],

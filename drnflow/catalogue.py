@@ -39,8 +39,8 @@ ONE_DAY = Catalogue(
     _SIMPLE
     | _PAPER
     | {
-        "carry": "drnflow.models.stocks.carry:Carry",
-        "drn_carry": "drnflow.models.stocks.drn_carry:CarryDRN",
+        "carry": "drnflow.models.carry:Carry",
+        "drn_carry": "drnflow.models.drn_carry:CarryDRN",
         "ensemble": "drnflow.models.ensemble:Ensemble",
     }
     | _RIVALS,
@@ -56,9 +56,9 @@ CUMULATIVE = Catalogue(
     }
     | _PAPER
     | {
-        "pooled": "drnflow.models.stocks.pooled:Pooled",
-        "drn_volatility": "drnflow.models.stocks.drn_volatility:VolatilityDRN",
-        "ensemble": "drnflow.models.stocks.ensemble:StockEnsemble",
+        "pooled": "drnflow.risk.margins.pooled:Pooled",
+        "drn_volatility": "drnflow.risk.margins.drn_volatility:VolatilityDRN",
+        "ensemble": "drnflow.models.stock_ensemble:StockEnsemble",
     }
     | _RIVALS,
     baselines=("persistence", "trailing", "ewma"),

@@ -72,13 +72,13 @@ def test_a_built_in_model_follows_the_source_that_it_imports(tmp_path, monkeypat
             file.write("\nCHANGED = 1\n")
         with monkeypatch.context() as patch:
             patch.setattr(fingerprints, "_PACKAGE", package)
-            names = ("drnflow.models.stocks.carry", "drnflow.models.drn")
+            names = ("drnflow.models.carry", "drnflow.models.drn")
             return [fingerprints.source_digest.__wrapped__(name) for name in names]
 
     carry, drn = digests("cli.py")
     assert [carry, drn] == digests("reports/terminal.py")
     assert [
         each == was
-        for each, was in zip(digests("models/stocks/return_model.py"), (carry, drn), strict=True)
+        for each, was in zip(digests("risk/margins/return_model.py"), (carry, drn), strict=True)
     ] == [False, True]
     assert digests("drn/equations.py")[1] != drn

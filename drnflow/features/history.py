@@ -1,9 +1,7 @@
 """All markets on the target's calendar, with each row as it was known on its own day."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
-from functools import wraps
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -13,48 +11,32 @@ from drnflow.distributions import Floats, Grid, Integers
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.samples import sample_counts, sample_means
 from drnflow.features.observations import CrossSections, Observations
-from drnflow.features.quantity import Quantity, latest_rows
+from drnflow.features.panel import Panel
+from drnflow.features.quantity import Quantity
+from drnflow.features.returns import latest_rows
 
-_Arguments = ParamSpec("_Arguments")
-_Value = TypeVar("_Value")
 
-
-@dataclass(frozen=True)
-class History:
-    """What a model may see. Row t is a trading day of the target, and uses nothing dated later.
-
-    NaN marks what was not known: a missing or suspect price, a stock outside the index, or a day
-    with too few stocks. The arrays are read-only.
+@dataclass(frozen=True, kw_only=True)
+class History(Panel):
+    """A panel with what the models of the cross-section need too.
 
     `returns` and `pmfs` hold what is forecast, by the day that it ends on. So the outcome of a
     forecast from row t is on row t + `horizon`, whether it is one day's return or the whole
     horizon's.
     """
 
-    markets: tuple[str, ...]  # the target first
-    tickers: tuple[str, ...]  # of the target
     quantity: Quantity
-
-    dates: pd.DatetimeIndex
-    prices: Floats  # (days, tickers), cleaned
     averages: Floats  # (days, tickers), the smoothed prices
-    raw_returns: Floats  # (days, tickers), one-day log returns of the prices
-    listed: Flags  # (days, tickers), members with a close, be it hidden as a suspect jump
     other_prices: Mapping[str, Floats]  # each other market's latest closes, (days, its tickers)
-    market_returns: Floats  # (days, markets), mean raw return since the target's previous day
-    usable: Flags  # (days,), whether every market has a pmf, so that the day can be an origin
     partial: Flags  # (days,), whether a market had too few of its closes
     stood_in: Flags  # (days,), whether the target's pmf stands in for another's
-
     spans: Mapping[int, CrossSections]  # by the days that a return spans
-    horizon: int = 1
-    shared_work: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         spanned = (array for span in self.spans.values() for array in vars(span).values())
-        for value in (*vars(self).values(), *self.other_prices.values(), *spanned):
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
+        for value in (*self.other_prices.values(), *spanned):
+            value.flags.writeable = False
 
     @property
     def returns(self) -> Floats:
@@ -81,53 +63,20 @@ class History:
     def smoothing(self) -> int:
         return self.quantity.smoothing
 
-    def outcomes(self, origins: Integers) -> Floats:
-        """(origins, tickers): the returns that forecasts from these rows aim at."""
-        return self.returns[origins + self.horizon]
-
     def outcome_pmfs(self, origins: Integers) -> Floats:
         """(origins, bins): the pmfs of those returns."""
         return self.pmfs[origins + self.horizon, 0]
 
-    def at_horizon(self, horizon: int) -> "History":
-        """The same days, for forecasts this far ahead."""
-        return replace(self, horizon=horizon)
-
     def before(self, stop: int) -> "History":
         """The first `stop` rows."""
-        by_day: dict[str, Any] = {
-            each.name: value[:stop]
-            for each in fields(self)
-            if isinstance(value := getattr(self, each.name), np.ndarray | pd.DatetimeIndex)
-        }
         return replace(
-            self,
-            **by_day,
+            super().before(stop),
             other_prices={name: prices[:stop] for name, prices in self.other_prices.items()},
             spans={
                 days: CrossSections(span.returns[:stop], span.pmfs[:stop])
                 for days, span in self.spans.items()
             },
-            shared_work={},
         )
-
-
-def once_a_window(
-    work: Callable[Concatenate[History, _Arguments], _Value],
-) -> Callable[Concatenate[History, _Arguments], _Value]:
-    """Keep what `work(history, ...)` gives, for every model and horizon that has the same rows.
-
-    `work` gets the history at horizon 1. Its other arguments must be hashable.
-    """
-
-    @wraps(work)
-    def shared(history: History, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
-        key = (work, args, tuple(kwargs.items()))
-        if key not in history.shared_work:
-            history.shared_work[key] = work(history.at_horizon(1), *args, **kwargs)
-        return history.shared_work[key]
-
-    return shared
 
 
 def align(target: Observations, others: Sequence[Observations], start: pd.Timestamp) -> History:

@@ -13,8 +13,13 @@ from drnflow.distributions import Floats, kde_pmfs
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.samples import sample_counts
 from drnflow.errors import InputError
-from drnflow.features.quantity import Quantity, Settled, latest_rows
-from drnflow.features.returns import log_returns, outage_ends, smooth_prices
+from drnflow.features.quantity import Quantity, Settled
+from drnflow.features.returns import (
+    log_returns,
+    outage_ends,
+    returns_over,
+    smooth_prices,
+)
 from drnflow.settings import Settings
 
 THIN_SHARE = 0.5  # of the usual number of returns, below which a day is not used
@@ -114,7 +119,7 @@ def observe(clean: CleanPrices, settings: Settings) -> Observations:
 
     spans = {1: CrossSections(known[rows], pmfs)}
     for days in {quantity.days(horizon) for horizon in settings.horizons} - {1}:
-        returns = _returns_over(days, closes, priced)[rows]
+        returns = returns_over(days, closes, priced)[rows]
         returns[np.isnan(pmfs[:, 0])] = np.nan
         spans[days] = CrossSections(
             returns, kde_pmfs(returns, quantity.grid(days), quantity.bandwidth(days))
@@ -148,17 +153,3 @@ def _outages(prices: Floats) -> Iterator[tuple[int, int]]:
     priced = ~np.isnan(prices)
     for row, columns in outage_ends(priced).items():
         yield row, int(np.median(priced[:row, columns][::-1].argmax(axis=0)))
-
-
-def _returns_over(days: int, closes: Floats, priced: Flags) -> Floats:
-    """From each stock's close `days` rows back to its latest one since.
-
-    Where that day had too few closes, or came before the prices, the nearest that had stands in.
-    A move over more days than asked for is scaled down to them.
-    """
-    back = np.maximum(np.arange(len(closes)) - days, 0)
-    starts = np.maximum(latest_rows(priced)[back], priced.argmax())
-    latest = latest_rows(~np.isnan(closes))
-    returns = np.log(np.take_along_axis(closes, latest, axis=0) / closes[starts])
-    returns *= np.sqrt(days / np.maximum(np.arange(len(closes)) - starts, days))[:, None]
-    return np.where(latest > starts[:, None], returns, np.nan)

@@ -8,6 +8,7 @@ import numpy as np
 from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions import Floats, Grid, Integers
 from drnflow.distributions.grid import Flags
+from drnflow.features.returns import latest_rows
 from drnflow.settings import Settings
 
 
@@ -83,12 +84,6 @@ def describe_returns(
     else:
         returns = f"returns over {'1 day' if horizon == 1 else f'the whole {horizon} days'}"
     return f"simulated {returns}" if simulated else returns
-
-
-def latest_rows(present: Flags) -> Integers:
-    """Down each column, the newest row so far that is present, or -1."""
-    rows = np.arange(len(present)).reshape(-1, *[1] * (present.ndim - 1))
-    return np.maximum.accumulate(np.where(present, rows, -1), axis=0)
 
 
 def _held_returns(settled: Settled, origins: Integers, ends: Integers) -> Floats:

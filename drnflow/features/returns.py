@@ -67,3 +67,23 @@ def _bridged(
 def log_returns(prices: Floats) -> Floats:
     """One-day log returns. A move across a missing price is no day's return."""
     return np.diff(np.log(prices), axis=0, prepend=np.nan)
+
+
+def latest_rows(present: Flags) -> Integers:
+    """Down each column, the newest row so far that is present, or -1."""
+    rows = np.arange(len(present)).reshape(-1, *[1] * (present.ndim - 1))
+    return np.maximum.accumulate(np.where(present, rows, -1), axis=0)
+
+
+def returns_over(days: int, closes: Floats, priced: Flags) -> Floats:
+    """From each stock's close `days` rows back to its latest one since.
+
+    Where that day had too few closes, or came before the prices, the nearest that had stands in.
+    A move over more days than asked for is scaled down to them.
+    """
+    back = np.maximum(np.arange(len(closes)) - days, 0)
+    starts = np.maximum(latest_rows(priced)[back], priced.argmax())
+    latest = latest_rows(~np.isnan(closes))
+    returns = np.log(np.take_along_axis(closes, latest, axis=0) / closes[starts])
+    returns *= np.sqrt(days / np.maximum(np.arange(len(closes)) - starts, days))[:, None]
+    return np.where(latest > starts[:, None], returns, np.nan)

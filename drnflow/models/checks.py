@@ -6,7 +6,9 @@ from drnflow.distributions import Floats, Integers
 from drnflow.distributions.quantile_functions import LEVELS, mixture_pmfs
 from drnflow.errors import DrnflowError
 from drnflow.features.history import History
-from drnflow.models.interface import Forecaster, Forecasts, State, StockForecasts
+from drnflow.models.interface import Forecaster, Forecasts
+from drnflow.risk.stock_forecasts import StockForecasts
+from drnflow.state import State
 
 # Far below anything that a score can see, and slow to multiply or store.
 _NEGLIGIBLE_MASS = 1e-20

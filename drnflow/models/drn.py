@@ -11,8 +11,9 @@ from drnflow.drn.memory import TooLargeError
 from drnflow.errors import InputError
 from drnflow.features.history import History
 from drnflow.features.windows import Split
-from drnflow.models.interface import Forecasts, State
+from drnflow.models.interface import Forecasts
 from drnflow.models.torch_thread import one_torch_thread
+from drnflow.state import State
 
 Pairs = tuple[Floats, Floats]
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from drnflow.features.history import History
 from drnflow.features.windows import Split
-from drnflow.models.interface import Forecasts, State
+from drnflow.models.interface import Forecasts
+from drnflow.state import State
 
 # The further ahead, the more a day looks like any recent day.
 TRAILING_PER_DAY = 0.005

@@ -1,66 +1,14 @@
 """What every model takes and gives."""
 
-import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
-
-import numpy as np
-import safetensors.numpy
-from numpy.typing import NDArray
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
 
 from drnflow.distributions import Floats, Grid, Integers
 from drnflow.features.history import History
 from drnflow.features.windows import Split
-
-_INFO_KEY = "__info__"
-
-
-@dataclass(frozen=True)
-class State:
-    """All that a fit learned: arrays, and facts that JSON can hold.
-
-    The keys `parameters`, `train_loss` and `validation_loss` of `info` fill those columns of the
-    `windows` table, and the others its `details`.
-
-    >>> state = State({"weights": np.ones(3)}, {"parameters": 3})
-    >>> State.from_bytes(state.to_bytes()).info
-    {'parameters': 3}
-    """
-
-    arrays: Mapping[str, NDArray[Any]] = field(default_factory=dict)
-    info: Mapping[str, Any] = field(default_factory=dict)
-
-    def to_bytes(self) -> bytes:
-        """A safetensors file that holds the JSON too, so that one hash covers both."""
-        info = json.dumps(dict(self.info), sort_keys=True, allow_nan=False).encode()
-        arrays = {name: np.array(array, order="C") for name, array in self.arrays.items()}
-        return safetensors.numpy.save(arrays | {_INFO_KEY: np.frombuffer(info, np.uint8)})
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> "State":
-        arrays = safetensors.numpy.load(data)
-        info = json.loads(arrays.pop(_INFO_KEY).tobytes())
-        return cls(arrays, info)
-
-
-@dataclass(frozen=True)
-class StockForecasts:
-    """A distribution for each stock's log return over the horizon, given by nine quantiles.
-
-    `quantiles` is (origins, tickers, 9), at the levels `drnflow.LEVELS`. They must rise, and be
-    finite wherever `history.listed` is set. The cross-section's pmf is the mixture of them.
-    `beta` is (origins, tickers). `dispersion_band` is (origins, 3): the 5%, 50% and 95% quantiles
-    of the standard deviation across stocks.
-
-    >>> even = 0.1 * (drnflow.LEVELS - 0.5)  # any return from -5% to 5% is as likely
-    >>> StockForecasts(np.tile(even, (2, 30, 1))).quantiles.shape  # two origins, 30 stocks
-    (2, 30, 9)
-    """
-
-    quantiles: Floats
-    beta: Floats | None = None
-    dispersion_band: Floats | None = None
+from drnflow.risk.stock_forecasts import StockForecasts
+from drnflow.state import State
 
 
 @dataclass(frozen=True)
@@ -71,6 +19,7 @@ class Forecasts:
     share of them with a positive return. Where either is None, it is read off the pmf, taken to be
     a kernel estimate like the observed ones.
 
+    >>> import numpy as np
     >>> Forecasts(Grid(-0.02, 0.02, 4), np.array([[0.1, 0.4, 0.4, 0.1]])).pmfs.shape
     (1, 4)
     """

@@ -13,8 +13,9 @@ from drnflow.errors import DrnflowError
 from drnflow.features.history import History
 from drnflow.features.windows import Window
 from drnflow.models.checks import check_no_look_ahead, completed
-from drnflow.models.interface import Blend, Forecasts, State
+from drnflow.models.interface import Blend, Forecasts
 from drnflow.models.registry import NamedModel
+from drnflow.state import State
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from drnflow.distributions import Floats, Grid
+from drnflow.distributions.forecast import Forecast, stock_pmf
 from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.errors import InputError
 from drnflow.limits import MAX_SCENARIO_CELLS
-from drnflow.reports.forecast import Forecast, stock_pmf
 from drnflow.reports.tables import Day, Tables, as_day, choose
 from drnflow.store.by_ticker import flat_values
 
@@ -75,8 +75,8 @@ class Results(Tables):
         (1000, 12)
         """
         # Imported here, since nothing else that reads a run needs the models.
-        from drnflow.models.stocks.correlations import MEMORY
-        from drnflow.models.stocks.scenarios import draw_scenarios
+        from drnflow.risk.dependence.correlations import MEMORY
+        from drnflow.risk.dependence.scenarios import draw_scenarios
 
         own = self.for_target(target)
         model, horizon = own.pick_model(model), own.pick_horizon(horizon)

@@ -9,8 +9,7 @@ from drnflow.data.market_prices import Finding, MarketPrices
 from drnflow.data.splicing import shared_days, spliced
 from drnflow.distributions import Floats
 from drnflow.features.period import DAY, ends_alone, latest_date_anywhere
-from drnflow.features.quantity import latest_rows
-from drnflow.features.returns import log_returns
+from drnflow.features.returns import latest_rows, log_returns
 from drnflow.flows.steps.conflicts import ConflictError
 from drnflow.progress import notify
 

@@ -17,7 +17,7 @@ from drnflow.flows.executors.local import map_on_threads
 from drnflow.flows.steps.build_history import Prepared, Target
 from drnflow.flows.steps.load_weights import Book
 from drnflow.flows.steps.plan import Plan
-from drnflow.models.stocks.portfolios import forecast_portfolios, historical_simulation
+from drnflow.risk.dependence.portfolios import forecast_portfolios, historical_simulation
 from drnflow.store.by_ticker import cells, flat_values, ticker_lists, value_lists
 from drnflow.store.folder import RunFolder
 from drnflow.store.record import add_to_record, positions_of, quarters_of

@@ -9,11 +9,12 @@ from drnflow.distributions import Floats, Integers
 from drnflow.features.history import History
 from drnflow.features.windows import Split
 from drnflow.models.baselines.har import fit_har, har_band
-from drnflow.models.interface import State, StockForecasts
-from drnflow.models.stocks.moves import SMALLEST_MOVE, training_origins
-from drnflow.models.stocks.running import borrowing_means
-from drnflow.models.stocks.shapes import listed_quantiles, student_shape
-from drnflow.models.stocks.stock_days import stock_sizes
+from drnflow.risk.margins.moves import SMALLEST_MOVE, training_origins
+from drnflow.risk.margins.running import borrowing_means
+from drnflow.risk.margins.shapes import listed_quantiles, student_shape
+from drnflow.risk.margins.stock_days import stock_sizes
+from drnflow.risk.stock_forecasts import StockForecasts
+from drnflow.state import State
 
 HALF_LIFE = -1 / math.log2(0.94)
 

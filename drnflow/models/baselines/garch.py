@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from drnflow.distributions import Floats, Integers
-from drnflow.features.history import History, once_a_window
+from drnflow.features.history import History
+from drnflow.features.panel import once_a_window
 from drnflow.features.windows import Split
-from drnflow.models.interface import State, StockForecasts
-from drnflow.models.stocks.moves import SMALLEST_MOVE, daily_moves, training_origins
-from drnflow.models.stocks.shapes import listed_quantiles, student_shape
+from drnflow.risk.margins.moves import SMALLEST_MOVE, daily_moves, training_origins
+from drnflow.risk.margins.shapes import listed_quantiles, student_shape
+from drnflow.risk.stock_forecasts import StockForecasts
+from drnflow.state import State
 
 FEWEST_DAYS = 250  # or half of a shorter past
 

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from drnflow.distributions import Floats, Integers
-from drnflow.features.history import History, once_a_window
-from drnflow.models.stocks.dispersion import BAND_LEVELS, log_dispersions
-from drnflow.models.stocks.moves import training_outcomes
+from drnflow.features.history import History
+from drnflow.features.panel import once_a_window
+from drnflow.risk.margins.dispersion import BAND_LEVELS, log_dispersions
+from drnflow.risk.margins.moves import training_outcomes
 
 SPANS = (1, 5, 22)
 

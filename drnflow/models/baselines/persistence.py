@@ -6,7 +6,8 @@ from drnflow.distributions import Integers
 from drnflow.distributions.samples import breadths, dispersions
 from drnflow.features.history import History
 from drnflow.features.windows import Split
-from drnflow.models.interface import Forecasts, State
+from drnflow.models.interface import Forecasts
+from drnflow.state import State
 
 
 @dataclass(frozen=True)

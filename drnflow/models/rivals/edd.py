@@ -12,8 +12,9 @@ import numpy as np
 from drnflow.distributions import Floats, Integers
 from drnflow.features.history import History
 from drnflow.features.windows import Split
-from drnflow.models.interface import Forecasts, State
+from drnflow.models.interface import Forecasts
 from drnflow.models.rivals.tuning import Task, best_on_validation, floored, ridge_path
+from drnflow.state import State
 
 _WIDTHS = (0.02, 0.04, 0.08, 0.16, 0.32)  # of the Gaussian kernel, as shares of the support
 _RIDGES = tuple(10.0**power for power in range(-8, 0))

@@ -13,8 +13,9 @@ from scipy.spatial.distance import cdist, pdist, squareform
 from drnflow.distributions import Floats, Integers
 from drnflow.features.history import History
 from drnflow.features.windows import Split
-from drnflow.models.interface import Forecasts, State
+from drnflow.models.interface import Forecasts
 from drnflow.models.rivals.tuning import Task, best_on_validation, pairs_at, side_by_side
+from drnflow.state import State
 
 _WIDTHS = (0.05, 0.07, 0.1, 0.14, 0.2, 0.28, 0.4, 0.56, 0.8, 1.6)  # of the median distance
 

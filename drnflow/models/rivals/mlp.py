@@ -10,9 +10,10 @@ import numpy as np
 from drnflow.distributions import Floats, Integers
 from drnflow.features.history import History
 from drnflow.features.windows import Split
-from drnflow.models.interface import Forecasts, State
+from drnflow.models.interface import Forecasts
 from drnflow.models.rivals.tuning import Pairs, Task, side_by_side
 from drnflow.models.torch_thread import one_torch_thread
+from drnflow.state import State
 
 if TYPE_CHECKING:
     from torch import nn

@@ -15,8 +15,9 @@ import numpy as np
 from drnflow.distributions import Floats, Integers
 from drnflow.features.history import History
 from drnflow.features.windows import Split
-from drnflow.models.interface import Forecasts, State
+from drnflow.models.interface import Forecasts
 from drnflow.models.rivals.tuning import Task, best_on_validation, floored, ridge_path, side_by_side
+from drnflow.state import State
 
 _RIDGES = (1e-5, 1e-4, 1e-3, 1e-2, 1e-1)
 

@@ -10,7 +10,7 @@ from drnflow.distributions import Floats, Grid, Integers
 from drnflow.errors import DrnflowError
 from drnflow.features.history import History
 from drnflow.features.windows import Split
-from drnflow.models.interface import State
+from drnflow.state import State
 
 Loss = Callable[[Floats, Floats], float]  # of predicted pmfs and their labels
 

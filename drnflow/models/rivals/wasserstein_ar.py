@@ -13,8 +13,9 @@ from scipy.special import ndtr
 from drnflow.distributions import Floats, Grid, Integers
 from drnflow.features.history import History
 from drnflow.features.windows import Split
-from drnflow.models.interface import Forecasts, State
+from drnflow.models.interface import Forecasts
 from drnflow.models.rivals.tuning import best_on_validation, cramer_loss
+from drnflow.state import State
 
 _ORDERS = (1, 2, 3, 5, 10)
 _LEVELS = ndtr(np.linspace(-4.5, 4.5, 151))  # close together in the tails

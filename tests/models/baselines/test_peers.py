@@ -11,9 +11,9 @@ from drnflow import simulate_markets
 from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.models.baselines.ewma import EWMA
 from drnflow.models.baselines.garch import GARCH
-from drnflow.models.stocks.moves import training_origins
-from drnflow.models.stocks.shapes import student_shape
-from tests.models.stocks.histories import fitted, history_of
+from drnflow.risk.margins.moves import training_origins
+from drnflow.risk.margins.shapes import student_shape
+from tests.risk.margins.histories import fitted, history_of
 
 ORIGINS = np.arange(400, 420)
 

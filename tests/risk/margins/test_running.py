@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from drnflow.models.stocks.running import borrowing_means, running_means
+from drnflow.risk.margins.running import borrowing_means, running_means
 
 
 @pytest.mark.parametrize("days", [1, 16, 17, 300, 4200])

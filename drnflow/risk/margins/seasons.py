@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drnflow.distributions import Floats, Integers
-from drnflow.features.history import History
+from drnflow.features.panel import Panel
 
 _DOUBT = 8.0  # in days of evidence that a season is like any other
 
@@ -19,16 +19,16 @@ class Cycle(NamedTuple):
 WEEK, QUARTER, YEAR = Cycle(7, 0, 100), Cycle(91.3125, 2, 24), Cycle(365.25, 2, 6)
 
 
-def seasonal_means(unusual: Floats, cycle: Cycle, history: History, origins: Integers) -> Floats:
+def seasonal_means(unusual: Floats, cycle: Cycle, panel: Panel, origins: Integers) -> Floats:
     """For each origin, the mean of `unusual` over the days that matched its coming horizon.
 
     `unusual` has a row a day, with zero for a usual value. A mean of few days stays near zero.
     """
-    calendar = history.dates.to_numpy().astype("datetime64[D]")
+    calendar = panel.dates.to_numpy().astype("datetime64[D]")
     dates = calendar.astype(int)
     starts = dates[origins, None]
     lags = np.round(cycle.length * np.arange(1, cycle.repeats + 1)).astype(int)
-    ends = np.busday_offset(calendar[origins, None], history.horizon, roll="backward").astype(int)
+    ends = np.busday_offset(calendar[origins, None], panel.horizon, roll="backward").astype(int)
     ends = ends - lags + cycle.slip
     first = dates.searchsorted(starts - lags - cycle.slip, side="right")
     # A season that is not yet over on the origin's day is left out.

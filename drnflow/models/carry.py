@@ -8,13 +8,15 @@ import pandas as pd
 from drnflow.distributions import Floats, Grid, Integers
 from drnflow.distributions.mixtures import student_mixture_pmfs
 from drnflow.distributions.samples import dispersions, sample_means
-from drnflow.features.history import History, once_a_window
+from drnflow.features.history import History
+from drnflow.features.panel import once_a_window
 from drnflow.features.returns import smoothing_weight
 from drnflow.features.windows import Split
-from drnflow.models.interface import Forecasts, State
-from drnflow.models.stocks.moves import LARGEST_MOVE, SMALLEST_MOVE
-from drnflow.models.stocks.return_model import DRIFT, fit_lead, market_deviations, split_returns
-from drnflow.models.stocks.running import running_means
+from drnflow.models.interface import Forecasts
+from drnflow.risk.margins.moves import LARGEST_MOVE, SMALLEST_MOVE
+from drnflow.risk.margins.return_model import DRIFT, fit_lead, market_deviations, split_returns
+from drnflow.risk.margins.running import running_means
+from drnflow.state import State
 
 WARM_UP_DAYS = 100
 FEWEST_BINS = 200  # finer than the usual observed grid, as no kernel blurs this forecast

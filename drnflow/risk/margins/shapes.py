@@ -6,8 +6,8 @@ import numpy as np
 
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.quantile_functions import LEVELS, SCORES
-from drnflow.features.history import History
-from drnflow.models.stocks.moves import AFTER_A_JUMP, hidden
+from drnflow.features.panel import Panel
+from drnflow.risk.margins.moves import AFTER_A_JUMP, hidden
 
 USUAL_SKEW = 0.02
 PRIOR_HORIZONS = 3
@@ -58,12 +58,12 @@ def skewed_shape(standardised: Floats, deviation: float, horizon: int, days: int
     return shape - shape[len(LEVELS) // 2]
 
 
-def listed_quantiles(quantiles: Floats, history: History, origins: Integers) -> Floats:
+def listed_quantiles(quantiles: Floats, panel: Panel, origins: Integers) -> Floats:
     """Blank the stocks that are not listed, and widen those whose close is a hidden jump."""
-    quantiles[~history.listed[origins]] = np.nan
-    jumped = hidden(history, origins)
+    quantiles[~panel.listed[origins]] = np.nan
+    jumped = hidden(panel, origins)
     # The turmoil after a jump fades within days, so it grows more slowly than the root of time.
-    extra = AFTER_A_JUMP * history.horizon**0.4 * SCORES / math.sqrt(2)
+    extra = AFTER_A_JUMP * panel.horizon**0.4 * SCORES / math.sqrt(2)
     medians = quantiles[jumped][:, [len(LEVELS) // 2]]
     quantiles[jumped] = medians + np.sign(SCORES) * np.hypot(quantiles[jumped] - medians, extra)
     return quantiles

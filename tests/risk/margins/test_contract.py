@@ -10,9 +10,9 @@ import pytest
 from drnflow import simulate_markets
 from drnflow.models.baselines.ewma import EWMA
 from drnflow.models.baselines.garch import GARCH
-from drnflow.models.stocks.drn_volatility import VolatilityDRN
-from drnflow.models.stocks.pooled import Pooled
-from tests.models.stocks.histories import fitted, history_of
+from drnflow.risk.margins.drn_volatility import VolatilityDRN
+from drnflow.risk.margins.pooled import Pooled
+from tests.risk.margins.histories import fitted, history_of
 from tests.small import small_prices
 
 MODELS = [EWMA(), GARCH(), Pooled(), VolatilityDRN()]

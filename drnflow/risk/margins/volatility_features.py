@@ -5,51 +5,49 @@ from collections.abc import Iterator
 import numpy as np
 
 from drnflow.distributions import Floats
-from drnflow.features.history import History, once_a_window
-from drnflow.models.stocks.dispersion import dispersion_seasons
-from drnflow.models.stocks.moves import SMALLEST_MOVE
-from drnflow.models.stocks.return_model import split_moves
-from drnflow.models.stocks.running import borrowing_means, running_means
-from drnflow.models.stocks.seasons import Cycle, seasonal_means
-from drnflow.models.stocks.stock_days import LEVEL_HALF_LIFE, StockDays, stock_sizes
+from drnflow.features.panel import Panel, once_a_window
+from drnflow.risk.margins.dispersion import dispersion_seasons
+from drnflow.risk.margins.moves import SMALLEST_MOVE
+from drnflow.risk.margins.return_model import split_moves
+from drnflow.risk.margins.running import borrowing_means, running_means
+from drnflow.risk.margins.seasons import Cycle, seasonal_means
+from drnflow.risk.margins.stock_days import LEVEL_HALF_LIFE, StockDays, stock_sizes
 
 RESULTS_DAYS = Cycle(91, slip=1, repeats=8)  # a company keeps to its weekday
 
 
-def volatility_features(history: History, days: StockDays) -> dict[str, Floats]:
+def volatility_features(panel: Panel, days: StockDays) -> dict[str, Floats]:
     """Each feature's values on `days`, by name. A number in a name is a half-life."""
-    return _recent(history, days) | dict(_seasons(history, days))
+    return _recent(panel, days) | dict(_seasons(panel, days))
 
 
 @once_a_window
-def _recent(history: History, days: StockDays) -> dict[str, Floats]:
-    of_markets = {
-        name: days.take(values.astype(np.float32)) for name, values in _of_markets(history)
-    }
-    return dict(_of_stocks(history, days)) | of_markets
+def _recent(panel: Panel, days: StockDays) -> dict[str, Floats]:
+    of_markets = {name: days.take(values.astype(np.float32)) for name, values in _of_markets(panel)}
+    return dict(_of_stocks(panel, days)) | of_markets
 
 
-def _seasons(history: History, days: StockDays) -> Iterator[tuple[str, Floats]]:
+def _seasons(panel: Panel, days: StockDays) -> Iterator[tuple[str, Floats]]:
     origins, rows = np.unique(days.days, return_inverse=True)
     # Tripled to spread as widely as the other features.
-    _, quarter, year = 3 * dispersion_seasons(history, history.horizon, tuple(origins)).T
+    _, quarter, year = 3 * dispersion_seasons(panel, panel.horizon, tuple(origins)).T
     yield "all_quarter_season", quarter[rows]
     yield "all_year_season", year[rows]
-    own = seasonal_means(_unusual_sizes(history), RESULTS_DAYS, history, origins)
+    own = seasonal_means(_unusual_sizes(panel), RESULTS_DAYS, panel, origins)
     yield "own_season", own[rows, days.stocks]
 
 
 @once_a_window
-def _unusual_sizes(history: History) -> Floats:
+def _unusual_sizes(panel: Panel) -> Floats:
     """(days, tickers): how far each of a stock's own squared moves was above its usual one."""
-    sizes = stock_sizes(history)
+    sizes = stock_sizes(panel)
     squares = np.minimum(np.abs(sizes.own) / sizes.level, 6) ** 2
     usual = borrowing_means(squares, sizes.present, 120, np.arange(len(squares)), slice(None))
     return (squares / (usual + 0.01) - 1) * sizes.present
 
 
-def _of_stocks(history: History, days: StockDays) -> Iterator[tuple[str, Floats]]:
-    sizes = stock_sizes(history)
+def _of_stocks(panel: Panel, days: StockDays) -> Iterator[tuple[str, Floats]]:
+    sizes = stock_sizes(panel)
     level, absolute, own = days.take(sizes.level), np.abs(sizes.moves), np.abs(sizes.own)
     yield "constant", np.ones_like(level)
     for half_life in (6, 20, 250):
@@ -62,11 +60,11 @@ def _of_stocks(history: History, days: StockDays) -> Iterator[tuple[str, Floats]
     # Tripled to escape most of the ridge: a difference between stocks is measured well.
     yield "level_beside_others", 3 * np.log(level / days.take(usual))
     yield "years_beside_level", days.take(np.log(running_means(usual, 2000) / usual))
-    yield "beta", np.clip(days.take(split_moves(history).beta) - 1, -2, 2)
+    yield "beta", np.clip(days.take(split_moves(panel).beta) - 1, -2, 2)
 
 
-def _of_markets(history: History) -> Iterator[tuple[str, Floats]]:
-    parts = split_moves(history)
+def _of_markets(panel: Panel) -> Iterator[tuple[str, Floats]]:
+    parts = split_moves(panel)
     level = _level(parts.market)
     yield "market_size_6", _log(running_means(np.abs(parts.market), 6) / level)
     yield "market_trend_5", _trend(running_means(parts.market, 5) / level, 5)
@@ -75,7 +73,7 @@ def _of_markets(history: History) -> Iterator[tuple[str, Floats]]:
     level = _level(parts.typical)
     for half_life in (0.5, 2, 8):
         yield f"typical_size_{half_life}", _log(running_means(parts.typical, half_life) / level)
-    for market, moves in zip(history.markets[1:], history.market_returns.T[1:], strict=True):
+    for market, moves in zip(panel.markets[1:], panel.market_returns.T[1:], strict=True):
         level = _level(moves)
         yield f"{market}_size_1", _log(running_means(np.abs(moves), 1) / level)
         yield f"{market}_falls_2", _falls(moves, 2, level)

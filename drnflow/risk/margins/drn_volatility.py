@@ -6,13 +6,13 @@ import numpy as np
 
 from drnflow.distributions import Floats, Integers
 from drnflow.drn import DRNRegressor
-from drnflow.features.history import History
-from drnflow.features.windows import Split
-from drnflow.models.interface import State, StockForecasts
-from drnflow.models.stocks.margins import examples, fit_margins, stock_quantiles
-from drnflow.models.stocks.shapes import thinned
-from drnflow.models.stocks.size_pmfs import INPUTS, SIZES, size_pmfs, size_shares
-from drnflow.models.stocks.stock_days import forecast_days, training_days
+from drnflow.features.panel import Panel
+from drnflow.risk.margins.margins import examples, fit_margins, stock_quantiles
+from drnflow.risk.margins.shapes import thinned
+from drnflow.risk.margins.size_pmfs import INPUTS, SIZES, size_pmfs, size_shares
+from drnflow.risk.margins.stock_days import forecast_days, training_days
+from drnflow.risk.stock_forecasts import StockForecasts
+from drnflow.state import State
 
 MOST_SIZES = 12_000
 FEWEST_PAIRS = 3_000
@@ -31,7 +31,7 @@ class VolatilityDRN:
     name = "drn_volatility"
     uses_seed = False
 
-    def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
+    def fit(self, past: Panel, split: object, horizon: int, seed: int) -> State:
         known = examples(past)
         inputs = size_pmfs(past, training_days(past))[known.rows]
         chosen = thinned(len(inputs), max(MOST_SIZES // horizon, FEWEST_PAIRS))
@@ -48,10 +48,10 @@ class VolatilityDRN:
         }
         return State(arrays | fit_margins(past, _mean_sizes(network, inputs)), info)
 
-    def predict(self, state: State, history: History, origins: Integers) -> StockForecasts:
-        days = forecast_days(history, tuple(origins))
-        scales = _mean_sizes(DRNRegressor.from_arrays(state.arrays), size_pmfs(history, days))
-        return StockForecasts(stock_quantiles(state.arrays, history, origins, days, scales))
+    def predict(self, state: State, panel: Panel, origins: Integers) -> StockForecasts:
+        days = forecast_days(panel, tuple(origins))
+        scales = _mean_sizes(DRNRegressor.from_arrays(state.arrays), size_pmfs(panel, days))
+        return StockForecasts(stock_quantiles(state.arrays, panel, origins, days, scales))
 
 
 def _mean_sizes(network: DRNRegressor, inputs: Floats) -> Floats:

@@ -15,8 +15,8 @@ import numpy as np
 from drnflow.distributions import Floats
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.quantile_functions import LEVELS
-from drnflow.models.stocks.common_tails import common_tails, normal_cdf, normal_nodes
-from drnflow.models.stocks.correlations import Correlations
+from drnflow.risk.dependence.common_tails import common_tails, normal_cdf, normal_nodes
+from drnflow.risk.dependence.correlations import Correlations
 
 # Everything is tabulated at these points, and is straight between them.
 _LATENT = 2 * np.sinh(np.linspace(-2, 2, 41))  # a stock's latent move

@@ -3,8 +3,8 @@
 import numpy as np
 
 from drnflow.distributions import Floats
-from drnflow.models.stocks.common_tails import common_tails
-from drnflow.models.stocks.correlations import MEMORY, Correlations
+from drnflow.risk.dependence.common_tails import common_tails
+from drnflow.risk.dependence.correlations import MEMORY, Correlations
 
 # Each stock's return is tabulated at evenly spaced latent moves, and is straight between them.
 _LATENT, _STEP = np.linspace(-8, 8, 257, retstep=True)

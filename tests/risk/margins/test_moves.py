@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from drnflow.models.stocks.moves import daily_moves, training_outcomes
-from drnflow.models.stocks.seasons import WEEK, YEAR, seasonal_means
-from tests.models.stocks.histories import history_of
+from drnflow.risk.margins.moves import daily_moves, training_outcomes
+from drnflow.risk.margins.seasons import WEEK, YEAR, seasonal_means
+from tests.risk.margins.histories import history_of
 from tests.small import small_prices
 
 

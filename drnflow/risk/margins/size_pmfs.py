@@ -3,9 +3,9 @@
 import numpy as np
 
 from drnflow.distributions import Floats
-from drnflow.features.history import History, once_a_window
-from drnflow.models.stocks.running import FORGOTTEN, running_sums
-from drnflow.models.stocks.stock_days import StockDays, stock_sizes
+from drnflow.features.panel import Panel, once_a_window
+from drnflow.risk.margins.running import FORGOTTEN, running_sums
+from drnflow.risk.margins.stock_days import StockDays, stock_sizes
 
 BINS = 8
 LARGEST_SIZE = 5.0
@@ -34,9 +34,9 @@ def size_shares(sizes: Floats) -> Floats:
 
 
 @once_a_window
-def size_pmfs(history: History, days: StockDays) -> Floats:
+def size_pmfs(panel: Panel, days: StockDays) -> Floats:
     """(days, inputs, bins), in the order of `INPUTS`."""
-    sizes = stock_sizes(history)
+    sizes = stock_sizes(panel)
     longest = max(half_life for _, half_life in OF_THE_STOCK + OF_ALL_STOCKS)
     rows = np.arange(max(days.days[0] - int(FORGOTTEN * longest), 0), days.days[-1] + 1)
     moves, at = sizes.moves[rows], days.days - rows[0]

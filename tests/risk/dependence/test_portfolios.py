@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 
 from drnflow.distributions.quantile_functions import LEVELS
-from drnflow.models.stocks.portfolios import forecast_portfolios, historical_simulation
-from drnflow.models.stocks.scenarios import draw_scenarios
-from tests.models.stocks.two_sectors import SECTORS, STOCKS, daily_returns, forecasts
+from drnflow.risk.dependence.portfolios import forecast_portfolios, historical_simulation
+from drnflow.risk.dependence.scenarios import draw_scenarios
+from tests.risk.dependence.two_sectors import SECTORS, STOCKS, daily_returns, forecasts
 
 ONE = np.eye(STOCKS)
 BOOKS = np.array(

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 
 from drnflow.features.history import History
 from drnflow.features.windows import Split
-from drnflow.models.interface import Forecasts, State, StockForecasts
+from drnflow.models.interface import Forecasts
+from drnflow.risk.stock_forecasts import StockForecasts
+from drnflow.state import State
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,17 @@ import numpy as np
 
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.samples import dispersions, sample_means
-from drnflow.features.history import History, once_a_window
-from drnflow.models.stocks.moves import (
+from drnflow.features.panel import Panel, once_a_window
+from drnflow.risk.margins.moves import (
     SMALLEST_MOVE,
     daily_moves,
     days_ahead,
     training_origins,
     training_outcomes,
 )
-from drnflow.models.stocks.return_model import split_moves
-from drnflow.models.stocks.running import running_means
-from drnflow.models.stocks.seasons import QUARTER, WEEK, YEAR, seasonal_means
+from drnflow.risk.margins.return_model import split_moves
+from drnflow.risk.margins.running import running_means
+from drnflow.risk.margins.seasons import QUARTER, WEEK, YEAR, seasonal_means
 
 BAND_LEVELS = (0.05, 0.5, 0.95)
 RIDGE = 0.7
@@ -31,7 +31,7 @@ def log_dispersions(returns: Floats) -> Floats:
     return np.log(np.maximum(dispersions(returns), SMALLEST_MOVE))
 
 
-def fit_band(past: History) -> dict[str, Floats]:
+def fit_band(past: Panel) -> dict[str, Floats]:
     """A ridge regression of log dispersion, and the quantiles of its errors."""
     origins = training_origins(past)
     daily, level, _ = _daily_measures(past)
@@ -47,31 +47,31 @@ def fit_band(past: History) -> dict[str, Floats]:
     return {"band_slopes": slopes, "band": errors[1] + widening * (errors - errors[1])}
 
 
-def dispersion_band(arrays: Mapping[str, Floats], history: History, origins: Integers) -> Floats:
+def dispersion_band(arrays: Mapping[str, Floats], panel: Panel, origins: Integers) -> Floats:
     """(origins, 3): the dispersion's quantiles at `BAND_LEVELS`."""
-    _, level, _ = _daily_measures(history)
-    middle = level[origins] + _regressors(history, origins) @ arrays["band_slopes"]
+    _, level, _ = _daily_measures(panel)
+    middle = level[origins] + _regressors(panel, origins) @ arrays["band_slopes"]
     # A fit on calm days has not learnt that turmoil lasts, so the median has a floor.
-    recent = running_means(_mean_deviations(history), 2)[origins]
-    lowest = np.log(LOWEST_MEDIAN * np.sqrt(history.horizon) * recent) - arrays["band"][1]
+    recent = running_means(_mean_deviations(panel), 2)[origins]
+    lowest = np.log(LOWEST_MEDIAN * np.sqrt(panel.horizon) * recent) - arrays["band"][1]
     return np.exp(np.maximum(middle, lowest)[:, None] + arrays["band"])
 
 
 @once_a_window
-def _mean_deviations(history: History) -> Floats:
+def _mean_deviations(panel: Panel) -> Floats:
     """By day: how far the stocks' moves were from the market's, on average."""
-    distances = np.abs(daily_moves(history) - split_moves(history).market[:, None])
+    distances = np.abs(daily_moves(panel) - split_moves(panel).market[:, None])
     return np.maximum(sample_means(distances), SMALLEST_MOVE)
 
 
 @once_a_window
-def _daily_measures(history: History) -> tuple[Floats, Floats, Floats]:
+def _daily_measures(panel: Panel) -> tuple[Floats, Floats, Floats]:
     """By day, in logarithms: the dispersion, its level, and how recent days stand beside that.
 
     The level is that of the mean absolute deviation, which one stock's jump sways far less.
     """
-    daily, parts = log_dispersions(daily_moves(history)), split_moves(history)
-    deviation = _mean_deviations(history)
+    daily, parts = log_dispersions(daily_moves(panel)), split_moves(panel)
+    deviation = _mean_deviations(panel)
     level, robust = np.log(running_means(deviation, 20)), np.log(deviation)
     falls = running_means(np.maximum(-parts.market, 0), 2)
     recent = [  # the factors give each a like spread, and so a like share of the ridge
@@ -86,18 +86,16 @@ def _daily_measures(history: History) -> tuple[Floats, Floats, Floats]:
 
 
 @once_a_window
-def dispersion_seasons(history: History, horizon: int, origins: tuple[int, ...]) -> Floats:
+def dispersion_seasons(panel: Panel, horizon: int, origins: tuple[int, ...]) -> Floats:
     """(origins, 3): how far dispersion rose on such days of earlier weeks, quarters and years."""
-    daily, _, _ = _daily_measures(history)
+    daily, _, _ = _daily_measures(panel)
     unusual = np.nan_to_num(daily - np.insert(running_means(daily, 20)[:-1], 0, np.nan))
-    history, rows = history.at_horizon(horizon), np.array(origins)
+    panel, rows = panel.at_horizon(horizon), np.array(origins)
     return np.column_stack(
-        [seasonal_means(unusual, each, history, rows) for each in (WEEK, QUARTER, YEAR)]
+        [seasonal_means(unusual, each, panel, rows) for each in (WEEK, QUARTER, YEAR)]
     )
 
 
-def _regressors(history: History, origins: Integers) -> Floats:
-    _, _, recent = _daily_measures(history)
-    return np.hstack(
-        [recent[origins], dispersion_seasons(history, history.horizon, tuple(origins))]
-    )
+def _regressors(panel: Panel, origins: Integers) -> Floats:
+    _, _, recent = _daily_measures(panel)
+    return np.hstack([recent[origins], dispersion_seasons(panel, panel.horizon, tuple(origins))])

@@ -6,11 +6,11 @@ import numpy as np
 
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.samples import sample_means
-from drnflow.features.history import History, once_a_window
-from drnflow.models.stocks.moves import SMALLEST_MOVE, daily_moves, hidden, training_origins
-from drnflow.models.stocks.return_model import split_moves
-from drnflow.models.stocks.running import borrowing_means
-from drnflow.models.stocks.shapes import thinned
+from drnflow.features.panel import Panel, once_a_window
+from drnflow.risk.margins.moves import SMALLEST_MOVE, daily_moves, hidden, training_origins
+from drnflow.risk.margins.return_model import split_moves
+from drnflow.risk.margins.running import borrowing_means
+from drnflow.risk.margins.shapes import thinned
 
 LEVEL_HALF_LIFE = 60
 MOST_EXAMPLES = 30_000
@@ -18,7 +18,7 @@ MOST_EXAMPLES = 30_000
 
 @dataclass(frozen=True, eq=False)
 class StockDays:
-    """Rows and columns of a History, in pairs, and in order of day."""
+    """Rows and columns of a Panel, in pairs, and in order of day."""
 
     days: Integers
     stocks: Integers
@@ -29,7 +29,7 @@ class StockDays:
 
 
 @once_a_window
-def training_days(past: History) -> StockDays:
+def training_days(past: Panel) -> StockDays:
     """An even sample of the past. All horizons share it, so some outcomes are still to come."""
     origins = training_origins(past)
     rows, stocks = np.nonzero(past.listed[origins] & ~hidden(past, origins))
@@ -38,10 +38,10 @@ def training_days(past: History) -> StockDays:
 
 
 @once_a_window
-def forecast_days(history: History, origins: tuple[int, ...]) -> StockDays:
+def forecast_days(panel: Panel, origins: tuple[int, ...]) -> StockDays:
     """Every stock that is listed at each origin."""
     days = np.array(origins)
-    rows, stocks = np.nonzero(history.listed[days])
+    rows, stocks = np.nonzero(panel.listed[days])
     return StockDays(days[rows], stocks)
 
 
@@ -62,13 +62,13 @@ class Sizes:
 
 
 @once_a_window
-def stock_sizes(history: History) -> Sizes:
+def stock_sizes(panel: Panel) -> Sizes:
     """What the models of volatility start from."""
-    moves, own = daily_moves(history), split_moves(history).own
+    moves, own = daily_moves(panel), split_moves(panel).own
     present = ~np.isnan(moves)
     moves, own = (np.where(present, values.astype(np.float32), 0) for values in (moves, own))
     weights, days = present.astype(np.float32), np.arange(len(moves))
     level = borrowing_means(np.abs(moves), weights, LEVEL_HALF_LIFE, days, slice(None))
     level = np.maximum(level, SMALLEST_MOVE)
-    usual = sample_means(np.where(history.listed, level, np.nan))
+    usual = sample_means(np.where(panel.listed, level, np.nan))
     return Sizes(moves, own, weights, level, usual)

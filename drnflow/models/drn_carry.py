@@ -8,9 +8,10 @@ import numpy as np
 from drnflow.drn import DRNRegressor
 from drnflow.features.history import History
 from drnflow.features.windows import Split
+from drnflow.models.carry import Carry
 from drnflow.models.drn import network_state
-from drnflow.models.interface import Forecasts, State
-from drnflow.models.stocks.carry import Carry
+from drnflow.models.interface import Forecasts
+from drnflow.state import State
 
 NEAR_IDENTITY = 30_000.0  # a weight that passes the input on almost unchanged
 RIDGE = 0.1  # on the biases, which would otherwise learn the last window's trend

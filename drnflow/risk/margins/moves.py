@@ -5,8 +5,8 @@ import numpy as np
 from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
-from drnflow.features.history import History, once_a_window
-from drnflow.features.quantity import latest_rows
+from drnflow.features.panel import Panel, once_a_window
+from drnflow.features.returns import latest_rows
 
 LARGEST_MOVE = 0.25  # so that one day does not set a stock's volatility for months
 SMALLEST_MOVE = 1e-4
@@ -14,35 +14,35 @@ AFTER_A_JUMP = 0.05  # a day's standard deviation while a suspect jump is hidden
 
 
 @once_a_window
-def daily_moves(history: History) -> Floats:
+def daily_moves(panel: Panel) -> Floats:
     """(days, tickers): one-day log returns, and on the day after a gap the move across it.
 
     A move across missing days is scaled to one day. One across a hidden jump counts in full.
     """
-    moves = history.raw_returns.copy()
-    priced = ~np.isnan(history.prices) & ~np.isnan(moves).all(axis=1, keepdims=True)
+    moves = panel.raw_returns.copy()
+    priced = ~np.isnan(panel.prices) & ~np.isnan(moves).all(axis=1, keepdims=True)
     days, stocks = np.nonzero(priced[1:] & ~priced[:-1])
     before, days = latest_rows(priced)[days, stocks], days + 1
     near = (before >= 0) & (days - before <= LONGEST_GAP + 1)
     before, days, stocks = before[near], days[near], stocks[near]
-    shown = np.cumsum(~hidden(history), axis=0, dtype=np.int32)
-    change = np.log(history.prices[days, stocks] / history.prices[before, stocks])
+    shown = np.cumsum(~hidden(panel), axis=0, dtype=np.int32)
+    change = np.log(panel.prices[days, stocks] / panel.prices[before, stocks])
     moves[days, stocks] = change / np.sqrt(shown[days, stocks] - shown[before, stocks])
     return np.clip(moves, -LARGEST_MOVE, LARGEST_MOVE, out=moves)
 
 
-def hidden(history: History, rows: Integers | slice = slice(None)) -> Flags:
+def hidden(panel: Panel, rows: Integers | slice = slice(None)) -> Flags:
     """Where a stock's close is held back as a suspect jump."""
-    return history.listed[rows] & np.isnan(history.prices[rows])
+    return panel.listed[rows] & np.isnan(panel.prices[rows])
 
 
-def training_origins(past: History) -> Integers:
+def training_origins(past: Panel) -> Integers:
     """Every row whose outcome is known, but for the first few, when the averages had just begun."""
     origins = np.flatnonzero(past.usable[: -past.horizon] & past.usable[past.horizon :])
     return origins[min(len(origins) // 10, 30) :]
 
 
-def training_outcomes(past: History, origins: Integers) -> Floats:
+def training_outcomes(past: Panel, origins: Integers) -> Floats:
     """`past.outcomes`, with the jumps that were hidden on the day put back where they proved real.
 
     Forecasts are scored on those jumps, and one of them can double a day's dispersion.

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from drnflow.distributions import Floats, Integers
-from drnflow.features.history import History
-from drnflow.features.windows import Split
-from drnflow.models.interface import State, StockForecasts
-from drnflow.models.stocks.dispersion import RIDGE_GROWTH, dispersion_band, fit_band
-from drnflow.models.stocks.margins import examples, fit_margins, stock_quantiles
-from drnflow.models.stocks.return_model import split_moves
-from drnflow.models.stocks.stock_days import forecast_days, training_days
-from drnflow.models.stocks.volatility_features import volatility_features
+from drnflow.features.panel import Panel
+from drnflow.risk.margins.dispersion import RIDGE_GROWTH, dispersion_band, fit_band
+from drnflow.risk.margins.margins import examples, fit_margins, stock_quantiles
+from drnflow.risk.margins.return_model import split_moves
+from drnflow.risk.margins.stock_days import forecast_days, training_days
+from drnflow.risk.margins.volatility_features import volatility_features
+from drnflow.risk.stock_forecasts import StockForecasts
+from drnflow.state import State
 
 RIDGE = 10.0  # in days, not examples: stocks on one day share most of their luck
 FREEDOM = 5  # of the Student t whose likelihood is maximised
@@ -31,7 +31,7 @@ class Pooled:
     name = "pooled"
     uses_seed = False
 
-    def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
+    def fit(self, past: Panel, split: object, horizon: int, seed: int) -> State:
         known = examples(past)
         named = volatility_features(past, training_days(past))
         features = np.array([values[known.rows] for values in named.values()], np.float64)
@@ -46,14 +46,14 @@ class Pooled:
         }
         return State(arrays, info)
 
-    def predict(self, state: State, history: History, origins: Integers) -> StockForecasts:
-        days = forecast_days(history, tuple(origins))
-        features = np.array(list(volatility_features(history, days).values()))
+    def predict(self, state: State, panel: Panel, origins: Integers) -> StockForecasts:
+        days = forecast_days(panel, tuple(origins))
+        features = np.array(list(volatility_features(panel, days).values()))
         scales = np.exp(state.arrays["coefficients"] @ features)
         return StockForecasts(
-            stock_quantiles(state.arrays, history, origins, days, scales),
-            np.where(history.listed[origins], split_moves(history).beta[origins], np.nan),
-            dispersion_band(state.arrays, history, origins),
+            stock_quantiles(state.arrays, panel, origins, days, scales),
+            np.where(panel.listed[origins], split_moves(panel).beta[origins], np.nan),
+            dispersion_band(state.arrays, panel, origins),
         )
 
 

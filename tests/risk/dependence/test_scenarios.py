@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 
 from drnflow.distributions.quantile_functions import LEVELS, cdf
-from drnflow.models.stocks.correlations import MEMORY
-from drnflow.models.stocks.scenarios import draw_scenarios
-from tests.models.stocks.two_sectors import SECTORS, STOCKS, daily_returns, forecasts
+from drnflow.risk.dependence.correlations import MEMORY
+from drnflow.risk.dependence.scenarios import draw_scenarios
+from tests.risk.dependence.two_sectors import SECTORS, STOCKS, daily_returns, forecasts
 
 
 @pytest.mark.parametrize(("days", "horizon"), [(700, 1), (80, 21), (80, 250)])

@@ -8,11 +8,11 @@ import numpy as np
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.distributions.samples import sample_means
-from drnflow.features.history import History, once_a_window
-from drnflow.models.stocks.moves import daily_moves, days_ahead
-from drnflow.models.stocks.return_model import DRIFT, fit_lead, market_deviations, split_moves
-from drnflow.models.stocks.shapes import listed_quantiles, skewed_shape
-from drnflow.models.stocks.stock_days import StockDays, stock_sizes, training_days
+from drnflow.features.panel import Panel, once_a_window
+from drnflow.risk.margins.moves import daily_moves, days_ahead
+from drnflow.risk.margins.return_model import DRIFT, fit_lead, market_deviations, split_moves
+from drnflow.risk.margins.shapes import listed_quantiles, skewed_shape
+from drnflow.risk.margins.stock_days import StockDays, stock_sizes, training_days
 
 REVERSAL_RIDGE = 30.0  # in horizons of evidence that nothing reverses
 NORMAL_BAND = 3.29  # standard deviations from a normal law's 5% quantile to its 95% one
@@ -29,13 +29,13 @@ class Examples:
     coming_squares: Floats  # the mean of each example's squared sizes
 
 
-def examples(past: History) -> Examples:
+def examples(past: Panel) -> Examples:
     """For the horizon of `past`."""
     return _examples(past, past.horizon)
 
 
 @once_a_window
-def _examples(past: History, horizon: int) -> Examples:
+def _examples(past: Panel, horizon: int) -> Examples:
     past, sample, moves = past.at_horizon(horizon), training_days(past), daily_moves(past)
     ended = np.flatnonzero(sample.days + horizon < len(moves))
     ends = StockDays(sample.days[ended] + horizon, sample.stocks[ended])
@@ -50,7 +50,7 @@ def _examples(past: History, horizon: int) -> Examples:
     return Examples(rows, days, outcomes[known] - first_day - drift, sizes, sample_means(sizes**2))
 
 
-def fit_margins(past: History, scales: Floats) -> dict[str, Floats]:
+def fit_margins(past: Panel, scales: Floats) -> dict[str, Floats]:
     """The centre and shape that go with a model's `scales` for the `examples`, in levels."""
     known, horizon = examples(past), past.horizon
     level = known.days.take(stock_sizes(past).level)
@@ -67,42 +67,42 @@ def fit_margins(past: History, scales: Floats) -> dict[str, Floats]:
 
 def stock_quantiles(
     arrays: Mapping[str, Floats],
-    history: History,
+    panel: Panel,
     origins: Integers,
     days: StockDays,
     scales: Floats,
 ) -> Floats:
     """(origins, tickers, 9), from a model's `scales` for the `forecast_days`, in levels."""
-    widths = scales * days.take(stock_sizes(history).level) * np.sqrt(history.horizon)
-    first_day, drift = _expected(arrays["lead"], history, days)
-    centres = first_day + drift + widths * (_recent_moves(history, days) @ arrays["reversal"])
+    widths = scales * days.take(stock_sizes(panel).level) * np.sqrt(panel.horizon)
+    first_day, drift = _expected(arrays["lead"], panel, days)
+    centres = first_day + drift + widths * (_recent_moves(panel, days) @ arrays["reversal"])
     _, low, *_, high, _ = arrays["shape"]
-    widths = np.maximum(widths, _narrowest_bands(arrays["lead"], history, days) / (high - low))
-    quantiles = np.empty((len(origins), len(history.tickers), len(LEVELS)))
-    quantiles[history.listed[origins]] = centres[:, None] + widths[:, None] * arrays["shape"]
-    return listed_quantiles(quantiles, history, origins)
+    widths = np.maximum(widths, _narrowest_bands(arrays["lead"], panel, days) / (high - low))
+    quantiles = np.empty((len(origins), len(panel.tickers), len(LEVELS)))
+    quantiles[panel.listed[origins]] = centres[:, None] + widths[:, None] * arrays["shape"]
+    return listed_quantiles(quantiles, panel, origins)
 
 
-def _narrowest_bands(lead: Floats, history: History, days: StockDays) -> Floats:
+def _narrowest_bands(lead: Floats, panel: Panel, days: StockDays) -> Floats:
     """The width of the 90% band that the market's part of each stock's return would have alone.
 
     A model that was fitted on calm days has not learnt what follows a crash, and needs this floor.
     """
-    parts, horizon = split_moves(history), history.horizon
-    deviations = market_deviations(parts.market, history.market_returns @ lead, horizon)
+    parts, horizon = split_moves(panel), panel.horizon
+    deviations = market_deviations(parts.market, panel.market_returns @ lead, horizon)
     return NORMAL_BAND * np.sqrt(horizon) * np.abs(days.take(parts.beta)) * days.take(deviations)
 
 
-def _expected(lead: Floats, history: History, days: StockDays) -> tuple[Floats, Floats]:
+def _expected(lead: Floats, panel: Panel, days: StockDays) -> tuple[Floats, Floats]:
     """What markets that closed later say of the first day, and the drift over the horizon."""
-    parts, led = split_moves(history), history.market_returns @ lead
-    drift = DRIFT * history.horizon * market_deviations(parts.market, led, history.horizon)
+    parts, led = split_moves(panel), panel.market_returns @ lead
+    drift = DRIFT * panel.horizon * market_deviations(parts.market, led, panel.horizon)
     return days.take(parts.beta) * days.take(led), days.take(drift)
 
 
 @once_a_window
-def _recent_moves(history: History, days: StockDays) -> Floats:
+def _recent_moves(panel: Panel, days: StockDays) -> Floats:
     """(days, 2): a stock's last few days, with and without the market's part. They reverse."""
-    sizes = stock_sizes(history)
+    sizes = stock_sizes(panel)
     weeks = [sizes.recent(moves, 3, days) for moves in (sizes.moves, sizes.own)]
     return np.tanh(np.column_stack(weeks))

@@ -9,9 +9,9 @@ import numpy as np
 
 from drnflow.distributions import Floats
 from drnflow.distributions.samples import sample_means, sample_quantiles
-from drnflow.features.history import History, once_a_window
-from drnflow.models.stocks.moves import SMALLEST_MOVE, daily_moves
-from drnflow.models.stocks.running import running_means, running_sums
+from drnflow.features.panel import Panel, once_a_window
+from drnflow.risk.margins.moves import SMALLEST_MOVE, daily_moves
+from drnflow.risk.margins.running import running_means, running_sums
 
 BETA_HALF_LIFE = 80
 LEAD_RIDGE = 30.0  # in days of evidence that there is no lead
@@ -43,13 +43,13 @@ def split_returns(returns: Floats) -> Parts:
 
 
 @once_a_window
-def split_moves(history: History) -> Parts:
+def split_moves(panel: Panel) -> Parts:
     """The parts of `daily_moves`."""
-    return split_returns(daily_moves(history))
+    return split_returns(daily_moves(panel))
 
 
 @once_a_window
-def fit_lead(past: History) -> Floats:
+def fit_lead(past: Panel) -> Floats:
     """Regress the target's next mean return on the day's in every market: New York closes last.
 
     Days are weighted by their precision, or a crash would decide the coefficients alone.

@@ -11,9 +11,9 @@ import numpy as np
 
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.quantile_functions import LEVELS
-from drnflow.models.stocks.correlations import Correlations
-from drnflow.models.stocks.portfolio_integral import integrate_portfolios
-from drnflow.models.stocks.scenarios import draw_scenarios
+from drnflow.risk.dependence.correlations import Correlations
+from drnflow.risk.dependence.portfolio_integral import integrate_portfolios
+from drnflow.risk.dependence.scenarios import draw_scenarios
 
 _SHORTFALLS = 2
 _ORIGINS_AT_ONCE = 64

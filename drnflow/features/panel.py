@@ -1,0 +1,103 @@
+"""What every model reads: one market's clean closes, each row as it was known on its own day."""
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from drnflow.distributions import Floats, Integers
+from drnflow.distributions.grid import Flags
+from drnflow.distributions.samples import sample_counts
+from drnflow.features.returns import returns_over
+
+_Arguments = ParamSpec("_Arguments")
+_Value = TypeVar("_Value")
+_Panel = TypeVar("_Panel", bound="Panel")
+
+
+class ResultsDays(NamedTuple):
+    """When companies report: each array has a value an announcement, in order of row."""
+
+    stocks: Integers  # columns of the panel
+    rows: Integers  # the first whose close can react; known ahead, so it may be past the last
+    timed: Flags  # where not set, the reaction may come a row later instead
+
+
+@dataclass(frozen=True, kw_only=True)
+class Panel:
+    """What a model may see. Row t is a trading day, and uses nothing dated later.
+
+    NaN marks what was not known: a missing or suspect price, a stock outside the index, or a day
+    with too few stocks. The arrays are read-only.
+    """
+
+    markets: tuple[str, ...]  # the target first
+    tickers: tuple[str, ...]  # of the target
+    dates: pd.DatetimeIndex
+    prices: Floats  # (days, tickers), cleaned
+    raw_returns: Floats  # (days, tickers), one-day log returns of the prices
+    listed: Flags  # (days, tickers), members with a close, be it hidden as a suspect jump
+    market_returns: Floats  # (days, markets), mean raw return since the target's previous day
+    usable: Flags  # (days,), whether the day can be an origin
+    results: ResultsDays | None = None
+    features: Mapping[str, Floats] = field(default_factory=dict)  # (days,) or (days, tickers)
+    horizon: int = 1
+    shared_work: dict[Hashable, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        for value in (*vars(self).values(), *self.features.values()):
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+
+    @property
+    def returns(self) -> Floats:
+        """(days, tickers): log returns over the horizon, by the day that they end on."""
+        return _held_returns(self, self.horizon)
+
+    def outcomes(self, origins: Integers) -> Floats:
+        """(origins, tickers): the returns that forecasts from these rows aim at."""
+        return self.returns[origins + self.horizon]
+
+    def at_horizon(self, horizon: int) -> Self:
+        """The same days, for forecasts this far ahead."""
+        return replace(self, horizon=horizon)
+
+    def before(self, stop: int) -> Self:
+        """The first `stop` rows."""
+        by_day: dict[str, Any] = {
+            name: value[:stop]
+            for name, value in vars(self).items()
+            if isinstance(value, np.ndarray | pd.DatetimeIndex)
+        }
+        features = {name: values[:stop] for name, values in self.features.items()}
+        return replace(self, **by_day, features=features, shared_work={})
+
+
+def once_a_window(
+    work: Callable[Concatenate[_Panel, _Arguments], _Value],
+) -> Callable[Concatenate[_Panel, _Arguments], _Value]:
+    """Keep what `work(panel, ...)` gives, for every model and horizon that has the same rows.
+
+    `work` gets the panel at horizon 1. Its other arguments must be hashable.
+    """
+
+    @wraps(work)
+    def shared(panel: _Panel, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
+        key = (work, args, tuple(kwargs.items()))
+        if key not in panel.shared_work:
+            panel.shared_work[key] = work(panel.at_horizon(1), *args, **kwargs)
+        return panel.shared_work[key]
+
+    return shared
+
+
+@once_a_window
+def _held_returns(panel: Panel, days: int) -> Floats:
+    if days == 1:
+        return panel.raw_returns
+    returns = returns_over(days, panel.prices, sample_counts(panel.prices) > 0)
+    returns[~panel.usable] = np.nan
+    return returns

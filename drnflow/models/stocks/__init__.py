@@ -1,1 +1,0 @@
-"""Models built up from each stock's own returns."""

@@ -1,0 +1,1 @@
+"""How stocks move together."""

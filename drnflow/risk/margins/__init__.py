@@ -1,0 +1,1 @@
+"""Each stock's own distribution."""
