@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn, get_origin
 
 from drnflow import __version__
-from drnflow.errors import DrnflowError, InputError
+from drnflow.errors import DrnflowError, InputError, command_line
 from drnflow.settings import CUMULATIVE_DEFAULTS, Settings
 
 _EVERY = set(Settings.model_fields)
@@ -125,6 +125,7 @@ def _joined(option: str, texts: Sequence[str]) -> str | dict[str, Any]:
     return by_model
 
 
+@command_line()
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status 0 on success, 2 for bad input or settings, and 1 for any other failure."""
     try:

@@ -83,6 +83,12 @@ class Settings(BaseModel):
     corrections: Location | None = _setting(
         None, "a file of market, ticker, date, verdict: what you know of a price jump", "PATH"
     )
+    events: Location | None = _setting(
+        None, "with --cumulative, results dates: ticker, date and optionally timing", "PATH"
+    )
+    feature: dict[Name, Location] = _setting(
+        {}, "with --cumulative, a dated series, or one a ticker, that tells of risk", "NAME=PATH"
+    )
     store: Location | None = _setting(
         None, "where downloads are kept (default: the user's data folder)", "DIR"
     )
@@ -105,8 +111,15 @@ class Settings(BaseModel):
         "NAME.OPTION=VALUE",
     )
     portfolio: dict[Name, Location] = _setting(
-        {}, "with --cumulative, a file of ticker, weight and optionally date", "NAME=PATH"
+        {}, "with --cumulative, a file of tickers with weights, values or shares", "NAME=PATH"
     )
+    weight_column: str | None = _setting(None, "the header of a portfolio's weights", "HEADER")
+    value_column: str | None = _setting(None, "the header of a portfolio's values", "HEADER")
+    quantity_column: str | None = _setting(None, "the header of a portfolio's shares", "HEADER")
+    currency: str | None = _setting(
+        None, "of a portfolio that spans markets", "USD|hedged", pattern="^([A-Za-z]{3}|hedged)$"
+    )
+    fx: Location | None = _setting(None, "exchange rates, in columns such as GBPUSD", "PATH")
     stock_models: Names = _setting(
         (), "whose rows the stocks and portfolios tables keep (default: the headline's)", "A,B"
     )

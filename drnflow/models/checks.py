@@ -70,7 +70,7 @@ def _checked_stocks(given: StockForecasts, history: History, origins: Integers) 
     quantiles[~listed] = np.nan
     if band is not None and not (np.isfinite(band).all() and (np.diff(band, prepend=0) >= 0).all()):
         raise DrnflowError("Each dispersion_band must be finite, rising and never negative.")
-    return StockForecasts(quantiles, given.beta, band)
+    return StockForecasts(quantiles, given.beta, band, given.results_share)
 
 
 def _pooled(stocks: StockForecasts, history: History) -> Forecasts:

@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
+from drnflow.distributions.quantile_functions import LEVELS
 
 
 def ticker_lists(present: Flags, tickers: Sequence[str]) -> pa.ListArray:
@@ -35,3 +36,16 @@ def cells(rows: pa.Table, tickers: Sequence[str]) -> tuple[Integers, Integers]:
 
 def flat_values(rows: pa.Table, column: str) -> Floats:
     return rows[column].combine_chunks().flatten().to_numpy(zero_copy_only=False)
+
+
+def stock_quantiles(rows: pa.Table) -> Floats:
+    """(listed tickers, 9), from rows of `stock_forecasts` that have all their columns."""
+    return flat_values(rows, "quantiles").reshape(-1, len(LEVELS))
+
+
+def results_shares(rows: pa.Table) -> Floats:
+    """(listed tickers,), from rows of `stock_forecasts`. Zero where no results dates were given."""
+    given = rows["results_shares"].is_valid().to_numpy()[pc.list_parent_indices(rows["tickers"])]
+    shares = np.zeros(len(given), np.float32)
+    shares[given] = flat_values(rows, "results_shares")
+    return shares

@@ -160,6 +160,7 @@ _COLUMNS |= {
         "tickers": pa.list_(_TEXT),
         "quantiles": _SINGLES,
         "betas": _SINGLES,
+        "results_shares": _SINGLES,
         **_MADE,
     },
     "portfolio_forecasts": {

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.manual
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = [
     page
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
     if "```python" in page.read_text("utf-8")
 ]
 MODULES = [

@@ -123,11 +123,14 @@ def forecast_rows(target: Target, unit: Unit, output: ModelOutput, **provenance:
     pooled = build_table("forecasts", len(origins), columns)
     if stocks is None:
         return NewRows(pooled, SCHEMAS["stock_forecasts"].empty_table())
-    listed = history.listed[origins]
+    listed, shares = history.listed[origins], stocks.results_share
     betas = np.full(listed.shape, np.nan) if stocks.beta is None else np.asarray(stocks.beta)
     columns |= {
         "tickers": ticker_lists(listed, history.tickers),
         "quantiles": value_lists(listed, stocks.quantiles),
         "betas": value_lists(listed, betas.astype(np.float32)),
+        "results_shares": None
+        if shares is None
+        else value_lists(listed, np.asarray(shares, np.float32)),
     }
     return NewRows(pooled, build_table("stock_forecasts", len(origins), columns))

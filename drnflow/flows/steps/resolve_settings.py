@@ -17,7 +17,17 @@ from drnflow.store.manifest import MANIFEST, Manifest
 
 _OF_ONE_RUN = {"out", "end", "device", "dask", "prefect", "report", "overwrite"}
 _SOURCES = {"prices", "tickers", "markets"}
-_READING = {"date_order", "decimal", "date_column", "ticker_column", "close_column", "encoding"}
+_READING = {
+    "date_order",
+    "decimal",
+    "date_column",
+    "ticker_column",
+    "close_column",
+    "encoding",
+    "weight_column",
+    "value_column",
+    "quantity_column",
+}
 _OF_THE_QUANTITY = {
     *CUMULATIVE_DEFAULTS,
     "support",
@@ -32,6 +42,10 @@ _MAY_CHANGE = {
     "members",
     "corrections",
     "store",
+    "events",
+    "feature",
+    "currency",
+    "fx",
     "portfolio",
     "stock_models",
     *_READING,
