@@ -56,9 +56,9 @@ CUMULATIVE = Catalogue(
     }
     | _PAPER
     | {
-        "pooled": "drnflow.risk.margins.pooled:Pooled",
-        "drn_volatility": "drnflow.risk.margins.drn_volatility:VolatilityDRN",
-        "ensemble": "drnflow.models.stock_ensemble:StockEnsemble",
+        "pooled": "drnflow.models.stocks:Pooled",
+        "drn_volatility": "drnflow.models.stocks:VolatilityDRN",
+        "ensemble": "drnflow.models.stocks:StockEnsemble",
     }
     | _RIVALS,
     baselines=("persistence", "trailing", "ewma"),

@@ -1,7 +1,5 @@
 """The paper's network, from the pmfs of past moves' sizes to the pmf of those to come."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from drnflow.distributions import Floats, Integers
@@ -21,37 +19,29 @@ NEGATIVE_PENALTY = 1e-4
 _ROWS_AT_ONCE = 4096  # bounds the memory of a copy in float64
 
 
-@dataclass(frozen=True)
-class VolatilityDRN:
-    """One DRN for all stocks, trained on the likelihood of the sizes of their coming daily moves.
+def fit_network(past: Panel, premium: float) -> State:
+    horizon = past.horizon
+    known = examples(past)
+    inputs = size_pmfs(past, training_days(past))[known.rows]
+    chosen = thinned(len(inputs), max(MOST_SIZES // horizon, FEWEST_PAIRS))
+    counts = size_shares(known.coming_sizes[chosen]).sum(axis=-1)
+    network = DRNRegressor(
+        loss="likelihood", ridge=RIDGE, negative_penalty=NEGATIVE_PENALTY, initial_weight=3.0
+    )
+    network.fit(inputs[chosen], counts / counts.sum(axis=1, keepdims=True))
+    arrays = network.to_arrays()
+    info = {
+        "parameters": network.parameter_count,
+        "train_loss": network.train_loss_,
+        "weights": dict(zip(INPUTS, arrays["layers.0.weight"][0].tolist(), strict=True)),
+    }
+    return State(arrays | fit_margins(past, premium, _mean_sizes(network, inputs)), info)
 
-    The mean of its output pmf is a stock's scale. The fit's details name each input's weight.
-    """
 
-    name = "drn_volatility"
-    uses_seed = False
-
-    def fit(self, past: Panel, split: object, horizon: int, seed: int) -> State:
-        known = examples(past)
-        inputs = size_pmfs(past, training_days(past))[known.rows]
-        chosen = thinned(len(inputs), max(MOST_SIZES // horizon, FEWEST_PAIRS))
-        counts = size_shares(known.coming_sizes[chosen]).sum(axis=-1)
-        network = DRNRegressor(
-            loss="likelihood", ridge=RIDGE, negative_penalty=NEGATIVE_PENALTY, initial_weight=3.0
-        )
-        network.fit(inputs[chosen], counts / counts.sum(axis=1, keepdims=True))
-        arrays = network.to_arrays()
-        info = {
-            "parameters": network.parameter_count,
-            "train_loss": network.train_loss_,
-            "weights": dict(zip(INPUTS, arrays["layers.0.weight"][0].tolist(), strict=True)),
-        }
-        return State(arrays | fit_margins(past, _mean_sizes(network, inputs)), info)
-
-    def predict(self, state: State, panel: Panel, origins: Integers) -> StockForecasts:
-        days = forecast_days(panel, tuple(origins))
-        scales = _mean_sizes(DRNRegressor.from_arrays(state.arrays), size_pmfs(panel, days))
-        return StockForecasts(stock_quantiles(state.arrays, panel, origins, days, scales))
+def predict_network(state: State, panel: Panel, origins: Integers) -> StockForecasts:
+    days = forecast_days(panel, tuple(origins))
+    scales = _mean_sizes(DRNRegressor.from_arrays(state.arrays), size_pmfs(panel, days))
+    return StockForecasts(stock_quantiles(state.arrays, panel, origins, days, scales))
 
 
 def _mean_sizes(network: DRNRegressor, inputs: Floats) -> Floats:

@@ -10,7 +10,7 @@ from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.distributions.samples import sample_means
 from drnflow.features.panel import Panel, once_a_window
 from drnflow.risk.margins.moves import daily_moves, days_ahead
-from drnflow.risk.margins.return_model import DRIFT, fit_lead, market_deviations, split_moves
+from drnflow.risk.margins.return_model import fit_lead, market_deviations, split_moves
 from drnflow.risk.margins.shapes import listed_quantiles, skewed_shape
 from drnflow.risk.margins.stock_days import StockDays, stock_sizes, training_days
 
@@ -44,13 +44,13 @@ def _examples(past: Panel, horizon: int) -> Examples:
     known = ~np.isnan(outcomes) & ~np.isnan(coming).all(axis=1)
     rows, coming = ended[known], coming[known].astype(np.float32)
     days = StockDays(sample.days[rows], sample.stocks[rows])
-    first_day, drift = _expected(fit_lead(past), past, days)
+    first_day = _led(fit_lead(past), past, days)
     coming[:, 0] -= first_day
     sizes = np.abs(coming) / days.take(stock_sizes(past).level)[:, None]
-    return Examples(rows, days, outcomes[known] - first_day - drift, sizes, sample_means(sizes**2))
+    return Examples(rows, days, outcomes[known] - first_day, sizes, sample_means(sizes**2))
 
 
-def fit_margins(past: Panel, scales: Floats) -> dict[str, Floats]:
+def fit_margins(past: Panel, premium: float, scales: Floats) -> dict[str, Floats]:
     """The centre and shape that go with a model's `scales` for the `examples`, in levels."""
     known, horizon = examples(past), past.horizon
     level = known.days.take(stock_sizes(past).level)
@@ -62,7 +62,12 @@ def fit_margins(past: Panel, scales: Floats) -> dict[str, Floats]:
     reversal = np.linalg.solve(gram, recent.T @ tamed)
     deviation = float(np.sqrt(np.mean(known.coming_squares / scales**2)))
     shape = skewed_shape(standardised - recent @ reversal, deviation, horizon, len(past.dates))
-    return {"lead": fit_lead(past), "reversal": reversal, "shape": shape}
+    return {
+        "lead": fit_lead(past),
+        "premium": np.array(premium),
+        "reversal": reversal,
+        "shape": shape,
+    }
 
 
 def stock_quantiles(
@@ -74,7 +79,8 @@ def stock_quantiles(
 ) -> Floats:
     """(origins, tickers, 9), from a model's `scales` for the `forecast_days`, in levels."""
     widths = scales * days.take(stock_sizes(panel).level) * np.sqrt(panel.horizon)
-    first_day, drift = _expected(arrays["lead"], panel, days)
+    first_day = _led(arrays["lead"], panel, days)
+    drift = arrays["premium"] * panel.horizon / 252 * days.take(split_moves(panel).beta)
     centres = first_day + drift + widths * (_recent_moves(panel, days) @ arrays["reversal"])
     _, low, *_, high, _ = arrays["shape"]
     widths = np.maximum(widths, _narrowest_bands(arrays["lead"], panel, days) / (high - low))
@@ -93,11 +99,10 @@ def _narrowest_bands(lead: Floats, panel: Panel, days: StockDays) -> Floats:
     return NORMAL_BAND * np.sqrt(horizon) * np.abs(days.take(parts.beta)) * days.take(deviations)
 
 
-def _expected(lead: Floats, panel: Panel, days: StockDays) -> tuple[Floats, Floats]:
-    """What markets that closed later say of the first day, and the drift over the horizon."""
+def _led(lead: Floats, panel: Panel, days: StockDays) -> Floats:
+    """What markets that closed later say of the first day."""
     parts, led = split_moves(panel), panel.market_returns @ lead
-    drift = DRIFT * panel.horizon * market_deviations(parts.market, led, panel.horizon)
-    return days.take(parts.beta) * days.take(led), days.take(drift)
+    return days.take(parts.beta) * days.take(led)
 
 
 @once_a_window

@@ -1,7 +1,5 @@
 """One regression of log volatility for all stocks."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from drnflow.distributions import Floats, Integers
@@ -20,41 +18,32 @@ _STEPS = 10
 _STEP_SIZE = 0.8  # a full step can overshoot where outcomes are less noisy than a t
 
 
-@dataclass(frozen=True)
-class Pooled:
-    """A stock's log scale is linear in its own and the market's recent moves.
+def fit_pooled(past: Panel, premium: float) -> State:
+    horizon = past.horizon
+    known = examples(past)
+    named = volatility_features(past, training_days(past))
+    features = np.array([values[known.rows] for values in named.values()], np.float64)
+    ridge = RIDGE * horizon**RIDGE_GROWTH / len(past.dates)
+    # The horizon's daily moves tell far more of its volatility than their sum does.
+    coefficients = _fit_log_scale(features, known.coming_squares, ridge)
+    arrays = fit_margins(past, premium, np.exp(coefficients @ features)) | fit_band(past)
+    arrays["coefficients"] = coefficients
+    info = {
+        "parameters": sum(array.size for array in arrays.values()),
+        "coefficients": dict(zip(named, coefficients.round(4).tolist(), strict=True)),
+    }
+    return State(arrays, info)
 
-    All stocks share the coefficients, which the fit's details name. The forecasts also carry
-    each stock's beta, and the band for the dispersion.
-    """
 
-    name = "pooled"
-    uses_seed = False
-
-    def fit(self, past: Panel, split: object, horizon: int, seed: int) -> State:
-        known = examples(past)
-        named = volatility_features(past, training_days(past))
-        features = np.array([values[known.rows] for values in named.values()], np.float64)
-        ridge = RIDGE * horizon**RIDGE_GROWTH / len(past.dates)
-        # The horizon's daily moves tell far more of its volatility than their sum does.
-        coefficients = _fit_log_scale(features, known.coming_squares, ridge)
-        arrays = fit_margins(past, np.exp(coefficients @ features)) | fit_band(past)
-        arrays["coefficients"] = coefficients
-        info = {
-            "parameters": sum(array.size for array in arrays.values()),
-            "coefficients": dict(zip(named, coefficients.round(4).tolist(), strict=True)),
-        }
-        return State(arrays, info)
-
-    def predict(self, state: State, panel: Panel, origins: Integers) -> StockForecasts:
-        days = forecast_days(panel, tuple(origins))
-        features = np.array(list(volatility_features(panel, days).values()))
-        scales = np.exp(state.arrays["coefficients"] @ features)
-        return StockForecasts(
-            stock_quantiles(state.arrays, panel, origins, days, scales),
-            np.where(panel.listed[origins], split_moves(panel).beta[origins], np.nan),
-            dispersion_band(state.arrays, panel, origins),
-        )
+def predict_pooled(state: State, panel: Panel, origins: Integers) -> StockForecasts:
+    days = forecast_days(panel, tuple(origins))
+    features = np.array(list(volatility_features(panel, days).values()))
+    scales = np.exp(state.arrays["coefficients"] @ features)
+    return StockForecasts(
+        stock_quantiles(state.arrays, panel, origins, days, scales),
+        np.where(panel.listed[origins], split_moves(panel).beta[origins], np.nan),
+        dispersion_band(state.arrays, panel, origins),
+    )
 
 
 def _fit_log_scale(features: Floats, squares: Floats, ridge: float) -> Floats:

@@ -16,6 +16,7 @@ from drnflow.risk.margins.running import running_means, running_sums
 BETA_HALF_LIFE = 80
 LEAD_RIDGE = 30.0  # in days of evidence that there is no lead
 LEAD_HALF_LIFE = 1000
+PREMIUM = 0.05  # what an index's stocks are expected to earn in a year
 DRIFT = 0.045  # of the market's daily standard deviation
 FEAR_HALF_LIFE = 5
 FEAR_FADES = 7.0  # the horizon at which recent falls count as much as the long-run variance

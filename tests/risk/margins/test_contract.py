@@ -10,8 +10,7 @@ import pytest
 from drnflow import simulate_markets
 from drnflow.models.baselines.ewma import EWMA
 from drnflow.models.baselines.garch import GARCH
-from drnflow.risk.margins.drn_volatility import VolatilityDRN
-from drnflow.risk.margins.pooled import Pooled
+from drnflow.models.stocks import Pooled, VolatilityDRN
 from tests.risk.margins.histories import fitted, history_of
 from tests.small import small_prices
 

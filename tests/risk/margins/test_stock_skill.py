@@ -10,10 +10,8 @@ from drnflow import Forecasts, State, simulate_markets
 from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.distributions.samples import dispersions
 from drnflow.models.baselines.ewma import EWMA
-from drnflow.models.stock_ensemble import StockEnsemble
+from drnflow.models.stocks import Pooled, StockEnsemble, VolatilityDRN
 from drnflow.risk.dependence.portfolios import forecast_portfolios
-from drnflow.risk.margins.drn_volatility import VolatilityDRN
-from drnflow.risk.margins.pooled import Pooled
 from tests.risk.margins.histories import fitted, history_of
 
 TRAINING_DAYS = 700
