@@ -1,0 +1,139 @@
+"""What a user knows besides prices, put on a panel's rows: results dates and features."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from drnflow.data.market_prices import Finding
+from drnflow.data.readers.names import listed, skeleton
+from drnflow.distributions import Floats, Integers
+from drnflow.features.panel import Panel, ResultsDays
+
+CARRIED_DAYS = 5  # trading days for which a feature's last value stands in
+_LONGEST_SILENCE = 150  # trading days: over the half year between results in London
+
+_Panel = TypeVar("_Panel", bound=Panel)
+
+
+def with_outside(
+    panel: _Panel,
+    calendar: pd.DatetimeIndex,
+    events: pd.DataFrame | None,
+    features: Mapping[str, pd.Series | pd.DataFrame] | None,
+    other_tickers: Collection[str] = (),
+) -> tuple[_Panel, list[Finding]]:
+    """The panel with these results dates and features, as the readers give them.
+
+    `calendar` is the panel's dates and those to come. One file may serve several markets, so a
+    ticker is not unknown if it is among the `other_tickers`.
+    """
+    known = {skeleton(ticker) for ticker in (*panel.tickers, *other_tickers)}
+    market, results, columns = panel.markets[0], None, {}
+    findings = []
+    if events is not None:
+        results = _results_days(events, panel.tickers, calendar)
+        seen, done = "has results dates, but no prices", "its dates are not used"
+        findings += [
+            Finding(market, ticker, None, "unknown_ticker", seen, done)
+            for ticker in events["ticker"].unique()
+            if skeleton(ticker) not in known
+        ]
+        findings += _lacking_dates(results, panel)
+    for name, values in (features or {}).items():
+        columns[name], found = _feature(name, values, panel)
+        findings += found
+        labels = values.columns if isinstance(values, pd.DataFrame) else []
+        if unknown := [label for label in labels if skeleton(label) not in known]:
+            seen = f"the feature {name} has columns without prices: {listed(unknown)}"
+            findings.append(Finding(market, None, None, "unknown_ticker", seen, "not used"))
+    return replace(panel, results=results, features=columns, shared_work={}), findings
+
+
+def _positions(labels: Sequence[str], among: Sequence[str]) -> Integers:
+    """Where each label is, or else its only other spelling, as BRK-B is of BRK.B; or -1."""
+    spellings = pd.Series(range(len(among)), map(skeleton, among))
+    loose = spellings[~spellings.index.duplicated(keep=False)].to_dict()
+    exact = {ticker: position for position, ticker in enumerate(among)}
+    return np.array([exact.get(label, loose.get(skeleton(label), -1)) for label in labels], int)
+
+
+def _results_days(
+    events: pd.DataFrame, tickers: Sequence[str], calendar: pd.DatetimeIndex
+) -> ResultsDays:
+    codes, labels = events["ticker"].factorize()
+    timings = pd.DataFrame(
+        {
+            "stock": _positions(list(labels), tickers)[codes],
+            "date": events["date"].to_numpy(),
+            "before": events["timing"].isin(["before_open"]).to_numpy(),
+            "after": events["timing"].isin(["after_close"]).to_numpy(),
+        }
+    )
+    timings = timings[(timings["stock"] >= 0) & (timings["date"] >= calendar[0])]
+    # A date that is given twice is one announcement, whose timing is unknown if the rows disagree.
+    days = timings.groupby(["stock", "date"], as_index=False).any()
+    is_open = days["date"].isin(calendar)
+    days["row"] = calendar.searchsorted(days["date"]) + (is_open & days["after"] & ~days["before"])
+    days["timed"] = (days["before"] != days["after"]) | ~is_open
+    days = (
+        days[days["row"] < len(calendar)].groupby(["row", "stock"], as_index=False)["timed"].any()
+    )
+    return ResultsDays(
+        days["stock"].to_numpy(int), days["row"].to_numpy(int), days["timed"].to_numpy(bool)
+    )
+
+
+def _lacking_dates(results: ResultsDays, panel: Panel) -> list[Finding]:
+    """Stocks that have no results dates, and those whose dates have run out."""
+    market, done = panel.markets[0], "forecast as if no results were due"
+    if not len(results.rows):
+        return [Finding(market, None, None, "no_results_dates", "no stock has results dates", done)]
+    last = np.full(len(panel.tickers), -1)
+    np.maximum.at(last, results.stocks, results.rows)
+    findings = []
+    for ticker, row, days in zip(panel.tickers, last, panel.listed.T, strict=True):
+        if row < 0 and days.any():
+            seen = "has no results dates"
+            findings.append(Finding(market, ticker, None, "no_results_dates", seen, done))
+        elif days[row + _LONGEST_SILENCE :].any():
+            seen, date = "has no results dates after this day", panel.dates[row]
+            findings.append(Finding(market, ticker, date, "no_results_dates", seen, done))
+    return findings
+
+
+def _feature(
+    name: str, values: pd.Series | pd.DataFrame, panel: Panel
+) -> tuple[Floats, list[Finding]]:
+    """Each row's newest value. One dated on a day without trading counts from the next row."""
+    dates = panel.dates
+    table = pd.DataFrame(values).loc[dates[0] - pd.offsets.BDay(CARRIED_DAYS) : dates[-1]]
+    table = table.where(np.isfinite(table)).groupby(dates.searchsorted(table.index)).last()
+    table = table.reindex(range(len(dates)))
+    if isinstance(values, pd.Series):
+        due = panel.usable[:, None]
+    else:
+        table = table.set_axis(range(table.shape[1]), axis=1)
+        table = table.reindex(columns=_positions(panel.tickers, list(values.columns)))
+        due = panel.listed
+    filled = table.ffill(limit=CARRIED_DAYS).to_numpy(float)
+    missing = np.isnan(filled)
+    outcomes = {
+        "the last value stands in": due & table.isna().to_numpy() & ~missing,
+        "forecast without it": due & missing,
+    }
+    findings = [
+        Finding(
+            panel.markets[0],
+            None,
+            dates[cells.any(axis=1)][-1],
+            "missing_feature",
+            f"the feature {name} lacks {cells.sum():,} of {due.sum():,} values, up to this day",
+            done,
+        )
+        for done, cells in outcomes.items()
+        if cells.any()
+    ]
+    return (filled[:, 0] if isinstance(values, pd.Series) else filled), findings
