@@ -33,7 +33,7 @@ class Forecast:
     target: str
     origin_date: pd.Timestamp
     horizon: int
-    target_date: pd.Timestamp
+    target_date: pd.Timestamp | None  # None where no calendar is known
     kind: str
     partial: bool
     quantity: str  # smoothed or raw returns, and whether simulated
@@ -76,11 +76,12 @@ class Forecast:
 
     def __repr__(self) -> str:
         low, median, high = self.quantile([0.05, 0.5, 0.95])
-        end = f"{self.target_date:%Y-%m-%d}"
+        end = f"day {self.horizon}" if self.target_date is None else f"{self.target_date:%Y-%m-%d}"
+        kind = f"{self.kind}, partial" if self.partial else self.kind
         return (
             f"<Forecast by {self.model} of {self.ticker or self.target}, {self.quantity}, from "
             f"{self.origin_date:%Y-%m-%d} {f'to {end}' if self.cumulative else f'for {end} alone'} "
-            f"({self.kind}{', partial' * self.partial}): "
+            f"({kind}): "
             f"median {median:+.3%}, 90% from {low:+.3%} to {high:+.3%}>"
         )
 
