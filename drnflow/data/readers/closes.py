@@ -90,7 +90,8 @@ def read_with_hints(source: Path | str | pd.DataFrame, hints: Hints) -> Reading:
 
     notes: list[str] = []
     closes, factors = assemble(origin, name_by_permanent_ids(parts, notes), notes)
-    check_are_prices(origin, closes)
+    if hints.expects_prices:
+        check_are_prices(origin, closes)
     adjusted = all(part.adjusted or part.factors is not None for part in parts)
     if factors is not None:
         title = next(part.factor_title for part in parts if part.factor_title)

@@ -23,6 +23,7 @@ class Hints:
     columns: dict[str, str | None] = field(default_factory=dict)
     encoding: str = "utf-8"
     market: Market | None = None
+    expects_prices: bool = True  # if not, any numbers will do
     used: set[str] = field(default_factory=set)
 
     def named(self, role: str, titles: list[str]) -> list[int]:

@@ -69,7 +69,7 @@ def by_columns(layout: Layout) -> Quotes:
     except InputError:  # a cell such as 1.2M is not the fault if the layout is
         _check_are_stocks(layout, columns, evidence.probe(table, columns))
         raise
-    if not table.as_given:
+    if layout.hints.expects_prices and not table.as_given:
         _check_are_stocks(layout, columns, prices)
     labels = [layout.titles[column] for column in columns]
     return replace(layout.quotes(labels, np.arange(len(columns))[None, :], prices), wide=True)
