@@ -1,21 +1,34 @@
 """What a job says while it runs: progress bars on a terminal, and notices."""
 
+import re
 import sys
 from collections.abc import Iterable
 from typing import TypeVar
 
-from rich.console import Console
-from rich.progress import track
-
 Item = TypeVar("Item")
+
+# Control codes, line separators, marks that turn the direction of text, and undecoded bytes.
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str, keep: str = "\n") -> str:
+    r"""`text` with whatever could steer a terminal spelled out, but for the characters in `keep`.
+
+    >>> print(printable("BP\x1b[2J\u202e.L\n", keep=""))
+    BP\x1b[2J\u202e.L\n
+    """
+    return _CONTROLS.sub(lambda it: it[0] if it[0] in keep else ascii(it[0])[1:-1], text)
 
 
 def notify(text: str) -> None:
     """One line on stderr, where cron and systemd keep it."""
-    print(f"drnflow: {text}", file=sys.stderr)
+    print(f"drnflow: {printable(text, keep='')}", file=sys.stderr)
 
 
 def with_progress(items: Iterable[Item], description: str, total: int) -> Iterable[Item]:
+    from rich.console import Console
+    from rich.progress import track
+
     console = Console(stderr=True)
     return track(
         items, description, total, console=console, transient=True, disable=not console.is_terminal
