@@ -1,6 +1,6 @@
 """One market's prices as a source gives them, and findings about their quality."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -71,6 +71,7 @@ class MarketPrices:
     adjusted: bool = False  # the source says that its closes are adjusted for splits
     corrections: pd.DataFrame | None = None
     date_order: Literal["day", "month"] | None = None  # of its file, if the dates had to show it
+    renamed: Mapping[str, str] = field(default_factory=dict)  # new tickers, by their old ones
 
     def __post_init__(self) -> None:
         # Done here, so that everything that counts this market's days counts the same ones.

@@ -15,15 +15,16 @@ from drnflow.data.cleaning.jumps import (
     JudgedJump,
     judge_jumps,
 )
+from drnflow.data.cleaning.renames import find_successors
 from drnflow.data.market_prices import Finding, MarketPrices
 from drnflow.data.markets import Market
+from drnflow.data.open_days import FEWEST_FOR_CONSENSUS, active_days, moving_share, own_holidays
 from drnflow.distributions.grid import Flags, Floats
 from drnflow.distributions.samples import sample_counts, sample_quantiles
 
 STALE_REPEATS = 4  # real closes often repeat once or twice
 FILLED_SHARE = 0.9  # of stocks unchanged on a day that the vendor filled in
 COMPLETE_SHARE = 0.9  # of the expected closes on a day that is not short
-FEWEST_FOR_CONSENSUS = 5
 
 
 @dataclass(frozen=True)
@@ -32,26 +33,42 @@ class CleanPrices:
 
     `prices` is settled with hindsight, but only cells marked `suspect` depend on later days: any
     other cell, and every price before it in its column, is the same whatever follows.
+
+    `held` is for what a holder made, and never for a model. It is `prices`, but a pending jump
+    stands as it was filed, and a renamed stock goes on by the returns of its successor.
     """
 
     market: Market
     dates: pd.DatetimeIndex
     tickers: tuple[str, ...]
     prices: Floats
+    held: Floats
     suspect: Flags  # on that day, a jump was still waiting for its verdict
+    pending: Flags  # it is still waiting now
+    repeated: Flags  # the close is the one before, so the stock may not have traded
+    successors: dict[int, tuple[int, int]]  # by a renamed stock's column: its last row, new column
     member: Flags
     short: Flags  # one a day: too few of the expected closes came
     provisional: Flags  # one a day: later prices may still change its outcome
     findings: list[Finding]
 
 
-def clean_prices(received: MarketPrices, first: pd.Timestamp, last: pd.Timestamp) -> CleanPrices:
-    """Clean the closes dated from `first` to `last`. Later ones are never read."""
+def clean_prices(
+    received: MarketPrices, first: pd.Timestamp | None = None, last: pd.Timestamp | None = None
+) -> CleanPrices:
+    """Clean the closes dated from `first` to `last`. Later ones are never read.
+
+    A market without a calendar trades on the days that bring new closes.
+    """
     market, closes = received.market, received.closes.loc[first:last]
-    dates = market.trading_days(first, last)
+    if market.calendar:
+        first, last = first or closes.index[0], last or closes.index[-1]
+        dates = market.trading_days(first, last)
+        findings = check_calendar(market, closes) + calendar_ending(market, last)
+    else:
+        dates, findings = active_days(moving_share(closes)), []
     tickers = tuple(closes.columns)
     prices = np.array(closes.reindex(dates), dtype=np.float64, order="C")
-    findings = check_calendar(market, closes) + calendar_ending(market, last)
 
     def note(
         row: int, column: int | None, kind: str, seen: str, done: str, move: float | None = None
@@ -67,7 +84,7 @@ def clean_prices(received: MarketPrices, first: pd.Timestamp, last: pd.Timestamp
     shut = closes.loc[closes.index.difference(dates)]
     for date, count in zip(shut.index, shut.count(axis=1), strict=True):
         if count:
-            seen = f"{count} prices on a day when {market.calendar} was shut"
+            seen = f"{count} prices on a day when {market.calendar or 'the market'} was shut"
             findings.append(Finding(market.name, None, date, "holiday", seen, "left out"))
 
     drop_runs((prices <= 0) | np.isinf(prices), "not_positive", "a price of zero or less")
@@ -78,29 +95,46 @@ def clean_prices(received: MarketPrices, first: pd.Timestamp, last: pd.Timestamp
         note(row, None, "filled_day", "nearly every close repeats the one before", "left out")
         prices[row, ~real[row]] = np.nan
     stale = _stale(repeated, prices) & ~real
-    drop_runs(stale, "stale", f"a close repeated {STALE_REPEATS} times or more")
-
     members = received.members
     member = members.on(dates, tickers) if members else np.ones(prices.shape, bool)
-    came, expected = _arrivals(prices, member)
+    away = own_holidays(~np.isnan(prices) & ~stale, member, market.calendar is None)
+    if days := np.flatnonzero(away.any(axis=1)).tolist():
+        seen = f"some stocks had no close together on {len(days)} days, as on their own holidays"
+        note(days[-1], None, "own_holidays", seen, "their last closes stand on those days")
+    drop_runs(stale & ~away, "stale", f"a close repeated {STALE_REPEATS} times or more")
+    prices[away] = np.nan
+
+    came, expected = _arrivals(~np.isnan(prices) | away, member)
     short = came < COMPLETE_SHARE * expected
     for row in np.flatnonzero(short).tolist():
         seen = f"{came[row]} of {expected[row]} expected closes"
         note(row, None, "short_day", seen, "forecasts from this day are marked partial")
 
-    suspect = np.zeros(prices.shape, dtype=bool)
-    provisional = short & (np.arange(len(dates)) == len(dates) - 1)
+    suspect, pending = np.zeros(prices.shape, bool), np.zeros(prices.shape, bool)
     for column, verdict in _verdicts(received, dates, prices, real):
         day = verdict.day
-        prices[day : day + verdict.dropped, column] = np.nan
+        if verdict.kind == "pending":
+            pending[day:, column] = True
+        else:
+            prices[day : day + verdict.dropped, column] = np.nan
         prices[day:, column] *= np.exp(-verdict.shift)
         suspect[day : verdict.decided, column] = True
-        provisional[day:] |= verdict.kind == "pending"
         seen = f"the price moved by a factor of {np.exp(verdict.jump):.4g}, net of the market"
         move = verdict.jump if verdict.dropped else verdict.shift or None
         note(day, column, verdict.kind, seen, _remedy(verdict), move)
+    for row in days:
+        prices[row, away[row]] = prices[row - 1, away[row]]
+
+    successors = find_successors(prices, tickers, received.renamed)
+    held = prices.copy() if successors or pending.any() else prices
+    for column, (row, new) in sorted(successors.items(), key=lambda each: each[1], reverse=True):
+        held[row:, column] = held[row:, new] * (held[row, column] / held[row, new])
+        pending[row + 1 :, column] = pending[row + 1 :, new]
+    prices[pending] = np.nan
+    provisional = pending.any(axis=1) | short & (np.arange(len(dates)) == len(dates) - 1)
+    cells = prices, held, suspect, pending, repeated | away
     return CleanPrices(
-        market, dates, tickers, prices, suspect, member, short, provisional, findings
+        market, dates, tickers, *cells, successors, member, short, provisional, findings
     )
 
 
@@ -133,9 +167,8 @@ def _stale(repeated: Flags, prices: Floats) -> Flags:
     return priced & (total - at_last_change >= STALE_REPEATS)
 
 
-def _arrivals(prices: Floats, member: Flags) -> tuple[Floats, Floats]:
+def _arrivals(priced: Flags, member: Flags) -> tuple[Floats, Floats]:
     """Each day's count of closes, and of members that had one that day or in the five before."""
-    priced = ~np.isnan(prices)
     trading = priced.copy()
     for lag in range(1, 6):
         trading[lag:] |= priced[:-lag]
@@ -190,5 +223,5 @@ def _remedy(verdict: JudgedJump) -> str:
         "level_break": f"left out, and {rescaled}",
         "spike": f"left out for {verdict.dropped} trading day(s), until the price came back",
         "real_move": f"kept as a real return; hidden from the models for {VERDICT_DAYS} days",
-        "pending": f"left out until {VERDICT_DAYS} more trading days show what it was",
+        "pending": f"hidden from the models until {VERDICT_DAYS} more days show what it was",
     }[verdict.kind]

@@ -321,3 +321,61 @@ def test_what_was_known_on_a_day_never_depends_on_later_prices(damage, events):
         np.testing.assert_array_equal(cut.short, whole.short[: last + 1])
         settled = ~cut.suspect[-1]
         np.testing.assert_array_equal(cut.prices[:, settled], whole.prices[: last + 1, settled])
+
+
+def test_a_pending_jump_is_held_as_filed_and_hidden_from_models(closes):
+    closes.iloc[-2:, 0] *= 0.78
+    cleaned = clean(closes)
+    np.testing.assert_array_equal(cleaned.held, closes)
+    np.testing.assert_array_equal(np.isnan(cleaned.prices), cleaned.pending)
+    assert np.argwhere(cleaned.pending).tolist() == [[len(DAYS) - 2, 0], [len(DAYS) - 1, 0]]
+
+
+def test_repeats_are_marked_from_the_first(closes):
+    closes.iloc[DAY : DAY + 6, 0] = closes.iloc[DAY - 1, 0]
+    assert np.argwhere(clean(closes).repeated).tolist() == [[DAY + lag, 0] for lag in range(6)]
+
+
+@pytest.mark.parametrize(
+    ("first", "scale", "renamed"), [(0, 0.9, {}), (DAY, 1, {}), (DAY, 0.9, {"A": "NEW"})]
+)
+def test_a_renamed_stock_is_held_on_under_its_new_ticker(closes, first, scale, renamed):
+    true = closes["A"].copy()
+    closes["NEW"], closes["A"] = scale * true.iloc[first:], true.iloc[: DAY + 1]
+    cleaned = clean(closes, renamed=renamed)
+    assert cleaned.successors == {0: (DAY, 9)}
+    np.testing.assert_allclose(cleaned.held[:, 0], true)
+    np.testing.assert_array_equal(cleaned.prices, closes)
+
+
+def test_a_stock_that_joins_as_another_leaves_is_no_successor(closes):
+    closes["NEW"], closes["A"] = 1.01 * closes["A"].iloc[DAY:], closes["A"].iloc[: DAY + 1]
+    assert clean(closes).successors == {}
+
+
+@pytest.mark.parametrize("stocks", [1, 3, 9])
+@pytest.mark.parametrize("fill", [pd.DataFrame.ffill, pd.DataFrame.copy, lambda it: it.fillna(0)])
+def test_without_a_calendar_filled_and_empty_rows_are_holidays(closes, fill, stocks):
+    closes = closes.iloc[:, :stocks]
+    every_day = fill(closes.reindex(pd.date_range(DAYS[0], DAYS[-1])))
+    cleaned = clean_prices(MarketPrices(Market("frame", None), every_day, "test"))
+    assert cleaned.dates.equals(DAYS)
+    np.testing.assert_array_equal(cleaned.prices, closes)
+
+
+@pytest.mark.parametrize(
+    ("fill", "calendar", "since"),
+    [("ffill", None, "2018"), ("copy", None, "2018"), ("copy", "XNYS", "2019")],
+)
+def test_merged_exchanges_keep_every_return_across_their_own_holidays(fill, calendar, since):
+    random, parts = np.random.default_rng(0), []
+    for code in ("XLON", "XNYS", "XTKS"):
+        days = Market(code, code).trading_days(*pd.to_datetime(["2018-01-04", "2019-12-20"]))
+        steps = random.normal(0, 0.01, (len(days), 3))
+        parts.append(pd.DataFrame(np.exp(steps.cumsum(axis=0)), days).add_prefix(code))
+    merged = pd.concat(parts, axis=1, sort=True)
+    cleaned = clean_prices(MarketPrices(Market("world", calendar), getattr(merged, fill)(), "test"))
+    later = cleaned.dates >= since
+    np.testing.assert_array_equal(cleaned.prices[later], merged.ffill().loc[cleaned.dates[later]])
+    assert not cleaned.short[later].any()
+    assert calendar or cleaned.dates.equals(merged.index)
