@@ -1,56 +1,58 @@
 """Hashes of code and of values, so that a stored result can be matched to what made it."""
 
 import hashlib
+import importlib.metadata
 import io
 import pickle
-import re
 import sys
 import sysconfig
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 _PACKAGE = Path(__file__).parent
-_IMPORT = re.compile(r"from (drnflow[\w.]*) import (\([^)]*\)|.*)")
+_NUMERICAL_LIBRARIES = ("numpy", "scipy", "pandas", "torch", "arch")
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
 def digest(*values: object) -> str:
-    """A short hash of plain values, by their repr, and of arrays, by their bytes."""
+    """A short hash of plain values and arrays, and of mappings, sequences and dataclasses of them."""
     hashed = hashlib.sha256()
-    for value in values:
-        hashed.update(value.tobytes() if hasattr(value, "tobytes") else repr(value).encode())
+    for piece in _pieces(values):
+        hashed.update(piece)
     return hashed.hexdigest()[:16]
 
 
+def _pieces(value: Any) -> Iterator[bytes]:
+    if is_dataclass(value):
+        value = [getattr(value, each.name) for each in fields(value) if each.compare]
+    elif isinstance(value, Mapping):
+        value = list(value.items())
+    elif hasattr(value, "to_numpy"):
+        value = value.to_numpy()
+
+    if isinstance(value, list | tuple):
+        yield b"%d:" % len(value)
+        for each in value:
+            yield from _pieces(each)
+    elif hasattr(value, "tobytes"):
+        yield repr(value.tolist()).encode() if value.dtype.hasobject else value.tobytes()
+    else:
+        yield value if isinstance(value, bytes) else repr(value).encode()
+
+
 @cache
+def code_digest() -> str:
+    """Of the package's source, and of the versions of the libraries that do its arithmetic."""
+    sources = (file.read_bytes() for file in sorted(_PACKAGE.rglob("*.py")))
+    return digest(*sources, *map(importlib.metadata.version, _NUMERICAL_LIBRARIES))
+
+
 def source_digest(module: str) -> str:
-    """Of one of drnflow's modules, and of all that it imports from the package."""
-    found: dict[str, str] = {}
-    waiting = [module]
-    while waiting:
-        if (name := waiting.pop()) not in found:
-            found[name], imported = _read_module(_PACKAGE, name)
-            waiting += imported
-    return digest(*sorted(filter(None, found.values())))
-
-
-@cache
-def _read_module(package: Path, name: str) -> tuple[str, list[str]]:
-    """A hash of its source and the names that it imports, or nothing if the name is no module."""
-    stem = package.joinpath(*name.split(".")[1:])
-    # The package's own __init__ imports everything, and computes nothing.
-    for path in (stem.with_suffix(".py"), stem / "__init__.py") if stem != package else ():
-        if path.is_file():
-            source, imported = path.read_text(encoding="utf-8"), []
-            for parent, names in _IMPORT.findall(source):
-                imported += [
-                    parent,
-                    *(f"{parent}.{each}" for each in re.findall(r"\b[a-z]\w*", names)),
-                ]
-            return digest(source), imported
-    return "", []
+    return code_digest()
 
 
 def object_digest(value: object) -> str:
@@ -93,7 +95,7 @@ class _Describer(pickle.Pickler):
         home = getattr(module, "__name__", "")
         name = getattr(code, "__qualname__", home)
         if home.partition(".")[0] == "drnflow":
-            return f"{name} {source_digest(home)}"
+            return f"{name} {code_digest()}"
         file = getattr(module, "__file__", None) or ""
         is_library = file.startswith(_LIBRARY_FOLDERS) or home in sys.builtin_module_names
         # The first class met is the object's own, which counts even if it is installed.

@@ -62,23 +62,16 @@ def test_comments_other_code_and_the_process_do_not():
     assert len(printed) == 1
 
 
-def test_a_built_in_model_follows_the_source_that_it_imports(tmp_path, monkeypatch):
-    def digests(edited):
-        package = tmp_path / edited.replace("/", "-")
-        shutil.copytree(
-            Path(fingerprints.__file__).parent, package, ignore=shutil.ignore_patterns("*.pyc")
-        )
-        with (package / edited).open("a") as file:
-            file.write("\nCHANGED = 1\n")
-        with monkeypatch.context() as patch:
-            patch.setattr(fingerprints, "_PACKAGE", package)
-            names = ("drnflow.models.carry", "drnflow.models.drn")
-            return [fingerprints.source_digest.__wrapped__(name) for name in names]
-
-    carry, drn = digests("cli.py")
-    assert [carry, drn] == digests("reports/terminal.py")
-    assert [
-        each == was
-        for each, was in zip(digests("risk/margins/return_model.py"), (carry, drn), strict=True)
-    ] == [False, True]
-    assert digests("drn/equations.py")[1] != drn
+def test_the_codes_key_follows_any_source_and_the_libraries_but_not_the_place(
+    tmp_path, monkeypatch
+):
+    usual, key = fingerprints.code_digest(), fingerprints.code_digest.__wrapped__
+    ignored = shutil.ignore_patterns("*.pyc")
+    package = shutil.copytree(Path(fingerprints.__file__).parent, tmp_path / "copy", ignore=ignored)
+    monkeypatch.setattr(fingerprints, "_PACKAGE", package)
+    assert key() == usual
+    with (package / "flows" / "jobs.py").open("a") as file:
+        file.write("CHANGED = 1\n")
+    assert (edited := key()) != usual
+    monkeypatch.setattr("importlib.metadata.version", lambda name: "0")
+    assert key() != edited

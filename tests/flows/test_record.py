@@ -56,16 +56,6 @@ def test_a_backtest_is_made_again_by_a_changed_model_and_says_so(settings, tmp_p
     assert len(run.forecasts.merge(first, on=[*KEY, "issued_at"])) == len(first) * 2 // 3
 
 
-def test_a_change_in_a_members_code_remakes_the_blends_too(settings, monkeypatch, capsys):
-    drnflow.backtest(settings.replace(models="ensemble", horizons=1))
-    usual = registry.source_digest
-    monkeypatch.setattr(
-        registry, "source_digest", lambda name: usual(name) + "!" * name.endswith(".carry")
-    )
-    drnflow.backtest(settings.replace(horizons=1))
-    assert "backtest of carry, drn_carry, ensemble again" in capsys.readouterr().err
-
-
 def test_scores_are_made_again_by_changed_code(settings, monkeypatch):
     before = drnflow.backtest(settings).scores["cramer"]
     usual = derived.evaluate
