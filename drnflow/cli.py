@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NoReturn, get_origin
 
 from drnflow import __version__
-from drnflow.errors import DrnflowError, InputError, command_line
+from drnflow.errors import DrnflowError, InputError, command_line, printable
 from drnflow.settings import CUMULATIVE_DEFAULTS, Settings
 
 _EVERY = set(Settings.model_fields)
@@ -146,7 +146,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("DRNFLOW_DEBUG"):
             raise
-        print(f"drnflow: {_describe(error)}", file=sys.stderr)
+        print(f"drnflow: {printable(_describe(error))}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     return 0
 

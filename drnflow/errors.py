@@ -50,3 +50,12 @@ def command_line() -> Iterator[None]:
         yield
     finally:
         _on_command_line = before
+
+
+def printable(text: str) -> str:
+    r"""Users' text, with each character that could command a terminal spelled out.
+
+    >>> print(printable("BP\x1b[2J"))
+    BP\x1b[2J
+    """
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
