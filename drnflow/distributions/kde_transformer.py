@@ -4,8 +4,10 @@ from numbers import Integral, Real
 from typing import Self
 
 import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from drnflow.distributions.estimator import Estimator, NotFittedError
 from drnflow.distributions.grid import Floats, Grid
 from drnflow.distributions.kde import Samples, pmfs_of_sets
 from drnflow.distributions.sample_sets import SampleSets
@@ -15,7 +17,7 @@ _MARGIN = 3  # bandwidths between the outer quantiles and the ends of the grid
 _NARROWEST = 0.25  # of a bin; a narrower kernel gives little but the histogram
 
 
-class KDETransformer(Estimator):
+class KDETransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Turns sets of samples into pmfs, as a scikit-learn transformer.
 
     Args:
@@ -35,44 +37,41 @@ class KDETransformer(Estimator):
     array([[0.01, 0.49, 0.49, 0.01]])
     """
 
-    grid_: Grid
-    bandwidth_: float
-
     def __init__(self, bins: int = 100, *, bandwidth: float | None = None, tail: float = 0.001):
+        self.bins, self.bandwidth, self.tail = bins, bandwidth, tail
+
+    def fit(self, X: Samples, y: object = None) -> Self:
+        """Learn the grid and bandwidth from the sets `X`, as `kde_pmfs` takes them. Ignores `y`."""
+        bins, bandwidth, tail = self.bins, self.bandwidth, self.tail
         if not isinstance(bins, Integral) or bins < 1:
             raise InputError(f"bins is {bins!r}; give a whole number of 1 or more.")
         if bandwidth is not None and not (isinstance(bandwidth, Real) and 0 < bandwidth < np.inf):
             raise InputError(f"bandwidth is {bandwidth!r}; give a positive number, or None.")
         if not (isinstance(tail, Real) and 0 <= tail < 0.5):
             raise InputError(f"tail is {tail!r}; give a share from 0 to below 0.5.")
-        self.bins: int = bins
-        self.bandwidth: float | None = bandwidth
-        self.tail: float = tail
-
-    def fit(self, X: Samples, y: object = None) -> Self:
-        """Learn the grid and bandwidth from the sets `X`, as `kde_pmfs` takes them. Ignores `y`."""
         sets = _filled_sets(X)
         if not len(sets.values) or not np.isfinite(sets.values).all():
             raise InputError("X has no samples, or an infinite one; give finite samples.")
-        lower, upper = np.quantile(sets.values, [self.tail, 1 - self.tail]).tolist()
-        bandwidth = self.bandwidth or max(
-            _silverman(sets), _NARROWEST * (upper - lower) / self.bins
-        )
+        lower, upper = np.quantile(sets.values, [tail, 1 - tail]).tolist()
+        bandwidth = bandwidth or max(_silverman(sets), _NARROWEST * (upper - lower) / bins)
         if not bandwidth:
             raise InputError(f"Nearly every sample is {lower:g}, so give a bandwidth.")
-        self.grid_ = Grid(lower - _MARGIN * bandwidth, upper + _MARGIN * bandwidth, self.bins)
-        self.bandwidth_ = bandwidth
+        self.grid_ = Grid(lower - _MARGIN * bandwidth, upper + _MARGIN * bandwidth, bins)
+        self.bandwidth_, self._n_features_out = bandwidth, bins
+        validate_data(
+            self, X, skip_check_array=True
+        )  # notes the width, which later sets may differ in
         return self
 
     def transform(self, X: Samples) -> Floats:
         """A pmf for each set in `X`: (n, samples) -> (n, bins), and likewise with more axes."""
-        if not hasattr(self, "grid_"):
-            raise NotFittedError("This KDETransformer has not been fitted; call fit(X) first.")
+        check_is_fitted(self)
         return pmfs_of_sets(_filled_sets(X), self.grid_, self.bandwidth_)
 
-    def fit_transform(self, X: Samples, y: object = None) -> Floats:
-        """`fit` and then `transform`, on the same sets."""
-        return self.fit(X).transform(X)
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = tags.input_tags.allow_nan = True
+        return tags
 
 
 def _filled_sets(samples: Samples) -> SampleSets:
@@ -80,7 +79,7 @@ def _filled_sets(samples: Samples) -> SampleSets:
     counts = np.bincount(sets.sets, minlength=sets.size).reshape(sets.shape)
     if not counts.all():
         place = np.argwhere(counts == 0)[0].tolist()
-        raise InputError(f"X{place} has no samples; leave out its row, in Y too.")
+        raise InputError(f"X{place} has no samples; leave out its row, in y too.")
     return sets
 
 

@@ -18,7 +18,9 @@ def as_floats(values: Any) -> NDArray[np.float64]:
         return np.ma.filled(values.astype(np.float64), np.nan)
     if isinstance(values, list | tuple) and values and not np.isscalar(values[0]):
         return np.array([as_floats(part) for part in values])
-    return np.asarray(values, np.float64)
+    if hasattr(values, "toarray") or np.iscomplexobj(array := np.asarray(values)):
+        raise TypeError("sparse or complex data is not supported")
+    return array.astype(np.float64, copy=False)
 
 
 class SampleSets(NamedTuple):

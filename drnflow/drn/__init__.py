@@ -4,12 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from drnflow.drn.lags import lagged_inputs, lagged_pairs
-from drnflow.drn.regressor import DRNRegressor
 
 if TYPE_CHECKING:
     from drnflow.drn.losses import js_divergence
     from drnflow.drn.network import DRN, DRNLayer
     from drnflow.drn.propagation import propagate
+    from drnflow.drn.regressor import DRNRegressor
 
 __all__ = [
     "DRN",
@@ -21,10 +21,11 @@ __all__ = [
     "propagate",
 ]
 
-# Imported on first use, because these need torch, which takes seconds to load.
+# Imported on first use, because these need torch or scikit-learn, which are slow to load.
 _MODULES = {
     "DRN": "network",
     "DRNLayer": "network",
+    "DRNRegressor": "regressor",
     "js_divergence": "losses",
     "propagate": "propagation",
 }

@@ -3,8 +3,9 @@
 from numbers import Integral
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from drnflow.distributions.grid import Floats
 from drnflow.distributions.sample_sets import as_floats
 from drnflow.errors import InputError
 
@@ -12,14 +13,14 @@ _SUM_TOLERANCE = 1e-3  # lets rounded pmfs in, and keeps densities and counts ou
 _LARGEST = 1e8
 
 
-def as_numbers(name: str, values: ArrayLike) -> NDArray[np.float64]:
+def as_numbers(name: str, values: ArrayLike) -> Floats:
     try:
         return np.asarray(as_floats(values), order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} is not an array of numbers ({error}); give one.") from error
 
 
-def as_pmfs(name: str, values: ArrayLike, layouts: dict[int, str]) -> NDArray[np.float64]:
+def as_pmfs(name: str, values: ArrayLike, layouts: dict[int, str]) -> Floats:
     """Pmfs on the last axis, in float64. `layouts` describes each allowed rank."""
     pmfs = as_numbers(name, values)
     if pmfs.ndim not in layouts or 0 in pmfs.shape[1:]:
@@ -40,7 +41,24 @@ def as_pmfs(name: str, values: ArrayLike, layouts: dict[int, str]) -> NDArray[np
     return pmfs
 
 
-def per_input(name: str, values: ArrayLike, inputs: int, least: float) -> NDArray[np.float64]:
+def as_inputs(X: ArrayLike) -> Floats:
+    return with_node_axis(as_pmfs("X", X, {3: "(n, inputs, bins)", 2: "(n, bins)"}))
+
+
+def as_pairs(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
+    inputs, labels = as_inputs(X), as_pmfs("y", y, {2: "(n, bins)", 3: "(n, outputs, bins)"})
+    if len(inputs) != len(labels) or not len(inputs):
+        raise InputError(
+            f"X has {len(inputs)} rows and y has {len(labels)}; give one or more pairs."
+        )
+    return inputs, labels / labels.sum(-1, keepdims=True)
+
+
+def with_node_axis(pmfs: Floats) -> Floats:
+    return pmfs if pmfs.ndim == 3 else pmfs[:, None]
+
+
+def per_input(name: str, values: ArrayLike, inputs: int, least: float) -> Floats:
     numbers = as_numbers(name, values)
     if numbers.shape not in ((), (inputs,)) or not _within(numbers, least):
         raise InputError(
@@ -56,7 +74,7 @@ def check_number(name: str, value: float, least: float) -> None:
         raise InputError(f"{name} is {value!r}; give one number from {least:g} to {_LARGEST:g}.")
 
 
-def _within(numbers: NDArray[np.float64], least: float) -> bool:
+def _within(numbers: Floats, least: float) -> bool:
     return bool(((numbers >= least) & (numbers <= _LARGEST)).all())
 
 

@@ -3,15 +3,21 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from drnflow.distributions.grid import Flags, Floats
+from drnflow.distributions.scores import js_divergence
+from drnflow.drn.checks import as_inputs, as_pairs, with_node_axis
 from drnflow.drn.equations import bin_centres
 from drnflow.drn.node import Inputs, Node, log_kernels, squared_distances
+from drnflow.errors import InputError
 
+Pairs = tuple[Floats, Floats]
+Loss = Literal["js", "likelihood"]
+LOSSES: tuple[Loss, ...] = get_args(Loss)
 ROWS_AT_ONCE = 512  # bounds the memory that prediction takes
 
 # Every factor of equation 5 is at most 1. So leaving out kernel values below the first of these
@@ -46,10 +52,41 @@ class FittedNetwork:
     input_shape: tuple[int, ...]
     output_shape: tuple[int, ...]
     hidden_bins: int
+    loss_name: Loss
+    train_loss: float = math.nan
+    objective: float = math.nan  # with the penalties
 
     @property
     def hidden(self) -> tuple[int, ...]:
         return tuple(len(layer.weight) for layer in self.layers[:-1])
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(values.size for layer in self.layers for values in layer)
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """`pmfs` of inputs that are checked first, shaped as the labels were."""
+        inputs = _shaped("X", as_inputs(X), self.input_shape)
+        return self.pmfs(inputs).reshape(len(inputs), *self.output_shape)
+
+    def loss(self, X: ArrayLike, y: ArrayLike) -> float:
+        """`mean_loss` on pairs that are checked first."""
+        return self.mean_loss(*self.pairs(X, y))
+
+    def pairs(self, X: ArrayLike, y: ArrayLike) -> Pairs:
+        """Checked inputs and labels, both as (rows, nodes, bins)."""
+        inputs, labels = as_pairs(X, y)
+        inputs = _shaped("X", inputs, self.input_shape)
+        return inputs, with_node_axis(_shaped("y", labels, self.output_shape))
+
+    def mean_loss(self, inputs: Floats, targets: Floats) -> float:
+        """In nats, and without penalties."""
+        if self.loss_name == "js":
+            return float(js_divergence(self.pmfs(inputs), targets).mean())
+        filled = targets > 0
+        return (
+            -float(targets[filled] @ self.log_pmfs(inputs, filled)[filled]) / targets[..., 0].size
+        )
 
     def pmfs(self, inputs: Floats) -> Floats:
         """(rows, inputs, input bins) -> (rows, outputs, bins)."""
@@ -85,16 +122,27 @@ class FittedNetwork:
             "input_shape": np.array(self.input_shape),
             "output_shape": np.array(self.output_shape),
             "hidden_bins": np.array([self.hidden_bins]),
+            "loss": np.array([LOSSES.index(self.loss_name)]),
+            "objective": np.array([self.train_loss, self.objective]),
         }
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
-        """Raises LookupError, TypeError or ValueError for arrays that describe no network."""
+        try:
+            return cls._read(arrays)
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(
+                f"These arrays are not a saved DRN ({error!r}); give all that to_arrays returned."
+            ) from error
+
+    @classmethod
+    def _read(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
         layers = layers_in(arrays)
         input_shape, output_shape = (
             tuple(arrays[name].tolist()) for name in ("input_shape", "output_shape")
         )
-        network = cls(layers, input_shape, output_shape, int(arrays["hidden_bins"].item()))
+        bins, loss = int(arrays["hidden_bins"].item()), LOSSES[arrays["loss"].item()]
+        network = cls(layers, input_shape, output_shape, bins, loss, *arrays["objective"].tolist())
         widths = [input_shape[0], *network.hidden, math.prod(output_shape[:-1])]
         for layer, inputs, outputs in zip(layers, widths[:-1], widths[1:], strict=True):
             if [values.shape for values in layer] != [(outputs, inputs)] + 4 * [(outputs,)]:
@@ -111,6 +159,15 @@ def layers_in(arrays: Mapping[str, NDArray[Any]]) -> tuple[Layer, ...]:
         Layer(*(np.array(arrays[f"layers.{depth}.{name}"], np.float64) for name in Layer._fields))
         for depth in range(len(depths))
     )
+
+
+def _shaped(name: str, pmfs: Floats, shape: tuple[int, ...]) -> Floats:
+    if pmfs.shape[1:] != shape:
+        raise InputError(
+            f"{name} has shape {pmfs.shape}, but the training data's is "
+            f"(n, {', '.join(map(str, shape))}); give the same distributions on the same bins."
+        )
+    return pmfs
 
 
 def _log_outputs(sources: Inputs, layer: Layer, bins: int, needed: Flags | bool) -> Floats:

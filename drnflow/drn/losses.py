@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from drnflow.drn.fitted import Loss
 from drnflow.drn.network import DRN
-from drnflow.drn.training.objective import Loss
 
 
 def js_divergence(pmfs: Tensor, targets: Tensor) -> Tensor:

@@ -1,12 +1,15 @@
 """DRN layers and networks as torch modules."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
+from typing import Self
 
 import torch
 from torch import Tensor, nn
 
 from drnflow.drn.checks import check_count
+from drnflow.drn.fitted import FittedNetwork, Layer, layers_in
 from drnflow.drn.propagation import apply_layer, check_layer, log_bias, propagate
 
 
@@ -94,6 +97,17 @@ class DRN(nn.Module):
             DRNLayer(widths[depth], widths[depth + 1], count, seed=int(seeds[depth]))
             for depth, count in enumerate(layer_bins)
         )
+
+    @classmethod
+    def shaped_as(cls, network: FittedNetwork, hidden: Sequence[int], seed: int = 0) -> Self:
+        """An untrained module with the inputs, outputs and bins of `network`."""
+        *outputs, bins = network.output_shape
+        widths = network.input_shape[0], hidden, math.prod(outputs)
+        return cls(*widths, bins=bins, hidden_bins=network.hidden_bins, seed=seed)
+
+    def numpy_layers(self) -> tuple[Layer, ...]:
+        """A copy of the parameters, in float64."""
+        return layers_in({name: value.cpu().numpy() for name, value in self.state_dict().items()})
 
     def forward(self, pmfs: Tensor, *, log: bool = False) -> Tensor:
         """The output pmfs, or with `log` their logarithms, exact however far out in the tails."""

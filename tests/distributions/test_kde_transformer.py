@@ -3,10 +3,11 @@ import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose
+from sklearn.exceptions import NotFittedError
 from statsmodels.nonparametric.bandwidths import bw_silverman
 
 from drnflow.distributions import Grid, KDETransformer, kde_pmfs
-from drnflow.errors import DrnflowError, InputError
+from drnflow.errors import InputError
 
 GRID = Grid(0, 1, 10)
 SETS = [[0.1, 0.5, 0.6], [0.9], [0.3, 0.2], [0.4]]
@@ -86,5 +87,5 @@ def test_bad_options_and_samples_are_named(options, samples, message):
 
 
 def test_a_transform_needs_a_fit():
-    with pytest.raises(DrnflowError, match="call fit"):
+    with pytest.raises(NotFittedError):
         KDETransformer().transform(SETS)

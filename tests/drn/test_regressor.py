@@ -5,9 +5,10 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import jensenshannon
+from sklearn.exceptions import NotFittedError
 
 from drnflow.drn import DRNRegressor
-from drnflow.errors import DrnflowError, InputError
+from drnflow.errors import InputError
 
 
 def pmfs(*shape):
@@ -102,14 +103,15 @@ def test_a_network_too_large_for_memory_is_refused_with_a_remedy_that_works():
     ("inputs", "labels", "message"),
     [
         (X[0, 0], Y, r"X has shape \(12,\); give \(n, inputs, bins\)"),
-        (X, Y[0], r"Y has shape \(12,\)"),
-        (X, Y[1:], "X has 20 rows and Y has 19"),
+        (X, Y[0], r"y has shape \(12,\)"),
+        (X, Y[1:], "X has 20 rows and y has 19"),
         (X[:0], Y[:0], "X has 0 rows"),
         (changed(X, (4, 1, 2), np.nan), Y, r"X\[4, 1, 2\] is nan"),
         (changed(X, (4, 1, 2), np.inf), Y, r"X\[4, 1\] sums to inf"),
-        (X, changed(Y, (3, 0), -0.5), r"Y\[3, 0\] is -0.5"),
-        (X, changed(Y, 7, 0), r"Y\[7\] sums to 0"),
+        (X, changed(Y, (3, 0), -0.5), r"y\[3, 0\] is -0.5"),
+        (X, changed(Y, 7, 0), r"y\[7\] sums to 0"),
         (X * 12, Y, "sums to 12, not 1"),
+        (X + 0j, Y, "complex data is not supported"),
         ("prices", Y, "not an array of numbers"),
     ],
 )
@@ -144,7 +146,7 @@ def test_bad_options_are_named(options, message):
 
 
 def test_pmfs_unlike_the_training_data_are_refused():
-    with pytest.raises(DrnflowError, match="call fit"):
+    with pytest.raises(NotFittedError):
         DRNRegressor().predict(X)
     with pytest.raises(InputError, match=r"training data's is \(n, 2, 12\)"):
         DRNRegressor().fit(X, Y).predict(pmfs(5, 2, 13))

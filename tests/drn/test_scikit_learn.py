@@ -1,12 +1,16 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.special import softmax
 from sklearn.base import clone, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import estimator_checks_generator
 from sklearn.utils.validation import check_is_fitted
 
 from drnflow.distributions import KDETransformer
@@ -31,15 +35,15 @@ def test_a_clone_has_every_option_and_no_fit():
     assert copy.fit(X, Y).loss(X, Y) == model.loss(X, Y)
 
 
-def test_a_changed_option_waits_for_the_next_fit_and_a_bad_one_changes_nothing():
+def test_a_changed_option_waits_for_the_next_fit_and_a_bad_one_leaves_the_last():
     model = DRNRegressor().fit(X, Y)
     assert model.set_params(loss="likelihood").loss(X, Y) == model.train_loss_
     assert model.fit(X, Y).train_loss_ == DRNRegressor(loss="likelihood").fit(X, Y).train_loss_
-    with pytest.raises(InputError, match="no option 'depth'"):
-        model.set_params(depth=2)
-    with pytest.raises(InputError, match="ridge is -1"):
-        model.set_params(steps=5, ridge=-1)
     assert repr(model) == "DRNRegressor(loss='likelihood')"
+    assert model.loss == "likelihood"
+    with pytest.raises(InputError, match="ridge is -1"):
+        model.set_params(ridge=-1).fit(X, Y)
+    assert model.loss(X, Y) == model.train_loss_
 
 
 def test_the_score_is_minus_the_cramer_distance_whatever_the_loss():
@@ -63,3 +67,64 @@ def test_a_search_tunes_a_pipeline_from_samples_of_unequal_size():
     assert len(set(search.cv_results_["mean_test_score"])) == 4
     assert_array_equal(pickle.loads(pickle.dumps(search)).predict(BEFORE), search.predict(BEFORE))
     assert "DRNRegressor" in search._repr_html_()
+
+
+def as_pmfs(values):
+    """The checks give any numbers, and one label a row. Those that are to be refused stay so."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "fiu" or not array.size or not np.isfinite(array).all():
+        return values
+    array = np.column_stack([array, -array]) if array.ndim == 1 else array
+    return softmax(array.astype(float), axis=1)
+
+
+class OnPmfs(DRNRegressor):
+    def fit(self, X, y):
+        return super().fit(as_pmfs(X) if np.asarray(X).ndim == 2 else X, as_pmfs(y))
+
+    def predict(self, X):
+        return super().predict(as_pmfs(X) if np.asarray(X).ndim == 2 else X)
+
+    def score(self, X, y):
+        return super().score(as_pmfs(X), as_pmfs(y))
+
+
+# These want scikit-learn's own words or error type, where ours name a remedy.
+WORDED = {
+    "check_complex_data",
+    "check_dtype_object",
+    "check_estimators_empty_data_messages",
+    "check_estimators_nan_inf",
+    "check_fit2d_predict1d",
+    "check_n_features_in_after_fitting",
+    "check_requires_y_none",
+}
+NOT_FOR_SETS = {"check_transformer_general"}  # a later set may be of another size
+NOT_FOR_PMFS = {  # one number a row, or negative ones, which `as_pmfs` hides
+    "check_regressors_train",
+    "check_fit_non_negative",
+    "check_positive_only_tag_during_fit",
+}
+
+
+@pytest.mark.parametrize(
+    ("estimator", "left_out"),
+    [(KDETransformer(), NOT_FOR_SETS), (OnPmfs(ridge=1e-4), NOT_FOR_PMFS)],
+)
+def test_scikit_learns_own_checks_pass(estimator, left_out):
+    checks = [
+        (copy, check)
+        for copy, check in estimator_checks_generator(estimator)
+        if check.func.__name__ not in WORDED | left_out | {"check_array_api_input"}
+    ]
+    assert len(checks) > 30
+    for copy, check in checks:
+        check(copy)
+
+
+def test_the_plain_pieces_do_not_wait_for_scikit_learn():
+    code = (
+        "import sys, drnflow.distributions, drnflow.drn.training.trainer;"
+        "sys.exit('sklearn' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

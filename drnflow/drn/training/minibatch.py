@@ -5,19 +5,22 @@ near zero, and by ratios far from it. Training is in float32.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from drnflow.distributions.grid import Floats
-from drnflow.drn.fitted import ROWS_AT_ONCE
+from drnflow.drn.fitted import ROWS_AT_ONCE, Loss, Pairs
 from drnflow.drn.losses import data_loss
 from drnflow.drn.network import DRN
-from drnflow.drn.training.objective import Loss, Objective
+from drnflow.drn.training.objective import Objective
 from drnflow.drn.training.rotated_adam import RotatedAdam
 from drnflow.errors import DrnflowError
+
+if TYPE_CHECKING:
+    from drnflow.drn.training.trainer import Trainer
 
 _UNITS = {"weight": 10.0, "bias": 10.0, "position": 0.5}
 _LIMIT = 16.0  # on x: a weight of 4e7 is already the identity
@@ -25,25 +28,12 @@ _WARM_UP = 0.05  # of the steps
 _CHECKS = 20  # how often a whole run looks at the validation pairs
 
 
-@dataclass(frozen=True)
-class Schedule:
-    steps: int
-    batch_size: int
-    learning_rate: float
-
-    def rate(self, step: int) -> float:
-        """A short rise, then a straight fall to zero."""
-        done = (step - 0.5) / self.steps
-        return self.learning_rate * min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
-
-
 def fit_network(
     network: DRN,
-    pairs: tuple[Floats, Floats],
-    validation: tuple[Floats, Floats] | None,
+    pairs: Pairs,
+    validation: Pairs | None,
     objective: Objective,
-    schedule: Schedule,
-    seed: int,
+    schedule: "Trainer",
 ) -> None:
     """Leave in `network` the last parameters, or the best at a check on the validation pairs."""
     parameters = list(network.float().parameters())
@@ -60,7 +50,7 @@ def fit_network(
     x = (values / units).asinh()
     adam = RotatedAdam(x)
     best, best_loss = values, math.inf
-    generator = torch.Generator().manual_seed(seed)
+    generator = torch.Generator().manual_seed(int(schedule.seed))
     batches: list[Tensor] = []
     for step in range(1, schedule.steps + 1):
         if not batches:
@@ -76,7 +66,9 @@ def fit_network(
                 f"Training diverged at step {step}; lower learning_rate from "
                 f"{schedule.learning_rate}."
             )
-        x -= schedule.rate(step) * adam.direction(gradient)
+        done = (step - 0.5) / schedule.steps
+        share = min(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))  # a short rise, then a fall to 0
+        x -= float(schedule.learning_rate) * share * adam.direction(gradient)
         torch.mul(units, x.clamp_(-_LIMIT, _LIMIT).sinh(), out=values)
         if validation and (schedule.steps - step) % math.ceil(schedule.steps / _CHECKS) == 0:
             held_out = _total_loss(objective.loss, network, *held_out_pairs)

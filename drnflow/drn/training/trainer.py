@@ -1,0 +1,124 @@
+"""A fit from start to end, without scikit-learn, which takes long to import."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from drnflow.distributions.grid import Floats
+from drnflow.drn.checks import (
+    as_pairs,
+    check_count,
+    check_device,
+    check_number,
+    per_input,
+    with_node_axis,
+)
+from drnflow.drn.fitted import LOSSES, FittedNetwork, Layer, Loss, Pairs
+from drnflow.drn.memory import refuse_too_large
+from drnflow.drn.training.newton import fit_layer
+from drnflow.drn.training.objective import Objective
+from drnflow.errors import DrnflowError, InputError
+
+
+@dataclass(eq=False)
+class Trainer:
+    """The options of `DRNRegressor`, which describes them."""
+
+    hidden: Sequence[int] = ()
+    seed: int = 0
+    _: KW_ONLY
+    hidden_bins: int | None = None
+    loss: Loss = "js"
+    ridge: float = 0.0
+    negative_penalty: ArrayLike = 0.0
+    initial_weight: ArrayLike | None = None
+    steps: int = 1000
+    batch_size: int = 100
+    learning_rate: float = 0.1
+    device: str = "cpu"
+    max_gigabytes: float = 2.0
+
+    def train(
+        self, X: ArrayLike, y: ArrayLike, validation: tuple[ArrayLike, ArrayLike] | None = None
+    ) -> FittedNetwork:
+        """A network fitted from scratch to the input pmfs X and their labels y."""
+        inputs, labels = as_pairs(X, y)
+        self.check_memory(inputs.shape, labels.shape)
+        _, count, bins = inputs.shape
+        network = FittedNetwork(
+            (), (count, bins), labels.shape[1:], self.hidden_bins or bins, self.loss
+        )
+        pairs = inputs, with_node_axis(labels)
+        held_out = None if validation is None else network.pairs(*validation)
+        penalties = per_input("negative_penalty", self.negative_penalty, count, least=0)
+        objective = Objective(self.loss, float(self.ridge), penalties)
+        start = None
+        if self.initial_weight is not None:
+            start = per_input("initial_weight", self.initial_weight, count, least=-1e8)
+        if len(self.hidden):
+            layers = self._train_deep(network, pairs, held_out, objective, start)
+        else:
+            # Broad kernels, because one narrower than a bin has no gradient.
+            broad = np.full(count, min(100, bins**2) / count)
+            layers = (fit_layer(*pairs, objective, broad if start is None else start),)
+        network = replace(network, layers=layers)
+        train_loss = network.mean_loss(*pairs)
+        value = train_loss + float(objective.penalty(layers))
+        if not math.isfinite(value):
+            raise DrnflowError(f"The fit ended at a loss of {value}; try another initial_weight.")
+        return replace(network, train_loss=train_loss, objective=value)
+
+    def check_memory(self, X_shape: Sequence[int], Y_shape: Sequence[int]) -> None:
+        """Raise the InputError that a fit would for a bad option, or for `max_gigabytes`.
+
+        Args:
+            X_shape, Y_shape: (n, inputs, bins), and (n, bins) or (n, outputs, bins).
+        """
+        self._check_options()
+        rows, inputs, bins = X_shape
+        refuse_too_large(
+            [inputs, *self.hidden, math.prod(Y_shape[1:-1])],
+            [bins, *[self.hidden_bins or bins] * len(self.hidden), Y_shape[-1]],
+            min(self.batch_size, rows),
+            self.max_gigabytes,
+        )
+
+    def _check_options(self) -> None:
+        if np.ndim(self.hidden) != 1:
+            raise InputError(
+                f"hidden is {self.hidden!r}; give each layer's nodes, such as (10, 10)."
+            )
+        for nodes in self.hidden:
+            check_count("A hidden layer's width", nodes)
+        if self.hidden_bins is not None:
+            check_count("hidden_bins", self.hidden_bins)
+        check_count("seed", self.seed, least=0)
+        check_count("steps", self.steps)
+        check_count("batch_size", self.batch_size)
+        if self.loss not in LOSSES:
+            raise InputError(f"loss is {self.loss!r}; choose one of {', '.join(LOSSES)}.")
+        check_number("ridge", self.ridge, least=0)
+        check_number("learning_rate", self.learning_rate, least=1e-9)
+        check_number("max_gigabytes", self.max_gigabytes, least=0)
+        check_device(self.device)
+
+    def _train_deep(
+        self,
+        network: FittedNetwork,
+        pairs: Pairs,
+        held_out: Pairs | None,
+        objective: Objective,
+        start: Floats | None,
+    ) -> tuple[Layer, ...]:
+        from drnflow.drn.network import DRN
+        from drnflow.drn.training.minibatch import fit_network
+
+        module = DRN.shaped_as(network, self.hidden, int(self.seed)).to(self.device)
+        if start is not None:
+            weight = module.layers[0].weight
+            weight.data[:] = weight.new_tensor(start)
+        fit_network(module, pairs, held_out, objective, self)
+        return module.numpy_layers()
