@@ -23,6 +23,7 @@ class Finding(NamedTuple):
     seen: str
     done: str
     move: float | None = None  # the log move that cleaning removed or rescaled
+    size: float | None = None  # a jump in log price, kept or not, or the days of a run of closes
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -70,15 +71,14 @@ def clean_prices(
     tickers = tuple(closes.columns)
     prices = np.array(closes.reindex(dates), dtype=np.float64, order="C")
 
-    def note(
-        row: int, column: int | None, kind: str, seen: str, done: str, move: float | None = None
-    ) -> None:
+    def note(row: int, column: int | None, *details: Any) -> None:
         ticker = None if column is None else tickers[column]
-        findings.append(Finding(market.name, ticker, dates[row], kind, seen, done, move))
+        findings.append(Finding(market.name, ticker, dates[row], *details))
 
     def drop_runs(cells: Flags, kind: str, seen: str) -> None:
         for column, start, stop in _runs(cells):
-            note(start, column, kind, f"{seen}, to {dates[stop - 1]:%Y-%m-%d}", "left out")
+            until = f"{seen}, to {dates[stop - 1]:%Y-%m-%d}"
+            note(start, column, kind, until, "left out", None, stop - start)
         prices[cells] = np.nan
 
     shut = closes.loc[closes.index.difference(dates)]
@@ -121,7 +121,7 @@ def clean_prices(
         suspect[day : verdict.decided, column] = True
         seen = f"the price moved by a factor of {np.exp(verdict.jump):.4g}, net of the market"
         move = verdict.jump if verdict.dropped else verdict.shift or None
-        note(day, column, verdict.kind, seen, _remedy(verdict), move)
+        note(day, column, verdict.kind, seen, _remedy(verdict), move, verdict.jump)
     for row in days:
         prices[row, away[row]] = prices[row - 1, away[row]]
 
