@@ -1,6 +1,8 @@
 """Whether a portfolio's value at risk and shortfall held."""
 
 import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,70 +11,133 @@ from drnflow.distributions import Floats
 from drnflow.distributions.grid import Flags
 from drnflow.store.schemas import TAILS
 
+ROUNDING = 1e-8  # a return this small is none, as that of a perfect hedge
+_FALSE_ALARMS = 0.05
 _FEWEST_DAYS = 20
-_TYPICAL_RETURN = 0.01  # where the joint loss turns from linear to logarithmic
 
 
-def risk_backtest(realized: Floats, forecasts: Floats, horizon: int) -> dict[str, float]:
-    """Count and test the breaches of the 1% and 5% quantiles, on days that do not overlap.
+class ExactTest(NamedTuple):
+    """A test of a count, which can give only a few p-values."""
+
+    p_value: float
+    possible: Floats
+
+
+class Backtest(NamedTuple):
+    """Both are by their columns in the `risk` table."""
+
+    counts: dict[str, float]
+    tests: dict[str, ExactTest]
+
+
+def is_breach(realized: Floats, quantile: Floats) -> Flags:
+    return realized < quantile - ROUNDING
+
+
+def risk_backtest(realized: Floats, forecasts: Floats, horizon: int) -> Backtest:
+    """Count the breaches of the 1% and 5% quantiles, and test them on days that do not overlap.
 
     `realized` is one portfolio's return from each origin in order, NaN where it is not known.
-    `forecasts` is (days, 11): nine quantiles and two shortfalls. Every `horizon`th day counts,
-    from the first that is known, unless its forecast is a certainty, as an empty book's is.
+    `forecasts` is (days, 11): nine quantiles and two shortfalls. Every `horizon`th day is tested,
+    from the first that is known, unless nothing was at risk, as in an empty portfolio.
 
-    Kupiec's test asks whether breaches were as many as due. Christoffersen's asks whether one
-    made the next more or less likely. Both are likelihood ratios with one degree of freedom, and
-    a small p-value speaks against the forecasts. They are NaN with under 20 days, and
-    Christoffersen's also where no day follows a breach, or none follows a day without one.
+    Kupiec's question is whether breaches were as many as due, and Christoffersen's whether one
+    made the next more likely. Under 20 days there is no test, nor one of the second question where
+    no day follows a breach, or none follows a day without one.
 
     >>> forecasts = np.tile(np.linspace(-0.04, 0.04, 11), (100, 1))
-    >>> tests = risk_backtest(np.linspace(-0.045, 0.05, 100), forecasts, horizon=1)
-    >>> tests["breaches_01"], tests["due_01"], round(tests["kupiec_p_01"], 4)
-    (6.0, 1.0, 0.0006)
+    >>> counts, tests = risk_backtest(np.linspace(-0.045, 0.05, 100), forecasts, horizon=1)
+    >>> counts["breaches_01"], counts["due_01"], round(tests["kupiec_p_01"].p_value, 4)
+    (6.0, 1.0, 0.0005)
     """
-    known = ~np.isnan(realized) & (np.ptp(forecasts, axis=1) > 0)
+    moved = np.abs(realized) > ROUNDING
+    at_risk = moved | (np.ptp(forecasts, axis=1) > ROUNDING) & moved.any()
+    known = at_risk & ~np.isnan(realized + forecasts[:, 0])
     days = np.arange(known.argmax() if known.any() else len(known), len(known), horizon)
     counted = known[days]
-    count = int(counted.sum())
-    neighbours = counted[:-1] & counted[1:]
-    enough = count >= _FEWEST_DAYS
-    tests = {"n_independent": float(count)}
-    for column, (name, level) in enumerate(TAILS.items()):
-        breached = realized[days] < forecasts[days, column]
-        before, after = breached[:-1][neighbours], breached[1:][neighbours]
-        tests |= {
-            f"breaches_{name}": float(breached[counted].sum()),
-            f"due_{name}": level * count,
-            f"kupiec_p_{name}": _kupiec(breached[counted], level) if enough else math.nan,
-            f"christoffersen_p_{name}": _christoffersen(before, after) if enough else math.nan,
-        }
-    return tests
+    trials, neighbours = int(counted.sum()), counted[:-1] & counted[1:]
+    counts, tests = {"n_independent": float(trials)}, {}
+    for column, (tail, level) in enumerate(TAILS.items()):
+        every_day = is_breach(realized, forecasts[:, column]) & known
+        breached = every_day[days]
+        counts[f"all_breaches_{tail}"] = float(every_day.sum())
+        counts[f"breaches_{tail}"], counts[f"due_{tail}"] = float(breached.sum()), level * trials
+        if trials >= _FEWEST_DAYS:
+            tests[f"kupiec_p_{tail}"] = _binomial_test(int(breached.sum()), trials, level)
+            before, after = breached[:-1][neighbours], breached[1:][neighbours]
+            if before.any() and not before.all():
+                tests[f"christoffersen_p_{tail}"] = _fisher_test(before, after)
+    return Backtest(counts, tests)
 
 
-def _kupiec(breached: Flags, level: float) -> float:
-    return _p_value(_log_likelihood(breached) - _log_likelihood(breached, level))
+def verdict_p_value(tests: Sequence[ExactTest]) -> float:
+    """The chance that a right model gives any of `tests` a p-value as small as their smallest.
 
-
-def _christoffersen(before: Flags, after: Flags) -> float:
-    if before.all() or not before.any():
+    This is Sidak's correction, in which a test counts only as far as it could give such a value.
+    """
+    if not tests:
         return math.nan
-    apart = _log_likelihood(after[before]) + _log_likelihood(after[~before])
-    return _p_value(apart - _log_likelihood(after))
+    least = min(test.p_value for test in tests) * (1 + 1e-9)
+    chances = np.array(
+        [test.possible.max(where=test.possible <= least, initial=0) for test in tests]
+    )
+    return float(1 - np.prod(1 - chances))
 
 
-def _log_likelihood(breached: Flags, chance: float | None = None) -> float:
-    """Of independent breaches with this chance, or else with the one that fits them best."""
-    chance = float(breached.mean()) if chance is None else chance
-    return float(np.log(np.where(breached, chance, 1 - chance)).sum())
+def faults(rows: Sequence[Mapping[str, Any]]) -> list[tuple[int, float, str]]:
+    """Why the verdict rejects a portfolio's value at risk, or nothing if it does not.
+
+    `rows` are the `risk` table's for one target, kind, portfolio and model, at every horizon.
+    Each fault is a horizon, a level, and what its breaches were: too many, too few or clustered.
+    """
+    found = []
+    for row in rows:
+        for tail, level in TAILS.items():
+            count = "too many" if row[f"breaches_{tail}"] > row[f"due_{tail}"] else "too few"
+            for test, fault in (("kupiec", count), ("christoffersen", "clustered")):
+                if (p_value := row[f"{test}_p_{tail}"]) >= 0:
+                    found.append((p_value, (row["horizon"], level, fault)))
+    limit = _FALSE_ALARMS / max(len(found), 1)
+    if found and rows[0]["verdict_p"] <= _FALSE_ALARMS:
+        limit = max(limit, min(found)[0])
+    return [fault for p_value, fault in found if p_value <= limit]
 
 
-def _p_value(log_ratio: float) -> float:
-    """The chance that a chi-squared with one degree of freedom exceeds twice the log ratio."""
-    return math.erfc(math.sqrt(max(log_ratio, 0)))
+def _binomial_test(breaches: int, trials: int, level: float) -> ExactTest:
+    """Two-sided: the chance of any count that is no likelier than the one seen."""
+    counts = np.arange(trials + 1)
+    chances = _normalised(_log_choices(trials, counts) + counts * math.log(level / (1 - level)))
+    ordered = np.sort(chances)
+    p_values = ordered.cumsum()[ordered.searchsorted(chances * (1 + 1e-7), "right") - 1].clip(max=1)
+    return ExactTest(float(p_values[breaches]), p_values)
+
+
+def _fisher_test(before: Flags, after: Flags) -> ExactTest:
+    """One-sided: the chance that at least as many breaches follow a breach, given their number."""
+    first, second, calm = int(before.sum()), int(after.sum()), int((~before).sum())
+    both = np.arange(max(second - calm, 0), min(first, second) + 1)
+    chances = _normalised(_log_choices(first, both) + _log_choices(calm, second - both))
+    p_values = chances[::-1].cumsum()[::-1].clip(max=1)
+    return ExactTest(float(p_values[(before & after).sum() - both[0]]), p_values)
+
+
+def _log_choices(among: int, chosen: ArrayLike) -> Floats:
+    """Logs of binomial coefficients. Importing scipy.stats would add half a second to each run."""
+    log_factorials = np.log(np.arange(among + 1).clip(1)).cumsum()
+    return (log_factorials[-1] - log_factorials - log_factorials[::-1]).take(chosen)
+
+
+def _normalised(logs: Floats) -> Floats:
+    weights = np.exp(logs - logs.max())
+    return weights / weights.sum()
 
 
 def joint_loss(
-    realized: ArrayLike, value_at_risk: ArrayLike, shortfall: ArrayLike, level: float
+    realized: ArrayLike,
+    value_at_risk: ArrayLike,
+    shortfall: ArrayLike,
+    level: float,
+    unit: float = 0.01,
 ) -> Floats:
     """Each day's Fissler-Ziegel loss, whose mean is least for the true quantile and shortfall.
 
@@ -80,15 +145,15 @@ def joint_loss(
     `level` and e the shortfall, let t = v - max(v - y, 0) / level, whose mean is the shortfall
     when v is right. The loss is H(y) - H(e) + H'(e) (e - t), for a rising, convex H:
 
-        H(x) = 2 max(x / c, 0) - log(1 + |x| / c), with c = 0.01.
+        H(x) = 2 max(x / c, 0) - log(1 + |x| / c), where c, the `unit`, is a typical return.
 
-    So it is finite for any forecast, never negative, and 0 for an empty book.
+    So it is finite for any forecast, never negative, and 0 for an empty portfolio.
 
     >>> joint_loss([0.0, -0.05], -0.02, -0.03, level=0.05).round(3)
     array([ 1.136, 14.345])
     """
     outcome, quantile, tail = (
-        np.asarray(values, dtype=np.float64) / _TYPICAL_RETURN
+        np.asarray(values, dtype=np.float64) / unit
         for values in (realized, value_at_risk, shortfall)
     )
     tail_outcome = quantile - np.maximum(quantile - outcome, 0) / level

@@ -1,45 +1,62 @@
 """Portfolios' forecasts and returns -> the `risk` table."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
 
 from drnflow.catalogue import HISTORICAL
-from drnflow.evaluation.lags import RememberedLags
-from drnflow.evaluation.risk import joint_loss, risk_backtest
+from drnflow.distributions import Floats, Integers
+from drnflow.evaluation.risk import ROUNDING, joint_loss, risk_backtest, verdict_p_value
 from drnflow.evaluation.skill import measure_skill
-from drnflow.evaluation.summary import in_reading_order
+from drnflow.evaluation.summary import Groups, in_reading_order
 from drnflow.store.schemas import GROUP, PORTFOLIO_FORECAST, TAILS
 
-_BOOK_AND_DAY = ["target", "portfolio", "horizon", "origin_date"]
+RISK_COLUMNS = [*GROUP, "portfolio", "origin_date", "realized", *PORTFOLIO_FORECAST]
 
 
-def risk_table(portfolios: pa.Table, targets: Sequence[str], lags: RememberedLags) -> pa.Table:
+def risk_table(portfolios: pa.Table, targets: Sequence[str], lags: object = None) -> pa.Table:
     """A row for each target, kind, horizon, portfolio and model."""
-    days = portfolios.to_pandas().dropna(subset="realized").sort_values("origin_date")
-    losses = [f"joint_loss_{tail}" for tail in TAILS]
-    for name, (tail, level) in zip(losses, TAILS.items(), strict=True):
-        columns = ("realized", f"q{tail}", f"shortfall_{tail}")
-        realized, value_at_risk, shortfall = (days[column].to_numpy() for column in columns)
-        days[name] = joint_loss(realized, value_at_risk, shortfall, level)
-    baseline = days.loc[days["model"] == HISTORICAL, [*_BOOK_AND_DAY, *losses]]
-    days = days.merge(baseline, "left", _BOOK_AND_DAY, suffixes=("", "_historical"))
-    names = [*GROUP, "portfolio"]
-    records = [
-        dict(zip(names, key, strict=True)) | _tests(rows, lags, key)
-        for key, rows in days.groupby(names)
-    ]
+    values = {name: portfolios[name].to_numpy() for name in ("realized", *PORTFOLIO_FORECAST)}
+    forecasts = np.column_stack([values[name] for name in PORTFOLIO_FORECAST])
+    groups = Groups(portfolios, [*GROUP, "portfolio"])
+    records, tests_of = [], defaultdict(list)
+    for labels, rows in groups.members:
+        if len(rows := rows[~np.isnan(values["realized"][rows])]):
+            horizon = labels["horizon"]
+            counts, tests = risk_backtest(values["realized"][rows], forecasts[rows], horizon)
+            tests_of[_verdict_key(labels)] += tests.values()
+            losses = _losses(values, rows, groups.rows_of(HISTORICAL, labels, rows), horizon)
+            p_values = {name: test.p_value for name, test in tests.items()}
+            records.append(labels | {"n_days": len(rows)} | counts | p_values | losses)
+    verdicts = {key: verdict_p_value(tests) for key, tests in tests_of.items()}
+    records = [record | {"verdict_p": verdicts[_verdict_key(record)]} for record in records]
     return in_reading_order("risk", records, targets)
 
 
-def _tests(days: pd.DataFrame, lags: RememberedLags, key: tuple[Any, ...]) -> dict[str, Any]:
-    horizon, forecasts = int(days["horizon"].iloc[0]), days[[*PORTFOLIO_FORECAST]].to_numpy()
-    tests = {"n_days": len(days)} | risk_backtest(days["realized"].to_numpy(), forecasts, horizon)
-    for tail in TAILS:
-        own, other = (days[f"joint_loss_{tail}{end}"].to_numpy() for end in ("", "_historical"))
-        tests[f"joint_loss_{tail}"], tests[f"historical_loss_{tail}"] = own.mean(), other.mean()
-        skill = measure_skill(own, other, horizon, lags.of(*key, tail))
-        tests[f"p_value_vs_historical_{tail}"] = skill.p_value
-    return tests
+def _verdict_key(labels: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(labels[name] for name in ("target", "kind", "portfolio", "model"))
+
+
+def _losses(
+    values: dict[str, Floats], rows: Integers, historical: Integers, horizon: int
+) -> dict[str, float]:
+    """In units of the portfolio's own mean move, so that scaling it changes nothing."""
+    unit, columns = np.abs(values["realized"][rows]).mean(), {}
+    for tail, level in TAILS.items() if unit > ROUNDING else ():
+        realized, quantile, shortfall = (
+            values[name][[rows, historical]]
+            for name in ("realized", f"q{tail}", f"shortfall_{tail}")
+        )
+        own, other = joint_loss(realized, quantile, shortfall, level, unit)
+        other[historical < 0] = np.nan
+        skill = measure_skill(own, other, horizon)
+        columns |= {
+            f"joint_loss_{tail}": own.mean(),
+            f"historical_loss_{tail}": other.mean(),
+            f"skill_vs_historical_{tail}": skill.skill,
+            f"p_value_vs_historical_{tail}": skill.p_value,
+        }
+    return columns

@@ -1,12 +1,13 @@
 """How much better one model's daily scores are than another's, and how sure that is."""
 
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from drnflow.distributions import Floats
-from drnflow.evaluation.lags import FEWEST_DAYS_A_LAG, ChooseLags, automatic_lags, fewest_lags
+
+# A model's lead comes in spells of months, which noise hides from rules that read the scores.
+_DAYS_A_LAG = 5
 
 
 class Skill(NamedTuple):
@@ -19,37 +20,33 @@ class Skill(NamedTuple):
     p_value: float = np.nan  # two-sided
 
 
-def standard_error(centred: Floats, lags: int) -> float:
-    """Newey and West's error of a mean, widened for how few spells of `lags` days there are.
-
-    Their weights are those of squared running sums, which cost the same at any number of lags. The
-    widening is Kiefer and Vogelsang's (2005) critical value at 5%, over the normal one.
-    """
-    days, width = len(centred), lags + 1
-    totals = np.cumsum(np.concatenate([np.zeros(width), centred, np.zeros(lags)]))
-    sums, share = totals[width:] - totals[:-width], width / days
-    widening = 1 + (2.9694 * share + 0.4160 * share**2 - 0.5324 * share**3) / 1.96
-    return widening * float(np.sqrt(sums @ sums / width)) / days
-
-
-def measure_skill(
-    model: Floats, reference: Floats, horizon: int, choose_lags: ChooseLags = automatic_lags
-) -> Skill:
+def measure_skill(model: Floats, reference: Floats, horizon: int) -> Skill:
     """Compare scores in order of time, on the days that both have. Few days give no interval."""
+    from scipy.special import stdtr, stdtrit  # here, so that reading a run does not wait for it
+
     both = ~np.isnan(model + reference)
     model, reference, days = model[both], reference[both], int(both.sum())
-    if not days:
+    if not reference.sum():
         return Skill()
-    ratio = model.mean() / reference.mean()
-    lags = fewest_lags(days, horizon)
-    difference = model - reference
-    if days < max(20, FEWEST_DAYS_A_LAG * lags) or not np.ptp(difference):
+    ratio, difference = model.mean() / reference.mean(), model - reference
+    width = days // _DAYS_A_LAG
+    # The lags must span the overlap of forecasts, twice over as their weights taper.
+    if width < 2 * (horizon + 1) or not np.ptp(difference):
         return Skill(1 - ratio)
-    lags = max(lags, choose_lags(difference))
-    # The second series is the ratio's influence function: the delta method.
-    series = difference - difference.mean(), model - ratio * reference
-    errors = [standard_error(each, lags) for each in series]
-    statistic = difference.mean() / errors[0]
-    margin = NormalDist().inv_cdf(0.975) * errors[1] / reference.mean()
-    p_value = 2 * NormalDist().cdf(-abs(statistic))
+    # So many lags leave few degrees of freedom. At 5% this is Kiefer and Vogelsang's (2005) test.
+    freedom = 1.5 * days / width
+    statistic = difference.mean() / _standard_error(difference - difference.mean(), width)
+    # The ratio's error is that of its influence function: the delta method.
+    error = _standard_error(model - ratio * reference, width) / reference.mean()
+    margin, p_value = stdtrit(freedom, 0.975) * error, 2 * stdtr(freedom, -abs(statistic))
     return Skill(1 - ratio, 1 - ratio - margin, 1 - ratio + margin, statistic, p_value)
+
+
+def _standard_error(centred: Floats, width: int) -> float:
+    """Newey and West's error of a mean with `width` - 1 lags, less the bias of centring.
+
+    Their weights are those of squared running sums, which cost the same at any number of lags.
+    """
+    totals = np.cumsum(np.concatenate([np.zeros(width), centred, np.zeros(width - 1)]))
+    sums, share = totals[width:] - totals[:-width], width / len(centred)
+    return float(np.sqrt(sums @ sums / width / (1 - share + share**2 / 3))) / len(centred)
