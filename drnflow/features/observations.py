@@ -12,17 +12,12 @@ from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions import Floats, kde_pmfs
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.samples import sample_counts
-from drnflow.errors import InputError
+from drnflow.errors import InputError, option
+from drnflow.features.panel import known_panel
 from drnflow.features.quantity import Quantity, Settled
-from drnflow.features.returns import (
-    log_returns,
-    outage_ends,
-    returns_over,
-    smooth_prices,
-)
+from drnflow.features.returns import log_returns, outage_ends, smooth_prices
 from drnflow.settings import Settings
 
-THIN_SHARE = 0.5  # of the usual number of returns, below which a day is not used
 _MARKED_A_MISSED_DAY = 5  # days of forecasts, up to the span of the average
 
 
@@ -63,40 +58,29 @@ def observe(clean: CleanPrices, settings: Settings) -> Observations:
     """Smooth one market's prices, and turn each day's log returns into a pmf."""
     quantity = Quantity.of(settings)
     grid, bandwidth = quantity.daily_grid, quantity.daily_bandwidth
-    averages = smooth_prices(clean.prices, settings.smoothing)
-    settled = np.where(clean.member, log_returns(averages), np.nan)
-    known = np.where(clean.suspect, np.nan, settled)
-
-    counts = sample_counts(known)
-    usual = pd.Series(counts).rolling(20, min_periods=1).median().to_numpy()
-    fewest = np.maximum(settings.min_stocks, np.ceil(THIN_SHARE * usual))
-    known[counts < fewest] = np.nan
-    settled[sample_counts(settled) < fewest] = np.nan
-
+    panel, fewest, thin_days = known_panel(clean, settings.min_stocks)
     # A few days before the start stay, so that a market shut on the first day has a latest pmf.
     start = int(clean.dates.searchsorted(pd.Timestamp(settings.start)))
     rows = slice(max(start - 10, 0), None)
-    findings = [
-        Finding(
-            clean.market.name,
-            None,
-            clean.dates[row],
-            "thin_day",
-            f"{counts[row]} one-day returns, where {fewest[row]:.0f} are needed",
-            "no pmf for this day",
-        )
-        for row in np.flatnonzero(counts < fewest).tolist()
-        if row >= max(start, 1)  # the first prices cannot have a return
-    ]
-
-    opening = slice(start, start + 2 * LONGEST_GAP)
-    if (counts < fewest)[opening].all():
+    findings = [day for day in thin_days if day.date and day.date.date() >= settings.start]
+    if not panel.usable[start : start + 2 * LONGEST_GAP].any():
         raise InputError(
-            f"{clean.market.name} has no usable prices from {settings.start}: at most "
-            f"{counts[opening].max(initial=0)} stocks have a one-day return on any of the first "
-            f"{2 * LONGEST_GAP} trading days, and {settings.min_stocks} are needed. Give daily "
-            "closes that move, check --members, or change --start or --min-stocks."
+            f"{clean.market.name} has no usable prices from {settings.start}: fewer than "
+            f"{settings.min_stocks} stocks have a one-day return on each of the first "
+            f"{2 * LONGEST_GAP} trading days. Give daily closes that move, check "
+            f"{option('members')}, or change {option('start')} or {option('min_stocks')}.",
+            advises=("start", "min_stocks"),
         )
+
+    averages = smooth_prices(clean.prices, settings.smoothing)
+    settled = log_returns(averages)
+    settled[~clean.member] = np.nan
+    settled[sample_counts(settled) < fewest] = np.nan
+    if settings.smoothing == 1:
+        averages, known = panel.prices, panel.raw_returns
+    else:
+        averages[np.isnan(panel.prices)] = np.nan
+        known = np.where(np.isnan(panel.raw_returns), np.nan, settled)
 
     estimated = np.zeros(len(clean.dates), dtype=bool)
     for row, missed in _outages(clean.prices) if settings.smoothing > 1 else ():
@@ -113,14 +97,15 @@ def observe(clean: CleanPrices, settings: Settings) -> Observations:
     settled_pmfs = pmfs.copy()
     disputed = clean.suspect[rows].any(axis=1)
     settled_pmfs[disputed] = kde_pmfs(settled[rows][disputed], grid, bandwidth)
-    hidden = np.where(clean.suspect | ~clean.member, np.nan, 0.0)
-    closes = clean.prices + hidden
-    priced = sample_counts(closes) >= fewest
+    priced = sample_counts(panel.prices) >= fewest
+    # In doubt a move is real, so an outcome counts a jump that still waits for its verdict.
+    closes = (
+        np.where(clean.pending, clean.held, clean.prices) if clean.pending.any() else clean.prices
+    )
 
     spans = {1: CrossSections(known[rows], pmfs)}
     for days in {quantity.days(horizon) for horizon in settings.horizons} - {1}:
-        returns = returns_over(days, closes, priced)[rows]
-        returns[np.isnan(pmfs[:, 0])] = np.nan
+        returns = panel.at_horizon(days).returns[rows]
         spans[days] = CrossSections(
             returns, kde_pmfs(returns, quantity.grid(days), quantity.bandwidth(days))
         )
@@ -129,19 +114,15 @@ def observe(clean: CleanPrices, settings: Settings) -> Observations:
         dates=clean.dates[rows],
         tickers=clean.tickers,
         quantity=quantity,
-        prices=closes[rows],
-        averages=averages[rows] + hidden[rows],
-        raw_returns=np.where(np.isnan(known[rows]), np.nan, log_returns(clean.prices)[rows]),
+        prices=panel.prices[rows],
+        averages=averages[rows],
+        raw_returns=panel.raw_returns[rows],
         spans=spans,
-        listed=(clean.member & (clean.suspect | ~np.isnan(clean.prices)))[rows],
+        listed=panel.listed[rows],
         short=(clean.short | ~priced)[rows],
         estimated=estimated[rows],
         settled=Settled(
-            settled[rows],
-            clean.prices[rows],
-            clean.member[rows],
-            priced[rows],
-            clean.provisional[rows],
+            settled[rows], closes[rows], clean.member[rows], priced[rows], clean.provisional[rows]
         ),
         settled_pmfs=settled_pmfs,
         findings=findings,

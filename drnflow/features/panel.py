@@ -8,10 +8,12 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Self, TypeVar
 import numpy as np
 import pandas as pd
 
+from drnflow.data.cleaning.steps import CleanPrices
+from drnflow.data.market_prices import Finding
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
-from drnflow.distributions.samples import sample_counts
-from drnflow.features.returns import returns_over
+from drnflow.distributions.samples import sample_counts, sample_means
+from drnflow.features.returns import fewest_needed, log_returns, returns_over
 
 _Arguments = ParamSpec("_Arguments")
 _Value = TypeVar("_Value")
@@ -76,6 +78,40 @@ class Panel:
         return replace(self, **by_day, features=features, shared_work={})
 
 
+def known_panel(clean: CleanPrices, min_stocks: int) -> tuple[Panel, Floats, list[Finding]]:
+    """One market as each day saw it, how many stocks each day needs, and the days with fewer."""
+    hidden = clean.suspect | ~clean.member
+    returns = log_returns(clean.prices)
+    returns[hidden] = np.nan
+    counts = sample_counts(returns)
+    fewest = fewest_needed(counts, min_stocks)
+    thin = counts < fewest
+    returns[thin] = np.nan
+    panel = Panel(
+        markets=(clean.market.name,),
+        tickers=clean.tickers,
+        dates=clean.dates,
+        prices=np.where(hidden, np.nan, clean.prices) if hidden.any() else clean.prices,
+        raw_returns=returns,
+        listed=clean.member & (clean.suspect | ~np.isnan(clean.prices)),
+        market_returns=np.nan_to_num(sample_means(returns))[:, None],
+        usable=~thin,
+    )
+    findings = [
+        Finding(
+            clean.market.name,
+            None,
+            clean.dates[row],
+            "thin_day",
+            f"{counts[row]} one-day returns, where {fewest[row]:.0f} are needed",
+            "the day's returns are not used",
+        )
+        for row in np.flatnonzero(thin).tolist()
+        if row  # the first prices cannot have a return
+    ]
+    return panel, fewest, findings
+
+
 def once_a_window(
     work: Callable[Concatenate[_Panel, _Arguments], _Value],
 ) -> Callable[Concatenate[_Panel, _Arguments], _Value]:
@@ -98,6 +134,6 @@ def once_a_window(
 def _held_returns(panel: Panel, days: int) -> Floats:
     if days == 1:
         return panel.raw_returns
-    returns = returns_over(days, panel.prices, sample_counts(panel.prices) > 0)
+    returns = returns_over(days, panel.prices)
     returns[~panel.usable] = np.nan
     return returns

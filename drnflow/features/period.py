@@ -6,7 +6,7 @@ import pandas as pd
 
 from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import LONGEST_GAP, SETTLING_TIME, Market
-from drnflow.errors import InputError
+from drnflow.errors import InputError, option
 from drnflow.settings import Settings
 
 DAY = pd.Timedelta(days=1)
@@ -76,7 +76,9 @@ def last_priced_date(
     if earliest := later_start(markets, settings):
         raise InputError(
             f"Too little history: a market has no prices or calendar near the start, "
-            f"{settings.start}. Give --start {earliest:%Y-%m-%d} or later, or longer prices."
+            f"{settings.start}. Give {option('start', earliest.date())} or later, or longer "
+            "prices.",
+            advises=("start",),
         )
     return newest
 
@@ -93,7 +95,7 @@ def last_covered_date(
             raise InputError(
                 f"The prices of {received.market.name} stop on {last:%Y-%m-%d}, while others run "
                 f"to {newest:%Y-%m-%d}. Bring them up to date, or give "
-                f"--end {owed[0] - DAY:%Y-%m-%d}."
+                f"{option('end', (owed[0] - DAY).date())}."
             )
         if len(owed):
             covered = min(covered, owed[0] - DAY)
@@ -110,6 +112,6 @@ def _last_priced(received: MarketPrices, settings: Settings, limit: pd.Timestamp
         raise InputError(
             f"{received.market.name} has no usable prices from {start:%Y-%m-%d} to "
             f"{limit:%Y-%m-%d}: {received.source} has positive closes for {held}. "
-            "Check the file, --start and --end."
+            f"Check the file, {option('start')} and {option('end')}."
         )
     return usable[-1]

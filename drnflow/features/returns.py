@@ -1,11 +1,14 @@
 """Smoothed prices and their log returns."""
 
 import numpy as np
+import pandas as pd
 
 from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
+from drnflow.distributions.samples import sample_counts
 
+THIN_SHARE = 0.5  # of the usual number of stocks, below which a day is not used
 SHORTEST_OUTAGE = 3  # trading days
 _OUTAGE_SHARE = 0.1  # of the stocks, whose gaps end together
 
@@ -66,24 +69,36 @@ def _bridged(
 
 def log_returns(prices: Floats) -> Floats:
     """One-day log returns. A move across a missing price is no day's return."""
-    return np.diff(np.log(prices), axis=0, prepend=np.nan)
+    logs = np.log(prices)
+    returns = np.full_like(logs, np.nan)
+    np.subtract(logs[1:], logs[:-1], out=returns[1:])
+    return returns
+
+
+def fewest_needed(counts: Integers, least: int) -> Floats:
+    """How many stocks make each day whole, given each day's count."""
+    usual = pd.Series(counts).rolling(20, min_periods=1).median().to_numpy()
+    return np.maximum(least, np.ceil(THIN_SHARE * usual))
 
 
 def latest_rows(present: Flags) -> Integers:
     """Down each column, the newest row so far that is present, or -1."""
-    rows = np.arange(len(present)).reshape(-1, *[1] * (present.ndim - 1))
+    rows = np.arange(len(present), dtype=np.int32).reshape(-1, *[1] * (present.ndim - 1))
     return np.maximum.accumulate(np.where(present, rows, -1), axis=0)
 
 
-def returns_over(days: int, closes: Floats, priced: Flags) -> Floats:
+def returns_over(days: int, closes: Floats) -> Floats:
     """From each stock's close `days` rows back to its latest one since.
 
     Where that day had too few closes, or came before the prices, the nearest that had stands in.
     A move over more days than asked for is scaled down to them.
     """
-    back = np.maximum(np.arange(len(closes)) - days, 0)
-    starts = np.maximum(latest_rows(priced)[back], priced.argmax())
-    latest = latest_rows(~np.isnan(closes))
-    returns = np.log(np.take_along_axis(closes, latest, axis=0) / closes[starts])
-    returns *= np.sqrt(days / np.maximum(np.arange(len(closes)) - starts, days))[:, None]
-    return np.where(latest > starts[:, None], returns, np.nan)
+    rows, counts = np.arange(len(closes)), sample_counts(closes)
+    priced = counts >= fewest_needed(counts, 1)
+    starts = np.maximum(latest_rows(priced)[np.maximum(rows - days, 0)], priced.argmax())
+    returns = np.array(pd.DataFrame(closes, copy=False).ffill(), order="C")
+    returns /= closes[starts]
+    np.log(returns, out=returns)
+    returns *= np.sqrt(days / np.maximum(rows - starts, days))[:, None]
+    returns[latest_rows(~np.isnan(closes)) <= starts[:, None]] = np.nan
+    return returns

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from drnflow.distributions.samples import sample_counts
+from drnflow.errors import option
 from drnflow.features.observations import Observations
 from drnflow.settings import Settings
 
@@ -34,7 +35,7 @@ def support_misfit(market: Observations, settings: Settings) -> str | None:
         return None  # no other value would do better
     return (
         f"For the returns of {market.market}, a support of {support:g} {fault}. "
-        f"Give --support {better:g} --bandwidth {better / 20:g}."
+        f"Give {option('support', better)} and {option('bandwidth', float(f'{better / 20:g}'))}."
     )
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from drnflow.distributions import Integers
 from drnflow.distributions.grid import Flags
-from drnflow.errors import InputError
+from drnflow.errors import InputError, option
 from drnflow.features.history import History
 from drnflow.settings import Settings
 
@@ -47,8 +47,10 @@ class Window:
                 raise InputError(
                     f"The {segment} days from {history.dates[start]:%Y-%m-%d} to "
                     f"{history.dates[stop - 1]:%Y-%m-%d} hold {len(origins)} usable pairs at "
-                    f"horizon {horizon}, and {fewest} are needed. Raise --{segment}-size, "
-                    "shorten --horizons, or supply the prices missing there."
+                    f"horizon {horizon}, and {fewest} are needed. Raise "
+                    f"{option(f'{segment}_size')}, shorten {option('horizons')}, or supply the "
+                    "prices missing there.",
+                    advises=(f"{segment}_size", "horizons"),
                 )
             return origins
 
@@ -79,7 +81,9 @@ def require_room(settings: Settings) -> None:
     if max(settings.horizons) > longest:
         raise InputError(
             f"A horizon of {max(settings.horizons)} leaves too few pairs to learn from. Keep "
-            f"--horizons to {longest} or less, or raise --train-size and --validation-size."
+            f"{option('horizons')} to {longest} or less, or raise {option('train_size')} and "
+            f"{option('validation_size')}.",
+            advises=("horizons", "train_size", "validation_size"),
         )
 
 
@@ -144,8 +148,9 @@ def sliding_windows(
     if len(dates) <= lead:
         raise InputError(
             f"Too little history: {len(dates)} trading days from {settings.start}, and the first "
-            f"forecast needs {lead + 1}. Move --start earlier or --end later, or lower "
-            "--train-size and --validation-size."
+            f"forecast needs {lead + 1}. Move {option('start')} earlier or {option('end')} later, "
+            f"or lower {option('train_size')} and {option('validation_size')}.",
+            advises=("start", "train_size", "validation_size"),
         )
     starts = [dates.searchsorted(pd.DatetimeIndex([*window])).tolist() for window in begun]
     starts = [window for window in starts if window[2] < len(dates)]

@@ -116,5 +116,5 @@ def test_windows_tile_the_test_days_and_no_pair_leaves_its_segment(
 
 def test_a_horizon_that_leaves_no_validation_pairs_is_refused(gappy_history):
     window = sliding_windows(gappy_history.dates, small_settings("unused"))[0]
-    with pytest.raises(InputError, match="--validation-size"):
+    with pytest.raises(InputError, match="Raise validation_size"):
         window.split(gappy_history, 20)
