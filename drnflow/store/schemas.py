@@ -29,10 +29,15 @@ STOCK_SCORES = (
 ERRORS = ("mean_error", "variance_error", "dispersion_error", "breadth_error")
 SKILLS = ("skill_vs_{}", "skill_vs_{}_low", "skill_vs_{}_high", "dm_vs_{}", "p_value_vs_{}")
 _TAIL_TESTS = ("breaches", "due", "kupiec_p", "christoffersen_p", "joint_loss", "historical_loss")
-RISK_TESTS = (
+_FIRST_RISK_TESTS = (
     "n_independent",
     *(f"{test}_{tail}" for tail in TAILS for test in (*_TAIL_TESTS, "p_value_vs_historical")),
 )
+_LATER_RISK_TESTS = (
+    *(f"{test}_{tail}" for tail in TAILS for test in ("all_breaches", "skill_vs_historical")),
+    "verdict_p",
+)
+RISK_TESTS = (*_FIRST_RISK_TESTS, *_LATER_RISK_TESTS)
 
 _DATE = pa.timestamp("ns")
 _TEXT = pa.string()
@@ -64,6 +69,7 @@ FORECAST_LABELS = {
     **_QUANTITY,
     "kind": _TEXT,
 }
+_MONEY = {"markets": _TEXT, "currency": _TEXT, **_numbers("capital")}
 _PORTFOLIO = {**FORECAST_LABELS, "portfolio": _TEXT, **_numbers(*PORTFOLIO_FORECAST, "unforecast")}
 
 _COLUMNS: dict[str, _Columns] = {
@@ -140,27 +146,12 @@ _COLUMNS: dict[str, _Columns] = {
 }
 TABLES = tuple(_COLUMNS)  # that every run has
 
-# Columns that came with format 2, and are null in rows that were written before.
-_SINCE_FORMAT_2: dict[str, _Columns] = {
-    "forecasts": _numbers(*DISPERSION_BAND),
-    "moments": _numbers(*DISPERSION_BAND),
-    "scores": _numbers(*STOCK_SCORES),
-    "summary": {
-        **_skills(*STOCK_REFERENCES),
-        **_numbers(*STOCK_SCORES),
-        **_skills(*STOCK_REFERENCES, prefix="pinball_"),
-        **_numbers(*RISK_TESTS),
-    },
-    "returns": {"known": _FLAG},
-    "quality": _numbers("move"),
-}
 _COLUMNS |= {
     "stock_forecasts": {
         **FORECAST_LABELS,
         "tickers": pa.list_(_TEXT),
         "quantiles": _SINGLES,
         "betas": _SINGLES,
-        "results_shares": _SINGLES,
         **_MADE,
     },
     "portfolio_forecasts": {
@@ -176,20 +167,44 @@ _COLUMNS |= {
         "realized": pa.float64(),
     },
     "portfolios": {**_PORTFOLIO, **_numbers("realized", "unpriced"), "provisional": _FLAG},
-    "risk": {**GROUP, "portfolio": _TEXT, "n_days": _COUNT, **_numbers(*RISK_TESTS)},
+    "risk": {**GROUP, "portfolio": _TEXT, "n_days": _COUNT, **_numbers(*_FIRST_RISK_TESTS)},
 }
 CUMULATIVE_TABLES = tuple(name for name in _COLUMNS if name not in TABLES)
 # The tables that nothing can rebuild, and their keys.
 RECORDS = {"forecasts": KEY, "stock_forecasts": KEY, "portfolio_forecasts": [*KEY, "portfolio"]}
+BY_QUARTER = ("moments", "scores", "stocks", "portfolios")  # and following from the record
+
+# Columns by the format that they came with. They are null in rows that were written before.
+_ADDED: dict[int, dict[str, _Columns]] = {
+    2: {
+        "forecasts": _numbers(*DISPERSION_BAND),
+        "moments": _numbers(*DISPERSION_BAND),
+        "scores": _numbers(*STOCK_SCORES),
+        "summary": {
+            **_skills(*STOCK_REFERENCES),
+            **_numbers(*STOCK_SCORES),
+            **_skills(*STOCK_REFERENCES, prefix="pinball_"),
+            **_numbers(*_FIRST_RISK_TESTS),
+        },
+        "returns": {"known": _FLAG},
+        "quality": _numbers("move"),
+    },
+    3: {
+        "stock_forecasts": {"results_shares": _SINGLES},
+        "summary": _numbers(*_LATER_RISK_TESTS),
+        "risk": _numbers(*_LATER_RISK_TESTS),
+        "quality": _numbers("size"),
+    },
+}
 SCHEMAS = {
-    table: pa.schema(columns | _SINCE_FORMAT_2.get(table, {}))
+    table: pa.schema(columns | _ADDED[2].get(table, {}) | _ADDED[3].get(table, {}))
     for table, columns in _COLUMNS.items()
 }
 
 
 def predates(version: int, table: str, column: str) -> bool:
     """Whether a part of this format rightly lacks the column."""
-    return version < 2 and column in _SINCE_FORMAT_2.get(table, ())
+    return any(column in added.get(table, ()) for since, added in _ADDED.items() if since > version)
 
 
 def build_table(name: str, rows: int, columns: Mapping[str, Any]) -> pa.Table:
