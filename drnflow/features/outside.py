@@ -52,6 +52,21 @@ def with_outside(
     return replace(panel, results=results, features=columns, shared_work={}), findings
 
 
+def with_days_to_come(dates: pd.DatetimeIndex, count: int) -> pd.DatetimeIndex:
+    """`dates`, and those that are expected to follow, judged by the last five years.
+
+    A day is a holiday if there was no trading on its date, or on the same first, second or last
+    such weekday of its month, in any of those years.
+    """
+    days = pd.date_range(dates[-1] - pd.DateOffset(years=5), periods=1900 + 2 * count)
+    days = days[(days >= dates[0]) & days.day_of_week.isin(dates[-200:].day_of_week)]
+    traded = pd.Series(days.isin(dates), days, float).where(days <= dates[-1])
+    weeks = (days.day - 1) // 7, (days.days_in_month - days.day) // 7
+    rules = [days.month, days.day], *([days.month, days.day_of_week, week] for week in weeks)
+    shut = np.any([traded.groupby(rule).transform("max") == 0 for rule in rules], axis=0)
+    return dates.append(days[~shut & (days > dates[-1])][:count])
+
+
 def _positions(labels: Sequence[str], among: Sequence[str]) -> Integers:
     """Where each label is, or else its only other spelling, as BRK-B is of BRK.B; or -1."""
     spellings = pd.Series(range(len(among)), map(skeleton, among))

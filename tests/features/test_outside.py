@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from drnflow.features.outside import with_outside
+from drnflow.data.markets import Market
+from drnflow.features.outside import with_days_to_come, with_outside
 from drnflow.features.panel import Panel
 
 CALENDAR = pd.bdate_range("2024-01-02", periods=230).drop(pd.Timestamp("2024-01-15"))
@@ -105,3 +106,18 @@ def test_a_feature_without_any_value_stops_nothing(dates):
     made, findings = with_outside(panel(), CALENDAR, None, {"vix": series})
     assert np.isnan(made.features["vix"]).all()
     assert [each.done for each in findings] == ["forecast without it"]
+
+
+@pytest.mark.parametrize(
+    ("calendar", "last", "following"),
+    [
+        ("XNYS", "2024-01-12", "2024-01-16"),  # the third Monday
+        ("XNYS", "2024-05-24", "2024-05-28"),  # the last Monday
+        ("XNYS", "2024-07-03", "2024-07-05"),
+        ("XNYS", "2024-08-02", "2024-08-05"),
+        ("24/7", "2024-08-02", "2024-08-03"),
+    ],
+)
+def test_past_dates_show_the_holidays_to_come(calendar, last, following):
+    dates = Market("any", calendar).trading_days(pd.Timestamp("2020-01-01"), pd.Timestamp(last))
+    assert with_days_to_come(dates, 1)[-2:].tolist() == pd.to_datetime([last, following]).tolist()
