@@ -1,0 +1,56 @@
+"""The money that a market's closes are in, and what it is worth in another."""
+
+import numpy as np
+import pandas as pd
+
+from drnflow.data.market_prices import MarketPrices
+from drnflow.errors import InputError, option
+
+HEDGED = "hedged"
+
+_EXCHANGES = (
+    "USD XNYS, GBP XLON, JPY XTKS, CHF XSWX, CAD XTSE, AUD XASX, NZD XNZE, HKD XHKG, CNY XSHG, "
+    "SGD XSES, TWD XTAI, KRW XKRX, INR XBOM, BRL BVMF, MXN XMEX, ZAR XJSE, SEK XSTO, NOK XOSL, "
+    "DKK XCSE, PLN XWAR, TRY XIST, EUR XETR XFRA XPAR XAMS XBRU XMIL XMAD XLIS XDUB XHEL XWBO"
+)
+_CURRENCIES = {code: each[:3] for each in _EXCHANGES.split(", ") for code in each.split()[1:]}
+_QUOTED_IN_HUNDREDTHS = {"XLON": ("pence", 50), "XJSE": ("cents", 1000)}  # by the least median
+
+
+def currency_of(received: MarketPrices) -> str | None:
+    return _CURRENCIES.get(str(received.market.calendar))
+
+
+def hundredths(received: MarketPrices) -> str | None:
+    """Such as "pence", where the exchange quotes those and the closes are too high to be pounds."""
+    name, least = _QUOTED_IN_HUNDREDTHS.get(str(received.market.calendar), (None, 0))
+    if name is None or received.simulated:
+        return None
+    return name if received.closes.iloc[-250:].median().median() > least else None
+
+
+def exchange_rate(
+    received: MarketPrices, currency: str | None, rates: pd.DataFrame | None
+) -> pd.Series | None:
+    """The worth in `currency` of the market's money, named as GBPUSD is. None if none is needed."""
+    own, name = currency_of(received), received.market.name
+    if currency is None or currency in (HEDGED, own):
+        return None
+    hedge = f"{option('currency', HEDGED)} to leave exchange rates out"
+    if own is None:
+        raise InputError(f"The currency of {name} does not follow from its calendar. Give {hedge}.")
+    quoted = {} if rates is None else {str(pair): rates[pair] for pair in rates}
+    quoted = {pair[3:] + pair[:3]: 1 / rate for pair, rate in quoted.items()} | quoted
+    crosses = (
+        rate * quoted[pair[3:] + currency]
+        for pair, rate in quoted.items()
+        if pair[:3] == own and pair[3:] + currency in quoted
+    )
+    rate = quoted[own + currency] if own + currency in quoted else next(crosses, pd.Series(np.nan))
+    if rate.isna().all():
+        raise InputError(
+            f"{name} is priced in {own}, and there is no rate {own}{currency}. Give "
+            f"{option('fx', 'PATH')} with dates and a column {own}{currency} ({currency} for one "
+            f"{own}), or {hedge}."
+        )
+    return rate.dropna().rename(own + currency)

@@ -1,0 +1,102 @@
+"""A portfolio within a run: the markets that it is invested in, and its currency."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from drnflow.data.market_prices import MarketPrices
+from drnflow.errors import InputError, option
+from drnflow.fingerprints import digest
+from drnflow.risk.currencies import HEDGED, exchange_rate
+from drnflow.risk.portfolio import Portfolio
+
+_LONGEST_WITHOUT_RATE = pd.Timedelta(days=14)
+
+
+@dataclass(frozen=True, eq=False)
+class NamedPortfolio:
+    name: str
+    portfolio: Portfolio
+    markets: tuple[str, ...]
+    currency: str | None  # None in one market's own
+    begins: pd.Timestamp  # the first day with both holdings and exchange rates
+    revision: str  # of all that its rows depend on, but for the stocks' prices and forecasts
+
+    @property
+    def target(self) -> str:
+        return self.markets[0]
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return self.portfolio.rows
+
+
+def place_portfolio(
+    name: str,
+    portfolio: Portfolio,
+    markets: Sequence[MarketPrices],
+    targets: Sequence[str],
+    currency: str | None,
+    rates: pd.DataFrame | None,
+    days: tuple[pd.Timestamp, pd.Timestamp],
+) -> NamedPortfolio:
+    """Find its markets among the `targets`, and check that it can be valued over `days`."""
+    tickers = pd.Index([ticker for each in markets for ticker in each.closes.columns]).unique()
+    portfolio = portfolio.among(tickers, name)
+    own = _markets_of(name, portfolio.tickers, markets, targets)
+    names = tuple(each.market.name for each in own)
+    currency = currency and (HEDGED if currency.lower() == HEDGED else currency.upper())
+    converted = f"{option('currency', 'USD')} and {option('fx', 'PATH')}"
+    if len(own) > 1 and currency is None:
+        raise InputError(
+            f"The portfolio {name} spans {' and '.join(names)}. Give {converted} to measure it in "
+            f"one currency, or {option('currency', HEDGED)} to leave exchange rates out."
+        )
+    if len(own) > 1 and currency == HEDGED and portfolio.unit == "shares":
+        raise InputError(
+            f"The shares of {name} are priced in {' and '.join(names)}, so without exchange rates "
+            f"they have no weights. Give values or weights, or give {converted}."
+        )
+    if len(own) == 1 and currency == HEDGED:
+        currency = None
+    found = (exchange_rate(each, currency, rates) for each in own)
+    used = [rate for rate in found if rate is not None]
+    for rate in used:
+        _require_cover(rate, max(days[0], min(portfolio.begins, days[1])), days[1])
+    begins = max([portfolio.begins, *(rate.index[0] for rate in used)])
+    tables = (portfolio.rows, *used)
+    revision = digest(names, currency, portfolio.unit, *map(pd.util.hash_pandas_object, tables))
+    return NamedPortfolio(name, portfolio, names, currency, begins, revision)
+
+
+def _markets_of(
+    name: str, held: pd.Index, markets: Sequence[MarketPrices], targets: Sequence[str]
+) -> list[MarketPrices]:
+    """As few targets as have all the tickers, in the targets' order."""
+    by_name, chosen = {each.market.name: each for each in markets}, set()
+    while len(held):
+        counts = {market: held.isin(each.closes.columns).sum() for market, each in by_name.items()}
+        best = max(targets, key=counts.__getitem__)
+        if not counts[best]:
+            other = max(counts, key=counts.__getitem__)
+            raise InputError(
+                f"The portfolio {name} holds stocks of {other}, which is not forecast. Run with "
+                f"{option('target', ','.join([*targets, other]))}."
+            )
+        chosen.add(best)
+        held = held.difference(by_name[best].closes.columns)
+    return [by_name[target] for target in targets if target in chosen]
+
+
+def _require_cover(rate: pd.Series, first: pd.Timestamp, last: pd.Timestamp) -> None:
+    """A rate may begin late, but one that stood still would hide a risk."""
+    dates = pd.Series([*rate.index[rate.index <= last], last])
+    gaps = (dates.diff() > _LONGEST_WITHOUT_RATE) & (dates >= first)
+    if len(dates) == 1 or gaps.any():
+        since = f"between {dates.shift()[gaps].iloc[0]:%Y-%m-%d} and" if gaps.any() else "up to"
+        until = dates[gaps].iloc[0] if gaps.any() else last
+        raise InputError(
+            f"There is no rate {rate.name} {since} {until:%Y-%m-%d}. Add those days to "
+            f"{option('fx')}, or give {option('currency', HEDGED)} to leave exchange rates out."
+        )

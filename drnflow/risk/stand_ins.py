@@ -1,0 +1,87 @@
+"""A forecast for each holding that the model gave none: it never counts as riskless.
+
+That is a stock that is halted, rarely traded or on its market's holiday, one outside the index,
+and an exchange rate.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from drnflow.data.markets import LONGEST_GAP
+from drnflow.distributions import Floats, Integers
+from drnflow.distributions.grid import Flags
+from drnflow.distributions.quantile_functions import LEVELS, SCORES
+from drnflow.risk.universe import Universe
+
+# Rows of a universe -> the model's quantiles from them, (rows, tickers, 9), with NaN for none.
+ForecastAt = Callable[[Integers], Floats]
+
+_HALF_LIVES = (10, 100)  # in moves, of the two variances that are averaged
+_FIRST_MOVE = 0.02  # taken to come before any that is known
+_SMALLEST_DEVIATION = 1e-6
+
+
+def with_stand_ins(
+    universe: Universe,
+    origins: Integers,
+    horizon: int,
+    quantiles: Floats,
+    held: Flags,
+    forecast_at: ForecastAt,
+) -> Floats:
+    """The model's `quantiles` (origins, tickers, 9), with a stand-in wherever one is `held`.
+
+    A holding keeps the forecast made at its last trade, or else gets one from its own past moves.
+    That is widened by the days of news that its next close will bring, until after `LONGEST_GAP`
+    days it is taken to have stopped trading. One repeated close is ordinary, and needs no stand-in.
+    """
+    traded, has_own = universe.last_trade[origins], ~np.isnan(quantiles[..., 0])
+    silent = origins[:, None] - traded - has_own
+    day, column = np.nonzero(held & (~has_own | (silent > 0)))
+    if not len(day):
+        return quantiles
+    traded, silent = traded[day, column], silent[day, column]
+    stand_ins = _last_forecasts(traded, column, forecast_at)
+    if (lacking := np.isnan(stand_ins[:, 0])).any():
+        deviations = _own_deviations(universe, origins[day[lacking]], column[lacking])
+        stand_ins[lacking] = np.outer(deviations * np.sqrt(horizon / 2), SCORES)
+    growth = np.sqrt(1 + np.where(silent <= LONGEST_GAP, silent, 0) / horizon)[:, None]
+    medians = stand_ins[:, LEVELS == 0.5]
+    stand_ins = medians + growth * (stand_ins - medians)
+    quantiles, own = quantiles.copy(), quantiles[day, column]
+    wider = ~(np.ptp(own, axis=1) >= np.ptp(stand_ins, axis=1))
+    quantiles[day[wider], column[wider]] = stand_ins[wider]
+    return quantiles
+
+
+def rows_looked_at(traded: Integers) -> Integers:
+    """Where the forecasts are sought of stocks that last traded on these rows.
+
+    A day with too few stocks has none, so the days before it count too.
+    """
+    rows = np.unique(np.unique(traded)[:, None] - np.arange(LONGEST_GAP + 1))
+    return rows[rows >= 0]
+
+
+def _last_forecasts(traded: Integers, columns: Integers, forecast_at: ForecastAt) -> Floats:
+    found = np.full((len(traded), len(LEVELS)), np.nan)
+    rows = rows_looked_at(traded)
+    made = forecast_at(rows)
+    for back in reversed(range(LONGEST_GAP + 1)):
+        earlier = made[rows.searchsorted(np.maximum(traded - back, 0)), columns]
+        found = np.where(np.isnan(earlier), found, earlier)
+    return found
+
+
+def _own_deviations(universe: Universe, rows: Integers, columns: Integers) -> Floats:
+    """The daily deviation at each cell. A move across a gap counts for the days that it spans."""
+    distinct, place = np.unique(columns, return_inverse=True)
+    past = slice(rows.max() + 1), distinct
+    closes = pd.DataFrame(np.log(universe.closes[past])).mask(universe.suspect[past])
+    days = closes * 0 + np.arange(len(closes))[:, None]
+    squares = (closes - closes.ffill().shift()) ** 2 / (days - days.ffill().shift())
+    squares.iloc[0] = _FIRST_MOVE**2
+    variances = [squares.ewm(halflife=each, ignore_na=True).mean() for each in _HALF_LIVES]
+    return np.maximum(np.sqrt(np.mean(variances, axis=0)[rows, place]), _SMALLEST_DEVIATION)
