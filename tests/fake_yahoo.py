@@ -107,9 +107,12 @@ class FakeYahoo:
         self._splits[ticker][pd.Timestamp(day)] = ratio
         self.rescale_from(ticker, self.closes.index[0] if adjusted else day, 1 / ratio)
 
-    def pay_dividend(self, ticker, day, share_of_price):
-        """Go ex-dividend on `day`: every adjusted close falls by the share, and no return moves."""
-        self._dividends[ticker][pd.Timestamp(day)] = share_of_price
+    def pay_dividend(self, ticker, day, share_of_price, applied=1):
+        """Go ex-dividend on `day`: every adjusted close falls by the share, and no return moves.
+
+        With `applied` of 0.01, the adjusted closes that are served allow for a hundredth of it.
+        """
+        self._dividends[ticker][pd.Timestamp(day)] = share_of_price, applied
         self.closes[ticker] *= 1 - share_of_price
 
     def take_asked(self):
@@ -156,8 +159,9 @@ class FakeYahoo:
         closes = self.closes[ticker].drop(self._omitted[ticker])
         closes = closes.loc[self.served_from.get(ticker) : self.through]
         traded = closes.copy()
-        for day, share in self._dividends[ticker].items():
+        for day, (share, applied) in self._dividends[ticker].items():
             traded[traded.index < day] /= 1 - share
+            closes = closes.mask(closes.index < day, closes * ((1 - applied * share) / (1 - share)))
         # Between sessions, Yahoo describes the next one.
         end = stamps([self.closes.index[-1] + pd.Timedelta(days=1)], closing)[0]
         end = self.trading_until[ticker].timestamp() if ticker in self.trading_until else end
@@ -188,10 +192,11 @@ class FakeYahoo:
             return {"meta": meta, "indicators": {"quote": [{}], "adjclose": [{}]}}
 
         events = defaultdict(dict)
-        for day, share in self._dividends[ticker].items():
+        for day, (share, _) in self._dividends[ticker].items():
             if day in closes.index:
                 time = int(stamps([day])[0])
-                events["dividends"][time] = {"date": time, "amount": share * closes[day]}
+                amount = share * traded.ffill().shift().bfill()[day]
+                events["dividends"][time] = {"date": time, "amount": amount}
         for day, ratio in self._splits[ticker].items():
             if day in closes.index:
                 time = int(stamps([day])[0])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from drnflow.data.calendars import Schedule, exchange_codes, exchange_schedule
-from drnflow.errors import InputError
+from drnflow.errors import InputError, option
 
 BUILT_IN_CALENDARS = {"ftse100": "XLON", "dow30": "XNYS", "nikkei225": "XTKS"}
 
@@ -68,14 +68,14 @@ class Market:
         """The error for a date before the calendar's first."""
         return InputError(
             f"The {self.calendar} calendar of {self.name} does not cover the days around "
-            f"{date:%Y-%m-%d}. Check --calendar, or give prices for the years that it covers."
+            f"{date:%Y-%m-%d}. Check {option('calendar')}, or give prices for its years."
         )
 
     def _schedule(self, first: pd.Timestamp, last: pd.Timestamp) -> Schedule:
         if self.calendar is None:
             raise InputError(
                 f"The market '{self.name}' is not built in ({', '.join(BUILT_IN_CALENDARS)}). "
-                f"Name its exchange calendar, such as --calendar {self.name}=XNYS."
+                f"Name its exchange calendar, such as {option('calendar', 'XNYS', self.name)}."
             )
         return exchange_schedule(self.calendar, first, last)
 
@@ -92,7 +92,7 @@ def find_market(name: str, calendars: Mapping[str, str]) -> Market:
     code = exchange_codes().get(calendar.upper())
     if code is None:
         raise InputError(
-            f"--calendar {name}={calendar} names no known exchange. Give its market identifier "
-            "code, such as XNYS, XLON, XETR, XTKS or XHKG."
+            f"{option('calendar', calendar, name)} names no known exchange. Give its market "
+            "identifier code, such as XNYS, XLON, XETR, XTKS or XHKG."
         )
     return Market(name, code)

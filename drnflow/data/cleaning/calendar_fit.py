@@ -9,7 +9,7 @@ from drnflow.data.calendars import exchange_codes
 from drnflow.data.market_prices import Finding
 from drnflow.data.markets import Market
 from drnflow.data.open_days import active_days, moving_share
-from drnflow.errors import InputError
+from drnflow.errors import InputError, option
 
 _FEWEST_MISFITS = 4  # fewer may be chance, or the vendor's slips
 _LIKELIEST = (
@@ -119,5 +119,6 @@ def _wrong_calendar(market: Market, own: _Fit, best: _Fit) -> InputError:
     return InputError(
         f"The prices of {market.name} do not fit its calendar: {', and '.join(signs)}. "
         f"They fit {best.calendar}. Check that they are the right prices, and give "
-        f"--calendar {market.name}={best.calendar}, with another --out if this one holds results."
+        f"{option('calendar', best.calendar, market.name)}.",
+        advises=("calendar",),
     )

@@ -8,7 +8,7 @@ from drnflow.data.market_prices import Finding, MemberList
 from drnflow.data.markets import Market
 from drnflow.data.members import packaged
 from drnflow.data.yahoo.symbols import yahoo_symbol
-from drnflow.errors import InputError
+from drnflow.errors import InputError, option
 from drnflow.limits import MAX_TICKERS
 
 _SPELL_TYPES = {"ticker": "str", "joined": "datetime64[ns]", "left": "datetime64[ns]"}
@@ -48,8 +48,8 @@ def _packaged(market: str, today: pd.Timestamp) -> tuple[MemberList, list[Findin
     if market not in packaged.INDEX_NAMES:
         raise InputError(
             f"Members are built in for {', '.join(packaged.INDEX_NAMES)}, but not for "
-            f"'{market}'. Give --tickers {market}=A,B,C (Yahoo's symbols), "
-            f"--members {market}=PATH or --prices {market}=PATH."
+            f"'{market}'. Give {option('tickers', 'A,B,C', market)} (Yahoo's symbols), "
+            f"{option('members', 'PATH', market)} or {option('prices', 'PATH', market)}."
         )
     symbols, listed_on = packaged.listed_symbols(market), packaged.listing_date()
     version = packaged.release("pytickersymbols")
@@ -66,7 +66,9 @@ def _packaged(market: str, today: pd.Timestamp) -> tuple[MemberList, list[Findin
     if review is not None and (listed_on is None or listed_on < review):
         age = "has no date" if listed_on is None else f"dates from about {listed_on:%Y-%m-%d}"
         seen = f"the list in {version} {age}; the index was last reviewed on {review:%Y-%m-%d}"
-        done = f"used as it is; upgrade pytickersymbols, or give --members {market}=PATH"
+        done = (
+            f"used as it is; upgrade pytickersymbols, or give {option('members', 'PATH', market)}"
+        )
         findings.append(Finding(market, None, review, "old_member_list", seen, done))
     return MemberList(_open_spells(symbols), version, survivors_only=True), findings
 

@@ -1,17 +1,26 @@
 """What one reply of Yahoo's chart service says: closes, that there are none, or nothing."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
-from pydantic import AliasPath, BaseModel, Field, ValidationError, model_validator
+from pydantic import (
+    AliasPath,
+    BaseModel,
+    Field,
+    OnErrorOmit,
+    PositiveFloat,
+    ValidationError,
+    model_validator,
+)
 
 from drnflow.data.markets import SETTLING_TIME
+from drnflow.data.yahoo.dividends import dividend_errors
 from drnflow.data.yahoo.splicing import Reply
 
-_NO_CLOSES = "Yahoo's reply held no closes"
 # The only errors that are about the ticker. Any other is the service's own.
 _NO_SUCH_PRICES = ("No data found", "Data doesn't exist")
 _CLOSING_TRADE_LEEWAY = pd.Timedelta(minutes=1)  # it may be stamped 15:59:59
@@ -38,27 +47,29 @@ def _at(*path: str | int) -> Any:
     return Field(validation_alias=AliasPath("chart", "result", 0, *path))
 
 
-class _Event(BaseModel):
+class _Dividend(BaseModel):
     date: int
+    amount: float | None = None
 
 
-class _Split(_Event):
-    numerator: float
-    denominator: float
+class _Split(BaseModel):
+    date: int
+    numerator: PositiveFloat
+    denominator: PositiveFloat
 
 
 class _Chart(BaseModel):
     """The fields that are used. Times are Unix seconds, and a chart without bars has no lists."""
 
     zone: Annotated[ZoneInfo, _at("meta", "exchangeTimezoneName")]
-    session_end: Annotated[int, _at("meta", "currentTradingPeriod", "regular", "end")]
+    session_end: Annotated[int | None, _at("meta", "currentTradingPeriod", "regular", "end")] = None
     last_price: Annotated[float | None, _at("meta", "regularMarketPrice")] = None
     last_time: Annotated[int | None, _at("meta", "regularMarketTime")] = None
     times: Annotated[list[int], _at("timestamp")] = []
     traded: Annotated[list[float | None], _at("indicators", "quote", 0, "close")] = []
     adjusted: Annotated[list[float | None], _at("indicators", "adjclose", 0, "adjclose")] = []
-    splits: Annotated[dict[str, _Split], _at("events", "splits")] = {}
-    dividends: Annotated[dict[str, _Event], _at("events", "dividends")] = {}
+    splits: Annotated[dict[str, OnErrorOmit[_Split]] | None, _at("events", "splits")] = {}
+    dividends: Annotated[dict[str, OnErrorOmit[_Dividend]] | None, _at("events", "dividends")] = {}
 
     @model_validator(mode="after")
     def _has_a_price_for_each_time(self) -> Self:
@@ -84,16 +95,9 @@ class _Refusal(BaseModel):
 
 def read_chart(status: int, body: bytes, start: pd.Timestamp, cutoff: Cutoff) -> Reply | Failure:
     """The finished closes in a reply. Only a chart, or word that there is none, is an answer."""
-    if status != 200:
-        return _without_chart(status, body)
-    try:
-        chart = _Chart.model_validate_json(body)
-    except ValidationError:
-        return _without_chart(status, body)
-    return _finished_closes(chart, start, cutoff)
-
-
-def _without_chart(status: int, body: bytes) -> Reply | Failure:
+    if status == 200:
+        with suppress(ValidationError):
+            return _finished_closes(_Chart.model_validate_json(body), start, cutoff)
     try:
         reason = _Refusal.model_validate_json(body).description
     except ValidationError:
@@ -106,27 +110,34 @@ def _without_chart(status: int, body: bytes) -> Reply | Failure:
 def _finished_closes(chart: _Chart, start: pd.Timestamp, cutoff: Cutoff) -> Reply:
     last_day = cutoff.day
     # The ticker's own session counts too: it may trade on another exchange than its market.
-    session_end = chart.local(chart.session_end)
-    if cutoff.now < session_end + SETTLING_TIME:
-        last_day = min(last_day, session_end.tz_localize(None).normalize() - pd.Timedelta(days=1))
+    if chart.session_end and cutoff.now < (end := chart.local(chart.session_end)) + SETTLING_TIME:
+        last_day = min(last_day, end.tz_localize(None).normalize() - pd.Timedelta(days=1))
 
     prices = {"adjusted": chart.adjusted, "traded": chart.traded}
     bars = pd.DataFrame(prices, chart.days(chart.times), dtype=float).sort_index(kind="stable")
     bars = bars[np.isfinite(bars["adjusted"]) & (bars["adjusted"] != 0)].loc[start:last_day]
     bars = bars[~bars.index.duplicated(keep="last")]  # the newest day can come twice
     if bars.empty:
-        return Reply(remark=_NO_CLOSES)
+        return Reply(remark="Yahoo's reply held no closes")
 
-    closes = bars["adjusted"].copy()
+    dividends, splits = ([*(each or {}).values()] for each in (chart.dividends, chart.splits))
+    ex_days = chart.days([each.date for each in dividends])
     if bars.index[-1] < last_day == cutoff.day and (price := _closing_trade(chart, cutoff)):
-        closes[last_day] = price * _adjustment(chart, bars, last_day)
-    events = [split for split in chart.splits.values() if split.numerator * split.denominator > 0]
-    splits = {
+        # The last bar is scaled down by any later dividend. One that has gone ex is in the price.
+        adjusted, traded = bars.iloc[-1]
+        gone_ex = ((ex_days > bars.index[-1]) & (ex_days <= last_day)).any()
+        bars.loc[last_day] = price * (adjusted / traded if traded > 0 and not gone_ex else 1), price
+
+    mended = dividend_errors(bars, pd.Series([each.amount or 0 for each in dividends], ex_days))
+    closes = bars["adjusted"].to_numpy(copy=True)
+    for day, factor in mended.items():
+        closes[bars.index < day] *= factor
+    ratios = {
         day: split.numerator / split.denominator
-        for day, split in zip(chart.days([split.date for split in events]), events, strict=True)
+        for day, split in zip(chart.days([split.date for split in splits]), splits, strict=True)
         if start <= day <= last_day
     }
-    return Reply(closes, splits)
+    return Reply(pd.Series(closes, bars.index), ratios, mended=mended)
 
 
 def _closing_trade(chart: _Chart, cutoff: Cutoff) -> float | None:
@@ -136,14 +147,3 @@ def _closing_trade(chart: _Chart, cutoff: Cutoff) -> float | None:
     time = chart.local(chart.last_time)
     at_close = time >= cutoff.closing_time - _CLOSING_TRADE_LEEWAY
     return chart.last_price if at_close and time.date() == cutoff.day.date() else None
-
-
-def _adjustment(chart: _Chart, bars: pd.DataFrame, day: pd.Timestamp) -> float:
-    """What puts a price traded on `day`, after the last bar, on the scale of the adjusted closes.
-
-    The last bar is scaled down by any later dividend. One that `day` has seen is in its price.
-    """
-    adjusted, traded = bars.iloc[-1]
-    ex_days = chart.days([dividend.date for dividend in chart.dividends.values()])
-    gone_ex = ((ex_days > bars.index[-1]) & (ex_days <= day)).any()
-    return adjusted / traded if traded > 0 and not gone_ex else 1.0

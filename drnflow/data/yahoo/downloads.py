@@ -17,7 +17,7 @@ from drnflow.data.yahoo.price_store import (
     write_history,
 )
 from drnflow.data.yahoo.splicing import Reply, with_stored_days
-from drnflow.errors import DrnflowError, InputError
+from drnflow.errors import DrnflowError, InputError, option
 from drnflow.files import locked
 from drnflow.progress import with_progress
 
@@ -35,10 +35,6 @@ MOST_DORMANT = 0.1  # of current members: more looks like an outage, so there is
 
 MOST_UNANSWERED = 0.1  # share of the tickers
 FEWEST_SERVED = 0.5  # share of current members
-
-_WAYS_OUT = (
-    "To work without Yahoo, give your own files with --prices NAME=PATH, or try `drnflow demo`."
-)
 
 
 class YahooUnavailableError(DrnflowError):
@@ -86,12 +82,22 @@ def download_market(
     current = [ticker for ticker in tickers if ticker.is_member]
     wake_members = sum(ticker.is_dormant() for ticker in current) > MOST_DORMANT * len(current)
     due = [ticker for ticker in tickers if ticker.is_due(start, last_day, wake_members)]
-    if due:
-        _download(market, due, store, start, last_day, now)
-    _require_answers(market, tickers, store)
+    # Closes whose dividends were never checked are fetched again, but serve if that fails.
+    unchecked = [it for it in tickers if it.history and it.history.mended is None]
+    if asked := {ticker.name: ticker for ticker in (*due, *unchecked)}:
+        _download(market, asked, store, start, last_day, now)
+    _require_answers(market, due, len(tickers), store)
     _require_enough(market, current or tickers)
 
     histories = {ticker.name: ticker.history for ticker in tickers if ticker.history}
+    findings = [finding for ticker in tickers if (finding := _finding(market, ticker))]
+    seen = "Yahoo applied a dividend in the wrong unit, by a factor of 100"
+    findings += [
+        Finding(market.name, name, day, "dividend", seen, f"earlier closes multiplied by {by:.4g}")
+        for name, history in histories.items()
+        for day, by in (history.mended or {}).items()
+        if first <= day <= last_day
+    ]
     return MarketPrices(
         market,
         closes_table(histories, last_day),
@@ -99,7 +105,7 @@ def download_market(
         splits=splits_table(histories, last_day),
         adjusted=True,
         members=members,
-        findings=[finding for ticker in tickers if (finding := _finding(market, ticker))],
+        findings=findings,
     )
 
 
@@ -110,7 +116,8 @@ def _tickers_since(
     if spells.empty:
         raise InputError(
             f"The member list of {market.name} ({members.version}) has nobody on or after "
-            f"{first:%Y-%m-%d}. Check its dates, or choose an earlier --start."
+            f"{first:%Y-%m-%d}. Check its dates, or choose an earlier {option('start')}.",
+            advises=("start",),
         )
     current = set(spells["ticker"][~(spells["joined"] > last_day) & ~(spells["left"] <= last_day)])
     needed_days = (spells["left"] + AFTER_LEAVING).where(lambda days: days < last_day, last_day)
@@ -122,7 +129,7 @@ def _tickers_since(
 
 def _download(
     market: Market,
-    due: list[_Ticker],
+    due: dict[str, _Ticker],
     store: Path,
     start: pd.Timestamp,
     last_day: pd.Timestamp,
@@ -130,18 +137,17 @@ def _download(
 ) -> None:
     from drnflow.data.yahoo import chart, client  # slow to import, and a current store needs none
 
-    by_name = {ticker.name: ticker for ticker in due}
     starts = {
-        ticker.name: min(start, ticker.history.covers_from) if ticker.history else start
-        for ticker in due
+        name: min(start, ticker.history.covers_from) if ticker.history else start
+        for name, ticker in due.items()
     }
     cutoff = chart.Cutoff(last_day, market.closing_times(last_day, last_day).iloc[0], now)
     with closing(client.fetch_histories(starts, cutoff)) as results:
         for name, result in with_progress(results, f"Downloading {market.name}", len(due)):
             if isinstance(result, Reply):
-                _store_reply(market, by_name[name], result, store, starts[name], last_day)
+                _store_reply(market, due[name], result, store, starts[name], last_day)
             else:
-                by_name[name].failure = result.reason
+                due[name].failure = result.reason
 
 
 def _store_reply(
@@ -168,17 +174,18 @@ def _store_reply(
             asked_through=last_day,
             misses=1 + (stored.misses if stored else 0) if missed else 0,
             remark=whole.remark,
+            mended=whole.mended,
         )
         write_history(store, ticker.name, ticker.history)
 
 
-def _require_answers(market: Market, tickers: list[_Ticker], store: Path) -> None:
-    unanswered = [ticker for ticker in tickers if ticker.failure and not ticker.is_dormant()]
-    if len(unanswered) > MOST_UNANSWERED * len(tickers):
+def _require_answers(market: Market, due: list[_Ticker], count: int, store: Path) -> None:
+    unanswered = [ticker for ticker in due if ticker.failure and not ticker.is_dormant()]
+    if len(unanswered) > MOST_UNANSWERED * count:
         raise YahooUnavailableError(
-            f"Yahoo did not answer for {len(unanswered)} of the {len(tickers)} tickers of "
+            f"Yahoo did not answer for {len(unanswered)} of the {count} tickers of "
             f"{market.name} ({unanswered[0].failure}). Check the network, or wait out a rate "
-            f"limit, and run again: it resumes from what is stored in {store}. {_WAYS_OUT}"
+            f"limit, and run again: it resumes from what is stored in {store}. {_ways_out(market)}"
         )
 
 
@@ -197,8 +204,13 @@ def _require_enough(market: Market, tickers: list[_Ticker]) -> None:
             f"Yahoo has recent prices for only {served} of the {len(tickers)} members of "
             f"{market.name}, and at least half are needed. It has none for "
             f"{', '.join(unserved[:5])}{' and more' if unserved[5:] else ''}. Check that they are "
-            f"Yahoo's symbols, with the exchange's suffix (BP.L), or try later. {_WAYS_OUT}"
+            f"Yahoo's symbols, with the exchange's suffix (BP.L), or try later. {_ways_out(market)}"
         )
+
+
+def _ways_out(market: Market) -> str:
+    prices = option("prices", "PATH", market.name)
+    return f"To work without Yahoo, give your own files with {prices}, or try `drnflow demo`."
 
 
 def _finding(market: Market, ticker: _Ticker) -> Finding | None:

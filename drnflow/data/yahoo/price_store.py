@@ -33,6 +33,7 @@ class StoredCloses:
     asked_through: pd.Timestamp  # where the latest answered request ended
     misses: int  # answers in a row that lacked the close that was needed
     remark: str  # how the latest answer fell short of a whole history, or ""
+    mended: dict[pd.Timestamp, float] | None = None  # dividends; None if they were never checked
 
     def reaches(self, day: pd.Timestamp) -> bool:
         """Whether there is a close on or after `day`."""
@@ -58,11 +59,12 @@ def read_history(store: Path, ticker: str) -> StoredCloses | None:
         return StoredCloses(
             days=table["date"].to_numpy(),
             closes=table["close"].to_numpy(),
-            splits={pd.Timestamp(day): ratio for day, ratio in about["splits"].items()},
+            splits=_by_day(about["splits"]),
             covers_from=pd.Timestamp(about["covers_from"]),
             asked_through=pd.Timestamp(about["asked_through"]),
             misses=about["misses"],
             remark=about["remark"],
+            mended=None if about.get("mended") is None else _by_day(about["mended"]),
         )
     except FileNotFoundError:
         return None
@@ -77,11 +79,12 @@ def write_history(store: Path, ticker: str, history: StoredCloses) -> None:
     """Replace the file of `ticker`. The caller holds the store's lock."""
     about = {
         "format": FORMAT_VERSION,
-        "splits": {f"{day:%Y-%m-%d}": ratio for day, ratio in history.splits.items()},
+        "splits": _by_text(history.splits),
         "covers_from": f"{history.covers_from:%Y-%m-%d}",
         "asked_through": f"{history.asked_through:%Y-%m-%d}",
         "misses": history.misses,
         "remark": history.remark,
+        "mended": history.mended and _by_text(history.mended),
     }
     table = pa.table(
         {"date": history.days, "close": history.closes}, metadata={"drnflow": json.dumps(about)}
@@ -119,6 +122,14 @@ def splits_table(histories: Mapping[str, StoredCloses], last_day: pd.Timestamp) 
     ]
     types = {"ticker": "str", "date": "datetime64[ns]", "ratio": "float64"}
     return pd.DataFrame(rows, columns=list(types)).astype(types)
+
+
+def _by_day(values: Mapping[str, float]) -> dict[pd.Timestamp, float]:
+    return {pd.Timestamp(day): value for day, value in values.items()}
+
+
+def _by_text(values: Mapping[pd.Timestamp, float]) -> dict[str, float]:
+    return {f"{day:%Y-%m-%d}": value for day, value in values.items()}
 
 
 def _path(store: Path, ticker: str) -> Path:

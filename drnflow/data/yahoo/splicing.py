@@ -21,13 +21,14 @@ class Reply:
     closes: "pd.Series[float]" = field(default_factory=_no_closes)
     splits: dict[pd.Timestamp, float] = field(default_factory=dict)
     remark: str = ""
+    mended: dict[pd.Timestamp, float] = field(default_factory=dict)  # see `dividend_errors`
 
 
 def with_stored_days(reply: Reply, stored: StoredCloses, market: Market) -> Reply:
     """The reply, and on its scale every stored close that it lacks."""
     old, new = pd.Series(stored.closes, stored.days), reply.closes
     if new.empty:
-        return Reply(old, stored.splits, reply.remark)
+        return Reply(old, stored.splits, reply.remark, stored.mended or {})
     lacking = old[~old.index.isin(new.index)]
     if lacking.empty:
         return reply
@@ -43,7 +44,7 @@ def with_stored_days(reply: Reply, stored: StoredCloses, market: Market) -> Repl
     splits = {day: ratio for day, ratio in stored.splits.items() if day not in new.index}
     whole = pd.Series(spliced(before, after), days)
     whole = whole.drop(_unlinked_ends(new.index, old.index, market))
-    return Reply(whole, splits | reply.splits, remark)
+    return Reply(whole, splits | reply.splits, remark, (stored.mended or {}) | reply.mended)
 
 
 def _unlinked_ends(new: pd.Index, old: pd.Index, market: Market) -> list[pd.Timestamp]:

@@ -2,7 +2,7 @@
 
 import re
 
-from drnflow.errors import InputError
+from drnflow.errors import InputError, option
 
 _SYMBOL = re.compile(r"[A-Za-z0-9^][A-Za-z0-9.&=_-]{0,31}")
 # yfinance would swap an ISIN for whichever listing a search finds first, on any exchange.
@@ -14,6 +14,6 @@ def yahoo_symbol(ticker: str) -> str:
     if not _SYMBOL.fullmatch(ticker) or _ISIN.fullmatch(ticker.upper()):
         raise InputError(
             f"The ticker {ticker!r} is not a Yahoo symbol, so it cannot be downloaded. Write it as "
-            "Yahoo does (AAPL, BRK-B, BP.L, 7203.T), or give your own prices with --prices."
+            f"Yahoo does (AAPL, BRK-B, BP.L, 7203.T), or give your own with {option('prices')}."
         )
     return ticker.upper()

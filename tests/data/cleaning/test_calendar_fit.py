@@ -32,7 +32,7 @@ def test_another_exchanges_prices_are_refused_and_the_one_named_fits(right, give
     closes = closes_on(days_of(right))
     if filled:
         closes = closes.asfreq("B").ffill()
-    with pytest.raises(InputError, match=f"--calendar mine={right}"):
+    with pytest.raises(InputError, match=f"give calendar=.*{right}"):
         check_calendar(Market("mine", given), closes)
     assert check_calendar(Market("mine", right), closes) == []
 
@@ -58,7 +58,7 @@ def test_prices_that_fit_no_exchange_are_listed(no_search):
 )
 def test_real_prices_fit_their_own_calendar_only(shared, name, calendar, monkeypatch):
     closes = pd.read_parquet(shared / "prices" / f"{name}.parquet")
-    with pytest.raises(InputError, match=f"--calendar {name}={calendar}"):
+    with pytest.raises(InputError, match=f"give calendar=.*{calendar}"):
         check_calendar(Market(name, "XETR"), closes)
     monkeypatch.delattr(calendar_fit, "_stock_exchanges")  # the slow search is not needed
     assert check_calendar(Market(name, calendar), closes) == []

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from drnflow.data.market_prices import MemberList
 from drnflow.data.markets import Market
 from drnflow.data.yahoo import downloads
 from drnflow.data.yahoo.downloads import YahooUnavailableError, download_market
-from drnflow.data.yahoo.price_store import read_history
+from drnflow.data.yahoo.price_store import read_history, write_history
 from drnflow.errors import DrnflowError, InputError
 from tests import fake_yahoo as fake
 from tests.fake_yahoo import fake_yahoo
@@ -111,7 +112,7 @@ def test_an_unfinished_bar_is_never_stored(download, tmp_path):
 def test_a_rate_limit_from_the_tenth_ticker_fails_and_the_next_run_resumes(yahoo, download):
     yahoo.rate_limit_after = 9
     with pytest.raises(
-        YahooUnavailableError, match=r"7 of the 16 .*429.*resumes.*--prices.*drnflow demo"
+        YahooUnavailableError, match=r"7 of the 16 .*429.*resumes.*prices=.*drnflow demo"
     ):
         download(20, TICKERS)
     yahoo.recover()
@@ -139,7 +140,7 @@ def test_without_a_network_stale_prices_are_refused_and_kept(yahoo, download):
     before = download(20)
     yahoo.offline = True
     with pytest.raises(
-        YahooUnavailableError, match=r"3 of the 3 .*Connection.*--prices.*drnflow demo"
+        YahooUnavailableError, match=r"3 of the 3 .*Connection.*prices=.*drnflow demo"
     ):
         download(21)
     assert_closes(download(20), before.closes)
@@ -149,7 +150,7 @@ def test_empty_replies_for_most_members_are_too_few_tickers(yahoo, download):
     download(20)
     for ticker in FEW[:2]:
         yahoo.fail(ticker, fake.EMPTY)
-    with pytest.raises(YahooUnavailableError, match=r"only 1 of the 3 .*T00.L, T01.L.*--prices"):
+    with pytest.raises(YahooUnavailableError, match=r"only 1 of the 3 .*T00.L, T01.L.*prices="):
         download(21)
 
 
@@ -283,3 +284,29 @@ def test_another_writer_holds_up_writing_but_not_reading(download, tmp_path, mon
         assert len(download(20).closes) == 21
         with pytest.raises(DrnflowError, match="Another drnflow run"):
             download(21)
+
+
+@pytest.mark.parametrize("blank", [False, True])
+def test_a_dividend_applied_at_a_hundredth_is_mended_on_its_day_and_listed(yahoo, download, blank):
+    yahoo.pay_dividend(ONE, DAYS[40], 0.06, applied=0.01)
+    if blank:
+        yahoo.blank(ONE, DAYS[40])
+    for received in (download(40), download(40)):  # the second comes from the store
+        assert_true_returns(received, 40)
+        assert [(each.date, each.kind) for each in received.findings] == [(DAYS[40], "dividend")]
+
+
+def test_closes_stored_unchecked_serve_offline_and_are_mended_once(yahoo, download, tmp_path):
+    left = {ONE: DAYS[30]}
+    download(50, left=left)
+    stored = read_history(tmp_path, ONE)
+    unmended = np.where(stored.days < DAYS[20], stored.closes / 0.94, stored.closes)
+    write_history(tmp_path, ONE, replace(stored, closes=unmended, mended=None))
+    yahoo.pay_dividend(ONE, DAYS[20], 0.06, applied=0.01)
+    yahoo.offline = True
+    assert kinds(download(50, left=left)) == {ONE: "download_failed"}
+    yahoo.recover()
+    assert_true_returns(download(50, left=left), 50)
+    yahoo.take_asked()
+    download(50, left=left)
+    assert not yahoo.take_asked()
