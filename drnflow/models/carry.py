@@ -14,7 +14,13 @@ from drnflow.features.returns import smoothing_weight
 from drnflow.features.windows import Split
 from drnflow.models.interface import Forecasts
 from drnflow.risk.margins.moves import LARGEST_MOVE, SMALLEST_MOVE
-from drnflow.risk.margins.return_model import DRIFT, fit_lead, market_deviations, split_returns
+from drnflow.risk.margins.return_model import (
+    PREMIUM,
+    daily_premium,
+    fit_lead,
+    market_deviations,
+    split_returns,
+)
 from drnflow.risk.margins.running import running_means
 from drnflow.state import State
 
@@ -34,9 +40,11 @@ class Carry:
 
     name = "carry"
     uses_seed = False
+    premium: float = PREMIUM
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
         lead = fit_lead(past)
+        premium = daily_premium(self.premium, past.market_returns[past.usable, 0])
         since = past.dates[max(int(split.train[0]) - WARM_UP_DAYS, 0)]
         info = {
             "parameters": len(lead),
@@ -44,7 +52,7 @@ class Carry:
             "since": f"{since:%Y-%m-%d}",
             "lead": dict(zip(past.markets, lead.tolist(), strict=True)),
         }
-        return State({"lead": lead}, info)
+        return State({"lead": lead, "premium": np.array(premium)}, info)
 
     def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
         horizon, weight = state.info["horizon"], smoothing_weight(history.smoothing)
@@ -57,7 +65,7 @@ class Carry:
         gap = history.averages[origins] / history.prices[origins] - 1
         before, after = 1 + decay[-1] * gap, 1 + (1 - weight) * decay[-1] * gap
         sensitivity = weight / after
-        expected = decay[-1] * betas[at] * led[at, None] + decay.sum() * DRIFT * market_deviation
+        expected = betas[at] * (decay[-1] * led[at, None] + decay.sum() * state.arrays["premium"])
         means = np.log(after / before) + sensitivity * expected
         means[np.isnan(history.returns[origins])] = np.nan
         reach = sensitivity * np.sqrt(decay @ decay)
@@ -76,5 +84,6 @@ class Carry:
 def _running_estimates(history: History, first: int) -> tuple[Floats, Floats, Floats]:
     """From row `first` on: the market's returns, and the stocks' betas and own deviations."""
     parts = split_returns(np.clip(history.raw_returns[first:], -LARGEST_MOVE, LARGEST_MOVE))
-    sizes = running_means(np.abs(parts.own), 20) * running_means(parts.typical, 5)[:, None]
+    own = np.where(parts.present, np.abs(parts.own), np.nan)
+    sizes = running_means(own, 20) * running_means(parts.typical, 5)[:, None]
     return parts.market, parts.beta, STOCK_SCALE * np.sqrt(np.maximum(sizes, SMALLEST_MOVE**2))

@@ -4,7 +4,7 @@ import numpy as np
 
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.quantile_functions import LEVELS, mixture_pmfs
-from drnflow.errors import DrnflowError
+from drnflow.errors import DrnflowError, option
 from drnflow.features.history import History
 from drnflow.models.interface import Forecaster, Forecasts
 from drnflow.risk.stock_forecasts import StockForecasts
@@ -48,11 +48,14 @@ def completed(given: object, history: History, origins: Integers) -> Forecasts:
 
 def _checked_stocks(given: StockForecasts, history: History, origins: Integers) -> StockForecasts:
     if not history.quantity.cumulative:
-        raise DrnflowError("StockForecasts are of cumulative returns. Set cumulative=True.")
+        raise DrnflowError(
+            f"StockForecasts are of cumulative returns. Set {option('cumulative', True)}."
+        )
     listed, band = history.listed[origins], given.dispersion_band
     for name, values, shape in (
         ("quantiles", given.quantiles, (*listed.shape, len(LEVELS))),
         ("beta", given.beta, listed.shape),
+        ("results_share", given.results_share, listed.shape),
         ("dispersion_band", band, (len(origins), 3)),
     ):
         if values is not None and np.shape(values) != shape:
@@ -70,7 +73,10 @@ def _checked_stocks(given: StockForecasts, history: History, origins: Integers) 
     quantiles[~listed] = np.nan
     if band is not None and not (np.isfinite(band).all() and (np.diff(band, prepend=0) >= 0).all()):
         raise DrnflowError("Each dispersion_band must be finite, rising and never negative.")
-    return StockForecasts(quantiles, given.beta, band, given.results_share)
+    shares = given.results_share
+    if shares is not None and not (np.abs(np.asarray(shares)[listed] - 0.5) <= 0.5).all():
+        raise DrnflowError("Each listed stock's results_share must be from 0 to 1.")
+    return StockForecasts(quantiles, given.beta, band, shares)
 
 
 def _pooled(stocks: StockForecasts, history: History) -> Forecasts:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from drnflow.distributions import Floats, Integers
-from drnflow.drn import DRNRegressor
+from drnflow.drn.fitted import FittedNetwork
 from drnflow.drn.memory import TooLargeError
-from drnflow.errors import InputError
+from drnflow.drn.training.trainer import Trainer
+from drnflow.errors import InputError, option
 from drnflow.features.history import History
 from drnflow.features.windows import Split
 from drnflow.models.interface import Forecasts
@@ -36,9 +37,9 @@ class PaperDRN:
     def uses_seed(self) -> bool:
         return bool(self.hidden)
 
-    def regressor(self, inputs: int, seed: int) -> DRNRegressor:
+    def trainer(self, inputs: int, seed: int) -> Trainer:
         penalty = [0.0] + [NEGATIVE_PENALTY * self.guard] * (inputs - 1)
-        return DRNRegressor(
+        return Trainer(
             self.hidden,
             seed,
             hidden_bins=self.hidden_bins,
@@ -57,32 +58,33 @@ class PaperDRN:
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
         train = self.pairs(past, split.train)
         validation = self.pairs(past, split.validation)
-        regressor = self.regressor(len(past.markets), seed)
+        trainer = self.trainer(len(past.markets), seed)
         try:
-            regressor.check_memory(train[0].shape, train[1].shape)  # before torch is imported
+            trainer.check_memory(train[0].shape, train[1].shape)  # before torch is imported
         except TooLargeError as error:
-            remedy = "Lower --hidden or --bins."
+            remedy = f"Lower {option('hidden')} or {option('bins')}."
             if bins := error.hidden_bins:
-                remedy = f"Set --hidden-bins {bins}, or hidden_bins in the model's --options."
+                remedy = f"Set {option('hidden_bins', bins)}, or the model's own option."
             raise InputError(f"{error.cause} {remedy}") from None
-        return network_state(regressor, train, validation, past.markets)
+        return network_state(trainer, train, validation, past.markets)
 
     def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
-        network = DRNRegressor.from_arrays(state.arrays)
+        network = FittedNetwork.from_arrays(state.arrays)
         return Forecasts(history.grid, network.predict(history.pmfs[origins]))
 
 
 def network_state(
-    network: DRNRegressor, train: Pairs, validation: Pairs, inputs: Sequence[str]
+    trainer: Trainer, train: Pairs, validation: Pairs, inputs: Sequence[str]
 ) -> State:
-    """Fit `network`, and describe it. `inputs` names the weights of a single layer."""
-    with one_torch_thread() if network.hidden else nullcontext():
-        arrays = network.fit(*train, validation=validation).to_arrays()
+    """Train a network, and describe it. `inputs` names the weights of a single layer."""
+    with one_torch_thread() if trainer.hidden else nullcontext():
+        network = trainer.train(*train, validation=validation)
+    arrays = network.to_arrays()
     info: dict[str, Any] = {
         "parameters": network.parameter_count,
-        "train_loss": network.train_loss_,
+        "train_loss": network.train_loss,
         "validation_loss": network.loss(*validation),
-        "objective": network.objective_,
+        "objective": network.objective,
     }
     if not network.hidden:
         info["weights"] = dict(zip(inputs, arrays["layers.0.weight"][0].tolist(), strict=True))

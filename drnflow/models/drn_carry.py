@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from drnflow.drn import DRNRegressor
+from drnflow.drn.fitted import FittedNetwork
+from drnflow.drn.training.trainer import Trainer
 from drnflow.features.history import History
 from drnflow.features.windows import Split
 from drnflow.models.carry import Carry
@@ -31,12 +32,12 @@ class CarryDRN:
         carry = Carry().predict(Carry().fit(past, split, horizon, seed), past, origins)
         inputs = np.split(carry.pmfs[:, None], [len(train)])
         outcomes = np.split(carry.grid.histograms(past.outcomes(origins)), [len(train)])
-        network = DRNRegressor(loss="likelihood", ridge=RIDGE, initial_weight=NEAR_IDENTITY)
+        trainer = Trainer(loss="likelihood", ridge=RIDGE, initial_weight=NEAR_IDENTITY)
         return network_state(
-            network, (inputs[0], outcomes[0]), (inputs[1], outcomes[1]), self.members
+            trainer, (inputs[0], outcomes[0]), (inputs[1], outcomes[1]), self.members
         )
 
     def blend(self, state: State, forecasts: Mapping[str, Forecasts]) -> Forecasts:
         carry = forecasts["carry"]
-        pmfs = DRNRegressor.from_arrays(state.arrays).predict(carry.pmfs[:, None])
+        pmfs = FittedNetwork.from_arrays(state.arrays).predict(carry.pmfs[:, None])
         return replace(carry, pmfs=pmfs, breadth=None)

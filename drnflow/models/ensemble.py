@@ -8,6 +8,7 @@ import numpy as np
 from drnflow.features.history import History
 from drnflow.features.windows import Split
 from drnflow.models.interface import Forecasts
+from drnflow.risk.margins.return_model import PREMIUM
 from drnflow.state import State
 
 # The further ahead, the more a day looks like any recent day.
@@ -21,6 +22,7 @@ class Ensemble:
     name = "ensemble"
     uses_seed = False
     members = ("carry", "drn_carry", "trailing", "persistence")
+    premium: float = PREMIUM  # which the registry hands to `carry`
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
         trailing = min(TRAILING_PER_DAY * (horizon - 1), MOST_TRAILING)

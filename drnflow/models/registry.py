@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from drnflow.catalogue import HISTORICAL, catalogue
-from drnflow.errors import InputError
-from drnflow.fingerprints import digest, object_digest, source_digest
+from drnflow.errors import InputError, option
+from drnflow.fingerprints import code_digest, digest, object_digest
 from drnflow.models.interface import Blend, Model
 from drnflow.setting_types import checked_name
 from drnflow.settings import Settings
@@ -54,10 +54,9 @@ def build_models(settings: Settings, own: Sequence[Model] = ()) -> list[NamedMod
                 code = getattr(model, "revision", None) or object_digest(model)
             else:
                 model, options = _built_in(name, settings)
-                code = source_digest(type(model).__module__)
+                code = type(model).__qualname__
             members = [add(each) for each in (model.members if isinstance(model, Blend) else ())]
-            # The walk forward imports all that turns prices into what a model sees.
-            revision = digest(source_digest("drnflow.models.walk_forward"), code, options, members)
+            revision = digest(code_digest(), code, options, members)
             chosen[name] = NamedModel(name, model, revision, options)
         return chosen[name].revision
 
@@ -83,7 +82,7 @@ def _built_in(name: str, settings: Settings) -> tuple[Model, dict[str, Any]]:
         other = "without" if settings.cumulative else "with"
         raise InputError(
             f"There is no model '{base}' for these returns: it may need a run {other} "
-            f"--cumulative. Choose from {', '.join(paths)}."
+            f"{option('cumulative')}. Choose from {', '.join(paths)}."
         )
     kind = pkgutil.resolve_name(paths[base])
     known = [field.name for field in fields(kind)]
@@ -92,6 +91,10 @@ def _built_in(name: str, settings: Settings) -> tuple[Model, dict[str, Any]]:
             f"{base} has no option '{unknown[0]}'. "
             + (f"Its options are {', '.join(known)}." if known else "It takes none.")
         )
+    if "premium" in given and name != base and hasattr(kind, "members"):
+        raise InputError(f"{name} has the same members as {base}, so set {base}.premium instead.")
+    if "premium" in known:  # the headline's reaches its members
+        given.setdefault("premium", settings.options_of("ensemble").get("premium", kind.premium))
     if "device" in known:
         given.setdefault("device", settings.device)
     try:

@@ -46,6 +46,7 @@ class StockEnsemble:
     name = "ensemble"
     uses_seed = False
     members = ("pooled", "drn_volatility")
+    premium: float = PREMIUM  # which the registry hands to the members
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
         return State()

@@ -7,12 +7,12 @@ import numpy as np
 
 from drnflow.distributions import Floats, Integers
 from drnflow.features.history import History
+from drnflow.features.panel import once_a_window
 from drnflow.features.windows import Split
 from drnflow.models.baselines.har import fit_har, har_band
-from drnflow.risk.margins.moves import SMALLEST_MOVE, training_origins
-from drnflow.risk.margins.running import borrowing_means
+from drnflow.risk.margins.moves import SMALLEST_MOVE, daily_moves, training_origins
+from drnflow.risk.margins.return_model import borrowing_means
 from drnflow.risk.margins.shapes import listed_quantiles, student_shape
-from drnflow.risk.margins.stock_days import stock_sizes
 from drnflow.risk.stock_forecasts import StockForecasts
 from drnflow.state import State
 
@@ -28,18 +28,19 @@ class EWMA:
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
         origins = training_origins(past)
-        shape = student_shape(past.outcomes(origins) / _deviations(past, origins))
+        shape = student_shape(past.outcomes(origins) / _deviations(past)[origins])
         return State({"shape": shape, **fit_har(past, origins)}, {"parameters": 2})
 
     def predict(self, state: State, history: History, origins: Integers) -> StockForecasts:
-        quantiles = _deviations(history, origins)[..., None] * state.arrays["shape"]
+        quantiles = _deviations(history)[origins, :, None] * state.arrays["shape"]
         return StockForecasts(
             listed_quantiles(quantiles, history, origins),
             dispersion_band=har_band(state.arrays, history, origins),
         )
 
 
-def _deviations(history: History, origins: Integers) -> Floats:
-    sizes = stock_sizes(history)
-    variances = borrowing_means(sizes.moves**2, sizes.present, HALF_LIFE, origins, slice(None))
+@once_a_window
+def _deviations(history: History) -> Floats:
+    moves = daily_moves(history)
+    variances, _ = borrowing_means(np.nan_to_num(moves) ** 2, ~np.isnan(moves), HALF_LIFE)
     return np.sqrt(np.maximum(variances, SMALLEST_MOVE**2))

@@ -7,6 +7,7 @@ import numpy as np
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.samples import dispersions, sample_means
 from drnflow.features.panel import Panel, once_a_window
+from drnflow.risk.margins.log_scale import RIDGE_GROWTH
 from drnflow.risk.margins.moves import (
     SMALLEST_MOVE,
     daily_moves,
@@ -14,15 +15,16 @@ from drnflow.risk.margins.moves import (
     training_origins,
     training_outcomes,
 )
-from drnflow.risk.margins.return_model import split_moves
+from drnflow.risk.margins.results_days import coming_reactions
 from drnflow.risk.margins.running import running_means
 from drnflow.risk.margins.seasons import QUARTER, WEEK, YEAR, seasonal_means
+from drnflow.risk.margins.stock_days import split_moves
 
 BAND_LEVELS = (0.05, 0.5, 0.95)
 RIDGE = 0.7
-RIDGE_GROWTH = 0.7  # as a power of the horizon, whose outcomes overlap
 DAILY_SHARE = 0.7  # of the regression's target: the horizon's days are less noisy than their sum
 WIDENING = 1.03  # errors on new days exceed those on the days that were fitted
+REACTION_WEIGHT = 0.7  # from a reaction's squared size to the square of a mean absolute deviation
 LOWEST_MEDIAN = 1.1  # in recent mean absolute deviations; a normal law's dispersion is 1.25
 
 
@@ -34,10 +36,10 @@ def log_dispersions(returns: Floats) -> Floats:
 def fit_band(past: Panel) -> dict[str, Floats]:
     """A ridge regression of log dispersion, and the quantiles of its errors."""
     origins = training_origins(past)
-    daily, level, _ = _daily_measures(past)
+    daily, usual = _daily_measures(past)[0], _usual(past, origins)
     regressors = _regressors(past, origins)
-    outcomes = log_dispersions(training_outcomes(past, origins)) - level[origins]
-    coming = sample_means(daily[origins[:, None] + days_ahead(past.horizon)]) - level[origins]
+    outcomes = log_dispersions(training_outcomes(past, origins)) - usual
+    coming = sample_means(daily[origins[:, None] + days_ahead(past.horizon)]) - usual
     centred = regressors - regressors.mean(axis=0)
     gram = centred.T @ centred + RIDGE * past.horizon**RIDGE_GROWTH * np.eye(centred.shape[1])
     targets = DAILY_SHARE * coming + (1 - DAILY_SHARE) * outcomes
@@ -49,19 +51,29 @@ def fit_band(past: Panel) -> dict[str, Floats]:
 
 def dispersion_band(arrays: Mapping[str, Floats], panel: Panel, origins: Integers) -> Floats:
     """(origins, 3): the dispersion's quantiles at `BAND_LEVELS`."""
-    _, level, _ = _daily_measures(panel)
-    middle = level[origins] + _regressors(panel, origins) @ arrays["band_slopes"]
+    middle = _usual(panel, origins) + _regressors(panel, origins) @ arrays["band_slopes"]
     # A fit on calm days has not learnt that turmoil lasts, so the median has a floor.
     recent = running_means(_mean_deviations(panel), 2)[origins]
     lowest = np.log(LOWEST_MEDIAN * np.sqrt(panel.horizon) * recent) - arrays["band"][1]
     return np.exp(np.maximum(middle, lowest)[:, None] + arrays["band"])
 
 
+def _usual(panel: Panel, origins: Integers) -> Floats:
+    """The log dispersion's level, raised by the results that are due."""
+    level = _daily_measures(panel)[1][origins]
+    if panel.results is None:
+        return level
+    counts, sizes = coming_reactions(panel, origins)
+    added = sample_means(np.where(panel.listed[origins], counts * sizes**2, np.nan))
+    return np.log(np.exp(2 * level) + REACTION_WEIGHT * added / panel.horizon) / 2
+
+
 @once_a_window
 def _mean_deviations(panel: Panel) -> Floats:
     """By day: how far the stocks' moves were from the market's, on average."""
-    distances = np.abs(daily_moves(panel) - split_moves(panel).market[:, None])
-    return np.maximum(sample_means(distances), SMALLEST_MOVE)
+    parts = split_moves(panel)
+    distances = np.abs(parts.moves - parts.market[:, None].astype(np.float32))
+    return np.maximum(sample_means(np.where(parts.present, distances, np.nan)), SMALLEST_MOVE)
 
 
 @once_a_window
@@ -71,13 +83,16 @@ def _daily_measures(panel: Panel) -> tuple[Floats, Floats, Floats]:
     The level is that of the mean absolute deviation, which one stock's jump sways far less.
     """
     daily, parts = log_dispersions(daily_moves(panel)), split_moves(panel)
-    deviation = _mean_deviations(panel)
+    deviation, calm = (
+        _mean_deviations(panel),
+        log_dispersions(np.where(parts.present, parts.moves, np.nan)),
+    )
     level, robust = np.log(running_means(deviation, 20)), np.log(deviation)
     falls = running_means(np.maximum(-parts.market, 0), 2)
     recent = [  # the factors give each a like spread, and so a like share of the ridge
         running_means(robust, 0.5) - level,
         *(np.log(running_means(parts.typical, days) + SMALLEST_MOVE) - level for days in (0.5, 2)),
-        *(running_means(daily - robust, days) for days in (0.5, 20)),
+        *(running_means(calm - robust, days) for days in (0.5, 20)),
         0.5 * np.log(falls / np.exp(level) + 0.1),
         2 * running_means(parts.market, 20) / np.exp(level),
         0.5 * level,

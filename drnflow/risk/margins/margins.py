@@ -1,92 +1,63 @@
-"""A stock's forecast is a centre, plus a scale times a shape. Models differ only in the scale."""
-
-from collections.abc import Mapping
-from dataclasses import dataclass
+"""A stock's forecast is a centre, plus a scale times a shape, plus any results that are due."""
 
 import numpy as np
 
 from drnflow.distributions import Floats, Integers
-from drnflow.distributions.quantile_functions import LEVELS
-from drnflow.distributions.samples import sample_means
-from drnflow.features.panel import Panel, once_a_window
-from drnflow.risk.margins.moves import daily_moves, days_ahead
-from drnflow.risk.margins.return_model import fit_lead, market_deviations, split_moves
-from drnflow.risk.margins.shapes import listed_quantiles, skewed_shape
-from drnflow.risk.margins.stock_days import StockDays, stock_sizes, training_days
+from drnflow.distributions.quantile_functions import LEVELS, deviations, level_weights
+from drnflow.features.panel import Panel
+from drnflow.risk.margins.examples import examples, led_moves
+from drnflow.risk.margins.results_days import coming_reactions, reaction_quantiles
+from drnflow.risk.margins.return_model import daily_premium, fit_lead, market_deviations
+from drnflow.risk.margins.shapes import listed_quantiles, skewed_shape, widened
+from drnflow.risk.margins.stock_days import StockDays, facings, split_moves
+from drnflow.risk.margins.users_features import corrected, fit_features
+from drnflow.risk.stock_forecasts import StockForecasts
+from drnflow.state import State
 
-REVERSAL_RIDGE = 30.0  # in horizons of evidence that nothing reverses
 NORMAL_BAND = 3.29  # standard deviations from a normal law's 5% quantile to its 95% one
+_MEAN = level_weights((np.arange(2000) + 0.5) / 2000).mean(axis=1)
 
 
-@dataclass(frozen=True)
-class Examples:
-    """The training days whose outcome at one horizon is known."""
-
-    rows: Integers  # of `training_days`
-    days: StockDays
-    surprises: Floats  # the horizon's return, less the lead and the drift
-    coming_sizes: Floats  # (examples, days ahead): of the daily moves, in levels; NaN if missing
-    coming_squares: Floats  # the mean of each example's squared sizes
-
-
-def examples(past: Panel) -> Examples:
-    """For the horizon of `past`."""
-    return _examples(past, past.horizon)
-
-
-@once_a_window
-def _examples(past: Panel, horizon: int) -> Examples:
-    past, sample, moves = past.at_horizon(horizon), training_days(past), daily_moves(past)
-    ended = np.flatnonzero(sample.days + horizon < len(moves))
-    ends = StockDays(sample.days[ended] + horizon, sample.stocks[ended])
-    outcomes = ends.take(past.returns)
-    coming = moves[ends.days[:, None] - horizon + days_ahead(horizon), ends.stocks[:, None]]
-    known = ~np.isnan(outcomes) & ~np.isnan(coming).all(axis=1)
-    rows, coming = ended[known], coming[known].astype(np.float32)
-    days = StockDays(sample.days[rows], sample.stocks[rows])
-    first_day = _led(fit_lead(past), past, days)
-    coming[:, 0] -= first_day
-    sizes = np.abs(coming) / days.take(stock_sizes(past).level)[:, None]
-    return Examples(rows, days, outcomes[known] - first_day, sizes, sample_means(sizes**2))
-
-
-def fit_margins(past: Panel, premium: float, scales: Floats) -> dict[str, Floats]:
-    """The centre and shape that go with a model's `scales` for the `examples`, in levels."""
+def fit_margins(past: Panel, premium: float, scales: Floats) -> State:
+    """All that goes with a model's `scales` for the `examples`, in levels."""
     known, horizon = examples(past), past.horizon
-    level = known.days.take(stock_sizes(past).level)
-    standardised = known.surprises / (scales * level * np.sqrt(horizon))
-    recent = _recent_moves(past, training_days(past))[known.rows].astype(np.float64)
-    ridge = REVERSAL_RIDGE * horizon / len(past.dates) * len(recent)
-    tamed = np.clip(standardised - standardised.mean(), -2.5, 2.5)
-    gram = recent.T @ recent + ridge * np.eye(recent.shape[1])
-    reversal = np.linalg.solve(gram, recent.T @ tamed)
+    features = fit_features(past, scales)
+    scales = corrected(features, past, known.days, scales)
+    standardised = known.surprises / (scales * np.sqrt(horizon))
     deviation = float(np.sqrt(np.mean(known.coming_squares / scales**2)))
-    shape = skewed_shape(standardised - recent @ reversal, deviation, horizon, len(past.dates))
-    return {
+    arrays = {
         "lead": fit_lead(past),
-        "premium": np.array(premium),
-        "reversal": reversal,
-        "shape": shape,
+        "premium": np.array(daily_premium(premium, split_moves(past).market)),
+        "shape": skewed_shape(standardised, deviation, horizon, len(past.dates)),
     }
+    return State(arrays | dict(features.arrays), features.info)
 
 
-def stock_quantiles(
-    arrays: Mapping[str, Floats],
-    panel: Panel,
-    origins: Integers,
-    days: StockDays,
-    scales: Floats,
-) -> Floats:
-    """(origins, tickers, 9), from a model's `scales` for the `forecast_days`, in levels."""
-    widths = scales * days.take(stock_sizes(panel).level) * np.sqrt(panel.horizon)
-    first_day = _led(arrays["lead"], panel, days)
-    drift = arrays["premium"] * panel.horizon / 252 * days.take(split_moves(panel).beta)
-    centres = first_day + drift + widths * (_recent_moves(panel, days) @ arrays["reversal"])
-    _, low, *_, high, _ = arrays["shape"]
-    widths = np.maximum(widths, _narrowest_bands(arrays["lead"], panel, days) / (high - low))
+def stock_forecasts(
+    state: State, panel: Panel, origins: Integers, days: StockDays, scales: Floats, shapes: Floats
+) -> StockForecasts:
+    """From a model's `scales` for the `forecast_days`, in levels, and its shape or shapes."""
+    arrays, parts = state.arrays, split_moves(panel)
+    widths = corrected(state, panel, days, scales) * days.take(parts.level) * np.sqrt(panel.horizon)
+    bands = shapes[..., -2] - shapes[..., 1]
+    widths = np.maximum(widths, _narrowest_bands(arrays["lead"], panel, days) / bands)
+    spreads = widths[:, None] * shapes
+    inverse = days.take(facings(panel)) < 0
+    spreads[inverse] = -spreads[inverse, ::-1]
+    variances, shares = deviations(spreads) ** 2, None
+    if panel.results is not None:
+        counts, sizes = (each[panel.listed[origins]] for each in coming_reactions(panel, origins))
+        due, ordinary = counts > 0, variances
+        spreads[due] = widened(spreads[due], reaction_quantiles(counts[due], sizes[due]))
+        variances = deviations(spreads) ** 2
+        shares = np.full((len(origins), len(panel.tickers)), np.nan)
+        shares[panel.listed[origins]] = np.maximum(1 - ordinary / variances, 0)
+    expected = arrays["premium"] * panel.horizon * days.take(parts.beta)
+    # It is the mean simple return that is expected, and the mean log return lies below that.
+    means = led_moves(arrays["lead"], panel, days) + expected - variances / 2
     quantiles = np.empty((len(origins), len(panel.tickers), len(LEVELS)))
-    quantiles[panel.listed[origins]] = centres[:, None] + widths[:, None] * arrays["shape"]
-    return listed_quantiles(quantiles, panel, origins)
+    quantiles[panel.listed[origins]] = spreads + (means - spreads @ _MEAN)[:, None]
+    return StockForecasts(listed_quantiles(quantiles, panel, origins), results_share=shares)
 
 
 def _narrowest_bands(lead: Floats, panel: Panel, days: StockDays) -> Floats:
@@ -95,19 +66,5 @@ def _narrowest_bands(lead: Floats, panel: Panel, days: StockDays) -> Floats:
     A model that was fitted on calm days has not learnt what follows a crash, and needs this floor.
     """
     parts, horizon = split_moves(panel), panel.horizon
-    deviations = market_deviations(parts.market, panel.market_returns @ lead, horizon)
-    return NORMAL_BAND * np.sqrt(horizon) * np.abs(days.take(parts.beta)) * days.take(deviations)
-
-
-def _led(lead: Floats, panel: Panel, days: StockDays) -> Floats:
-    """What markets that closed later say of the first day."""
-    parts, led = split_moves(panel), panel.market_returns @ lead
-    return days.take(parts.beta) * days.take(led)
-
-
-@once_a_window
-def _recent_moves(panel: Panel, days: StockDays) -> Floats:
-    """(days, 2): a stock's last few days, with and without the market's part. They reverse."""
-    sizes = stock_sizes(panel)
-    weeks = [sizes.recent(moves, 3, days) for moves in (sizes.moves, sizes.own)]
-    return np.tanh(np.column_stack(weeks))
+    daily = market_deviations(parts.market, panel.market_returns @ lead, horizon)
+    return NORMAL_BAND * np.sqrt(horizon) * np.abs(days.take(parts.beta)) * days.take(daily)

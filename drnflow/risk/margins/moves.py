@@ -6,10 +6,9 @@ from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
 from drnflow.features.panel import Panel, once_a_window
-from drnflow.features.returns import latest_rows
 
 LARGEST_MOVE = 0.25  # so that one day does not set a stock's volatility for months
-SMALLEST_MOVE = 1e-4
+SMALLEST_MOVE = 1e-5  # well under a bill fund's
 AFTER_A_JUMP = 0.05  # a day's standard deviation while a suspect jump is hidden
 
 
@@ -19,21 +18,30 @@ def daily_moves(panel: Panel) -> Floats:
 
     A move across missing days is scaled to one day. One across a hidden jump counts in full.
     """
-    moves = panel.raw_returns.copy()
+    moves = panel.raw_returns.astype(np.float32)
     priced = ~np.isnan(panel.prices) & ~np.isnan(moves).all(axis=1, keepdims=True)
     days, stocks = np.nonzero(priced[1:] & ~priced[:-1])
-    before, days = latest_rows(priced)[days, stocks], days + 1
-    near = (before >= 0) & (days - before <= LONGEST_GAP + 1)
-    before, days, stocks = before[near], days[near], stocks[near]
-    shown = np.cumsum(~hidden(panel), axis=0, dtype=np.int32)
-    change = np.log(panel.prices[days, stocks] / panel.prices[before, stocks])
-    moves[days, stocks] = change / np.sqrt(shown[days, stocks] - shown[before, stocks])
+    earlier = days[:, None] - np.arange(LONGEST_GAP + 1)
+    cells = np.maximum(earlier, 0), stocks[:, None]
+    gaps = priced[cells].argmax(axis=1)  # zero if the last close is too far back
+    missed = ~hidden(panel, cells) & (earlier > (days - gaps)[:, None])
+    days, stocks, missed, gaps = (each[gaps > 0] for each in (days + 1, stocks, missed, gaps))
+    change = np.log(panel.prices[days, stocks] / panel.prices[days - 1 - gaps, stocks])
+    moves[days, stocks] = change / np.sqrt(1 + missed.sum(axis=1))
     return np.clip(moves, -LARGEST_MOVE, LARGEST_MOVE, out=moves)
 
 
-def hidden(panel: Panel, rows: Integers | slice = slice(None)) -> Flags:
+def hidden(panel: Panel, rows: Integers | tuple[Integers, Integers]) -> Flags:
     """Where a stock's close is held back as a suspect jump."""
     return panel.listed[rows] & np.isnan(panel.prices[rows])
+
+
+def results_cells(panel: Panel) -> tuple[Integers, Integers]:
+    """The rows and columns in which a close may have reacted to results."""
+    assert panel.results is not None
+    stocks, rows, timed = panel.results
+    stocks, rows = np.append(stocks, stocks[~timed]), np.append(rows, rows[~timed] + 1)
+    return rows[rows < len(panel.dates)], stocks[rows < len(panel.dates)]
 
 
 def training_origins(past: Panel) -> Integers:

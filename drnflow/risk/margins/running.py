@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from drnflow.distributions import Floats, Integers
+from drnflow.distributions import Floats
 
 FORGOTTEN = 22  # half-lives after which a day counts for no more than rounding does in float32
 _BLOCK = 16  # days that one matrix product covers
 _AGES = np.abs(np.subtract.outer(np.arange(_BLOCK), np.arange(_BLOCK)))
 _FADED = 1e-20  # keeps sums of zeros above the subnormal numbers, which are very slow
-_BORROWED_DAYS = 5.0
 
 
 def running_sums(values: Floats, half_life: float) -> Floats:
     """Each row plus all earlier ones, which halve every `half_life` rows. No value may be NaN.
 
     A matrix product sums each block of rows, once the blocks before are added to its first row.
+    That is several times as quick as SciPy's `lfilter`, which also takes half a second to import.
 
     >>> running_sums(np.array([4.0, 0.0, 1.0]), half_life=1)
     array([4., 2., 2.])
@@ -41,25 +41,7 @@ def running_means(values: Floats, half_life: float) -> Floats:
     return sums / np.where(weights > 1e6 * _FADED, weights, np.nan)
 
 
-def borrowing_means(
-    values: Floats, present: Floats, half_life: float, days: Integers, stocks: Integers | slice
-) -> Floats:
-    """Running means at `[days, stocks]`, in which a stock with few days leans on the others.
-
-    Args:
-        values: (days, stocks) in float32, zero where a stock has none.
-        present: 1 where it has one, and otherwise 0.
-        half_life: in days.
-        days: the rows that are wanted, in rising order.
-        stocks: a column for each of those rows, or a slice.
-    """
-    first = max(days[0] - int(FORGOTTEN * half_life), 0)
-    values, present, at = values[first : days[-1] + 1], present[first : days[-1] + 1], days - first
-    counts = present.sum(axis=1)
-    of_all = np.column_stack([values.sum(axis=1, dtype=np.float64), counts, counts > 0])
-    total, weight, most = (running_sums(of_all, half_life) + _FADED).astype(np.float32)[at].T
-    own_total, own_weight = (
-        running_sums(each, half_life)[at, stocks].T for each in (values, present)
-    )
-    borrowed = _BORROWED_DAYS * (1 - own_weight / most) ** 2
-    return ((own_total + borrowed * (total / weight)) / (own_weight + borrowed + 1e-9)).T
+def missing_shares(weights: Floats, half_life: float) -> Floats:
+    """How much of a whole history each column lacks, given the running sums of its days."""
+    whole = running_sums(np.ones((len(weights), 1), weights.dtype), half_life)
+    return 1 - weights / whole

@@ -19,20 +19,27 @@ class Cycle(NamedTuple):
 WEEK, QUARTER, YEAR = Cycle(7, 0, 100), Cycle(91.3125, 2, 24), Cycle(365.25, 2, 6)
 
 
-def seasonal_means(unusual: Floats, cycle: Cycle, panel: Panel, origins: Integers) -> Floats:
+def seasonal_means(
+    unusual: Floats, cycle: Cycle, panel: Panel, origins: Integers, stocks: Integers | None = None
+) -> Floats:
     """For each origin, the mean of `unusual` over the days that matched its coming horizon.
 
-    `unusual` has a row a day, with zero for a usual value. A mean of few days stays near zero.
+    `unusual` has a row a day, with zero for a usual value; if it has columns, `stocks` gives each
+    origin's. A mean of few days stays near zero.
     """
     calendar = panel.dates.to_numpy().astype("datetime64[D]")
-    dates = calendar.astype(int)
-    starts = dates[origins, None]
-    lags = np.round(cycle.length * np.arange(1, cycle.repeats + 1)).astype(int)
-    ends = np.busday_offset(calendar[origins, None], panel.horizon, roll="backward").astype(int)
+    rows, at = np.unique(origins, return_inverse=True)
+    ends = np.busday_offset(calendar[rows], panel.horizon, roll="backward")
+    starts, ends = ((days - calendar[0]).astype(int) + 1 for days in (calendar[rows], ends))
+    rows_before = np.bincount((calendar - calendar[0]).astype(int) + 1).cumsum()
+    lags = np.round(cycle.length * np.arange(1, cycle.repeats + 1)).astype(int)[:, None]
     ends = ends - lags + cycle.slip
-    first = dates.searchsorted(starts - lags - cycle.slip, side="right")
+    first = rows_before.take(starts - lags - cycle.slip, mode="clip")
     # A season that is not yet over on the origin's day is left out.
-    stop = np.where(ends <= starts, dates.searchsorted(ends, side="right"), first)
+    stop = np.where(ends <= starts, rows_before.take(ends, mode="clip"), first)
     totals = np.cumulative_sum(unusual, axis=0, include_initial=True)
-    sums = sum(totals[late] - totals[early] for early, late in zip(first.T, stop.T, strict=True))
-    return (np.transpose(sums) / ((stop - first).sum(axis=1) + _DOUBT)).T
+    if stocks is None:
+        sums = (totals[stop] - totals[first]).sum(axis=0)[at]
+    else:
+        sums = (totals[stop[:, at], stocks] - totals[first[:, at], stocks]).sum(axis=0)
+    return sums / ((stop - first).sum(axis=0)[at] + _DOUBT)

@@ -64,6 +64,11 @@ def listed_quantiles(quantiles: Floats, panel: Panel, origins: Integers) -> Floa
     jumped = hidden(panel, origins)
     # The turmoil after a jump fades within days, so it grows more slowly than the root of time.
     extra = AFTER_A_JUMP * panel.horizon**0.4 * SCORES / math.sqrt(2)
-    medians = quantiles[jumped][:, [len(LEVELS) // 2]]
-    quantiles[jumped] = medians + np.sign(SCORES) * np.hypot(quantiles[jumped] - medians, extra)
+    quantiles[jumped] = widened(quantiles[jumped], extra)
     return quantiles
+
+
+def widened(quantiles: Floats, extra: Floats) -> Floats:
+    """Roughly the quantiles, (n, 9), after adding an independent move with those in `extra`."""
+    medians = quantiles[:, [len(LEVELS) // 2]]
+    return medians + np.sign(SCORES) * np.hypot(quantiles - medians, extra)

@@ -5,7 +5,7 @@ import numpy as np
 from drnflow.distributions import Floats
 from drnflow.features.panel import Panel, once_a_window
 from drnflow.risk.margins.running import FORGOTTEN, running_sums
-from drnflow.risk.margins.stock_days import StockDays, stock_sizes
+from drnflow.risk.margins.stock_days import StockDays, facings, recent_sizes, split_moves
 
 BINS = 8
 LARGEST_SIZE = 5.0
@@ -36,7 +36,7 @@ def size_shares(sizes: Floats) -> Floats:
 @once_a_window
 def size_pmfs(panel: Panel, days: StockDays) -> Floats:
     """(days, inputs, bins), in the order of `INPUTS`."""
-    sizes = stock_sizes(panel)
+    sizes = split_moves(panel)
     longest = max(half_life for _, half_life in OF_THE_STOCK + OF_ALL_STOCKS)
     rows = np.arange(max(days.days[0] - int(FORGOTTEN * longest), 0), days.days[-1] + 1)
     moves, at = sizes.moves[rows], days.days - rows[0]
@@ -44,7 +44,7 @@ def size_pmfs(panel: Panel, days: StockDays) -> Floats:
     units = np.where(sizes.present[rows], sizes.level[np.maximum(rows - 1, 0)], np.nan)
     kinds = {
         "size": np.abs(moves),
-        "falls": np.maximum(-moves, 0),
+        "falls": np.maximum(-moves * facings(panel)[rows], 0),
         "own_size": np.abs(sizes.own[rows]),
     }
     totals = {kind: np.zeros((len(rows), BINS)) for kind in kinds}
@@ -54,7 +54,7 @@ def size_pmfs(panel: Panel, days: StockDays) -> Floats:
         inside = np.flatnonzero(days.stocks // _STOCKS_AT_ONCE == first // _STOCKS_AT_ONCE)
         shares = {kind: size_shares(kinds[kind][:, block] / units[:, block]) for kind in kinds}
         for kind in kinds:
-            totals[kind] += np.einsum("dbs->db", shares[kind])
+            totals[kind] += np.matvec(shares[kind], sizes.ordinary[rows, block].astype(np.float32))
         for number, (kind, half_life) in enumerate(OF_THE_STOCK):
             sums = running_sums(shares[kind], half_life)
             pmfs[inside, number] = sums[at[inside], :, days.stocks[inside] - first]
@@ -67,8 +67,8 @@ def size_pmfs(panel: Panel, days: StockDays) -> Floats:
         pmfs[:, number] += _BORROWED_DAYS * of_all(*source)
     for number, source in enumerate(OF_ALL_STOCKS, start=len(OF_THE_STOCK)):
         pmfs[:, number] = of_all(*source)
-    year = sizes.recent(np.abs(sizes.moves), 250, days)
-    others = days.take(sizes.usual_level) / days.take(sizes.level)
+    year = recent_sizes(panel, np.abs(sizes.moves), 250, days)
+    others = np.clip(days.take(sizes.usual_level) / days.take(sizes.level), 0.3, 3)
     pmfs[:, -2:] = size_shares(np.array([year, others], np.float32)).transpose(2, 0, 1)
     pmfs /= np.einsum("dib->di", pmfs)[..., None]
     return pmfs

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from drnflow.distributions import Floats, Integers
-from drnflow.distributions.samples import sample_means
 from drnflow.features.panel import Panel, once_a_window
-from drnflow.risk.margins.moves import SMALLEST_MOVE, daily_moves, hidden, training_origins
-from drnflow.risk.margins.return_model import split_moves
-from drnflow.risk.margins.running import borrowing_means
+from drnflow.risk.margins.moves import daily_moves, results_cells, training_origins
+from drnflow.risk.margins.return_model import Parts, split_returns
+from drnflow.risk.margins.running import FORGOTTEN, running_sums
 from drnflow.risk.margins.shapes import thinned
 
-LEVEL_HALF_LIFE = 60
 MOST_EXAMPLES = 30_000
+INVERSE = -0.5  # about the correlation with the market below which an asset mirrors a stock
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,14 +26,40 @@ class StockDays:
         """From (days, tickers), or from (days,) where all stocks share a value."""
         return values[self.days] if values.ndim == 1 else values[self.days, self.stocks]
 
+    def running_sums(self, values: Floats, half_life: float) -> Floats:
+        """The running sums of (days, tickers) on these days."""
+        first = max(self.days[0] - int(FORGOTTEN * half_life), 0)
+        sums = running_sums(values[first : self.days[-1] + 1], half_life)
+        return sums[self.days - first, self.stocks]
+
+
+@once_a_window
+def split_moves(panel: Panel) -> Parts:
+    """The parts of `daily_moves`, less reactions to results, which say little of other days."""
+    moves = daily_moves(panel)
+    if panel.results is not None:
+        moves = moves.copy()
+        moves[results_cells(panel)] = np.nan
+    return split_returns(moves)
+
+
+@once_a_window
+def facings(panel: Panel) -> Floats:
+    """(days, tickers): -1 for an inverse fund, whose rises are a stock's falls, and otherwise 1."""
+    parts = split_moves(panel)
+    inverse = (
+        parts.beta * (parts.market_level / -INVERSE)[:, None].astype(np.float32) < -parts.level
+    )
+    return 1 - 2 * inverse.astype(np.int8)
+
 
 @once_a_window
 def training_days(past: Panel) -> StockDays:
     """An even sample of the past. All horizons share it, so some outcomes are still to come."""
     origins = training_origins(past)
-    rows, stocks = np.nonzero(past.listed[origins] & ~hidden(past, origins))
-    chosen = thinned(len(rows), MOST_EXAMPLES)
-    return StockDays(origins[rows[chosen]], stocks[chosen])
+    cells = np.flatnonzero(split_moves(past).ordinary[origins] & past.listed[origins])
+    rows, stocks = np.divmod(cells[thinned(len(cells), MOST_EXAMPLES)], len(past.tickers))
+    return StockDays(origins[rows], stocks)
 
 
 @once_a_window
@@ -45,30 +70,14 @@ def forecast_days(panel: Panel, origins: tuple[int, ...]) -> StockDays:
     return StockDays(days[rows], stocks)
 
 
-@dataclass(frozen=True)
-class Sizes:
-    """(days, tickers) in float32, with zero for a missing move."""
-
-    moves: Floats
-    own: Floats  # each move less beta times the market's
-    present: Floats  # 1 where there is a move
-    level: Floats  # the slow running mean of a stock's sizes, which is its unit
-    usual_level: Floats  # (days,), the mean over the listed stocks
-
-    def recent(self, values: Floats, half_life: float, days: StockDays) -> Floats:
-        """The running means of `values`, in levels."""
-        means = borrowing_means(values, self.present, half_life, days.days, days.stocks)
-        return means / days.take(self.level)
+def recent_sizes(panel: Panel, values: Floats, half_life: float, days: StockDays) -> Floats:
+    """Running means of `values` in levels. Days that a stock lacks count as about one level."""
+    weights = _running_days(panel, half_life, days)
+    borrowed = 2 * (1 - weights / days.take(running_sums(np.ones(len(values)), half_life))) ** 2
+    sums = days.running_sums(values, half_life) / days.take(split_moves(panel).level)
+    return (sums + 0.9 * borrowed) / (weights + borrowed)
 
 
 @once_a_window
-def stock_sizes(panel: Panel) -> Sizes:
-    """What the models of volatility start from."""
-    moves, own = daily_moves(panel), split_moves(panel).own
-    present = ~np.isnan(moves)
-    moves, own = (np.where(present, values.astype(np.float32), 0) for values in (moves, own))
-    weights, days = present.astype(np.float32), np.arange(len(moves))
-    level = borrowing_means(np.abs(moves), weights, LEVEL_HALF_LIFE, days, slice(None))
-    level = np.maximum(level, SMALLEST_MOVE)
-    usual = sample_means(np.where(panel.listed, level, np.nan))
-    return Sizes(moves, own, weights, level, usual)
+def _running_days(panel: Panel, half_life: float, days: StockDays) -> Floats:
+    return days.running_sums(split_moves(panel).present.astype(np.float32), half_life)

@@ -23,7 +23,7 @@ def test_a_move_across_missing_days_is_scaled_to_one_day(closes):
     moves = daily_moves(history)
     assert np.isnan(moves[day - 3 : day, 0]).all()
     assert moves[day, 0] == pytest.approx(change(closes, "2011-07-11", "2011-07-15") / 2)
-    np.testing.assert_array_equal(moves[:, 1], history.raw_returns[:, 1])
+    np.testing.assert_allclose(moves[:, 1], history.raw_returns[:, 1], rtol=1e-6)
 
 
 def test_a_crash_that_was_hidden_counts_once_it_shows(closes):
