@@ -9,7 +9,7 @@ import pandas as pd
 from drnflow.data.cleaning.steps import CleanPrices
 from drnflow.data.market_prices import Finding
 from drnflow.data.markets import LONGEST_GAP
-from drnflow.distributions import Floats, kde_pmfs
+from drnflow.distributions import Floats
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.samples import sample_counts
 from drnflow.errors import InputError, option
@@ -57,7 +57,6 @@ class Observations:
 def observe(clean: CleanPrices, settings: Settings) -> Observations:
     """Smooth one market's prices, and turn each day's log returns into a pmf."""
     quantity = Quantity.of(settings)
-    grid, bandwidth = quantity.daily_grid, quantity.daily_bandwidth
     panel, fewest, thin_days = known_panel(clean, settings.min_stocks)
     # A few days before the start stay, so that a market shut on the first day has a latest pmf.
     start = int(clean.dates.searchsorted(pd.Timestamp(settings.start)))
@@ -93,10 +92,10 @@ def observe(clean: CleanPrices, settings: Settings) -> Observations:
                 Finding(clean.market.name, None, clean.dates[row], "outage", seen, done)
             )
 
-    pmfs = kde_pmfs(known[rows], grid, bandwidth)
+    pmfs = quantity.pmfs(known[rows])
     settled_pmfs = pmfs.copy()
     disputed = clean.suspect[rows].any(axis=1)
-    settled_pmfs[disputed] = kde_pmfs(settled[rows][disputed], grid, bandwidth)
+    settled_pmfs[disputed] = quantity.pmfs(settled[rows][disputed])
     priced = sample_counts(panel.prices) >= fewest
     # In doubt a move is real, so an outcome counts a jump that still waits for its verdict.
     closes = (
@@ -106,9 +105,7 @@ def observe(clean: CleanPrices, settings: Settings) -> Observations:
     spans = {1: CrossSections(known[rows], pmfs)}
     for days in {quantity.days(horizon) for horizon in settings.horizons} - {1}:
         returns = panel.at_horizon(days).returns[rows]
-        spans[days] = CrossSections(
-            returns, kde_pmfs(returns, quantity.grid(days), quantity.bandwidth(days))
-        )
+        spans[days] = CrossSections(returns, quantity.pmfs(returns, days))
     return Observations(
         market=clean.market.name,
         dates=clean.dates[rows],

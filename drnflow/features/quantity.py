@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from drnflow.data.markets import LONGEST_GAP
-from drnflow.distributions import Floats, Grid, Integers
+from drnflow.distributions import Floats, Grid, Integers, kde_pmfs
 from drnflow.distributions.grid import Flags
 from drnflow.features.returns import latest_rows
 from drnflow.settings import Settings
+
+_RETURNS_AT_ONCE = 50_000  # bounds the memory of a density estimate, and keeps it in the cache
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,12 @@ class Quantity:
 
     def bandwidth(self, horizon: int) -> float:
         return self.daily_bandwidth * math.sqrt(self.days(horizon))
+
+    def pmfs(self, returns: Floats, horizon: int = 1) -> Floats:
+        """Each row's kernel density estimate: (days, tickers) -> (days, bins)."""
+        grid, bandwidth = self.grid(horizon), self.bandwidth(horizon)
+        blocks = np.array_split(returns, 1 + returns.size // _RETURNS_AT_ONCE)
+        return np.concatenate([kde_pmfs(block, grid, bandwidth) for block in blocks])
 
     def words(self, simulated: bool, horizon: int | None = None) -> str:
         return describe_returns(self.smoothing, self.cumulative, simulated, horizon)
