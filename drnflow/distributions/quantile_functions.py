@@ -62,11 +62,16 @@ def _moment_weights() -> tuple[Floats, Floats]:
 _MEAN, _MEAN_SQUARE = _moment_weights()
 
 
+def means(quantiles: Floats) -> Floats:
+    """(..., 9) -> (...)."""
+    return quantiles @ _MEAN
+
+
 def deviations(quantiles: Floats) -> Floats:
     """Standard deviations: (..., 9) -> (...)."""
     rows = quantiles.reshape(-1, len(LEVELS))
     squares = np.einsum("ij,ij->i", rows @ _MEAN_SQUARE, rows)
-    return np.sqrt(squares - (rows @ _MEAN) ** 2).reshape(quantiles.shape[:-1])
+    return np.sqrt(squares - means(rows) ** 2).reshape(quantiles.shape[:-1])
 
 
 def mixture_pmfs(quantiles: Floats, grid: Grid) -> Floats:
