@@ -1,29 +1,47 @@
 """One origin and horizon: each stock's forecast, and how the stocks move together."""
 
 import difflib
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from drnflow.distributions import Floats, Grid
+from drnflow.data.readers.names import listed, ticker_of
+from drnflow.distributions import Floats, Grid, Integers
 from drnflow.distributions.forecast import Forecast, stock_pmf
 from drnflow.distributions.quantile_functions import LEVELS, level_weights, mixture_pmfs
 from drnflow.errors import InputError
 from drnflow.limits import MAX_SCENARIO_CELLS
-from drnflow.risk.dependence.scenarios import draw_scenarios
-from drnflow.risk.portfolio_risk import PortfolioRisk
+from drnflow.risk.dependence.common_tails import RAREST, common_tails
+from drnflow.risk.dependence.copula import MEMORY as MEMORY
+from drnflow.risk.dependence.copula import Copula, copulas
+from drnflow.risk.dependence.draws import Conditions, draw
+from drnflow.risk.holder import Holder, Position
+from drnflow.risk.portfolio import Source
+from drnflow.risk.portfolio_risk import DRAWS, TAILS, PortfolioRisk, drawn_steps, holdings_steps
+from drnflow.risk.stock_forecasts import StockForecasts
 
-MEMORY = 1200  # no earlier row of returns makes any difference
-QUANTILES = [f"q{round(100 * level):02}" for level in LEVELS]
+_QUANTILES = [f"q{100 * level:02.0f}" for level in LEVELS]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class JointForecast:
-    """The joint distribution of stocks' returns from one origin, over one horizon."""
+    """The joint distribution of stocks' returns from one origin, over one horizon.
+
+    Args:
+        quantiles: of log returns, with a row a ticker and a column for each of `drnflow.LEVELS`.
+        returns: one-day log returns by date, up to the origin, with NaN where there is none.
+        results_share: of each stock's variance, that comes from its own results.
+        outside: columns that are no part of the market, such as exchange rates.
+        conditions: what `given` has fixed, as pairs of a ticker and a move. None is the market.
+        findings: what cleaning changed in the prices.
+        pooled: the cross-section's forecast, if one was issued.
+        holder: the closes, which value shares and stand in for holdings without a forecast.
+    """
 
     quantiles: pd.DataFrame
     returns: pd.DataFrame
@@ -35,11 +53,15 @@ class JointForecast:
     target_date: pd.Timestamp | None = None
     kind: str = "live"
     quantity: str = "cumulative returns"
-    pooled: Forecast | None = None
     conditions: tuple[tuple[str | None, float], ...] = ()
+    findings: pd.DataFrame | None = None
+    pooled: Forecast | None = None
+    holder: Holder | None = None
+    _plain: "JointForecast | None" = None  # before any conditions
+    _stand_ins: pd.Index = field(default_factory=lambda: pd.Index([]))
 
     def __post_init__(self) -> None:
-        quantiles = self.quantiles.dropna().astype(float).set_axis(QUANTILES, axis=1)
+        quantiles = self.quantiles.dropna().astype(float).set_axis(_QUANTILES, axis=1)
         object.__setattr__(self, "quantiles", quantiles.rename_axis("ticker"))
 
     @property
@@ -52,109 +74,187 @@ class JointForecast:
 
     def stock(self, ticker: str) -> Forecast:
         """The distribution of one stock's log return."""
-        place = self._places([ticker])[0]
-        grid, pmf = stock_pmf(self.quantiles.to_numpy()[place])
-        return self._forecast(grid, pmf, self.tickers[place])
+        (place,) = self._places([ticker])
+        return self._forecast(*stock_pmf(self.quantiles.to_numpy()[place]), self.tickers[place])
 
     def cross_section(self) -> Forecast:
         """The distribution of the log return of a stock that is drawn at random."""
         if self.pooled is not None:
             return self.pooled
-        quantiles = self.quantiles.drop(list(self.outside), errors="ignore").to_numpy()
-        ends = quantiles @ level_weights([1e-4, 1 - 1e-4])
+        quantiles = self.quantiles.to_numpy()[self._in_market]
+        ends = quantiles @ level_weights([RAREST, 1 - RAREST])
         grid = Grid(float(ends.min()), float(ends.max()), 2000)
         return self._forecast(grid, mixture_pmfs(quantiles[None], grid)[0], None)
 
     def sample(self, n: int = 10_000, seed: int = 0) -> pd.DataFrame:
-        """`n` joint draws of the stocks' log returns: a column a ticker."""
+        """`n` joint draws of the stocks' log returns: a column a ticker.
+
+        The same `seed` gives the same draws, and independent ones at another horizon.
+        """
         most = MAX_SCENARIO_CELLS // len(self.tickers)
         if not (isinstance(n, int | np.integer) and 1 <= n <= most):
             raise InputError(f"n cannot be {n!r}: give a whole number from 1 to {most:,}.")
-        columns = self.tickers.append(self.returns.columns.difference(self.tickers))
-        returns = self.returns.reindex(columns=columns).to_numpy()
-        quantiles = self.quantiles.reindex(columns).to_numpy()
-        draws = draw_scenarios(returns, quantiles, self.horizon, n, seed)[:, : len(self.tickers)]
+        draws = self._draw(n, seed, self.conditions).T
         return pd.DataFrame(draws, columns=self.tickers.rename(self.quantity), copy=False)
-
-    def covariance(self) -> pd.DataFrame:
-        """Of the stocks' simple returns over the horizon."""
-        return pd.DataFrame(np.atleast_2d(np.cov(self._simple.T)), self.tickers, self.tickers)
 
     def mean(self) -> pd.Series:
         """The stocks' expected simple returns over the horizon."""
-        return pd.Series(self._simple.mean(axis=0), self.tickers)
+        return pd.Series(self._moments(np.arange(len(self.tickers)))[0], self.tickers)
+
+    def covariance(self) -> pd.DataFrame:
+        """Of the stocks' simple returns over the horizon."""
+        covariances = self._moments(np.arange(len(self.tickers)))[1]
+        return pd.DataFrame(covariances, self.tickers, self.tickers, copy=False)
 
     def given(
         self, moves: Mapping[str, float] | None = None, *, market: float | None = None
     ) -> "JointForecast":
-        """The forecast if these stocks, or the mean of all, have these simple returns."""
-        draws, conditions = np.log1p(self._simple), list((moves or {}).items())
-        known = [draws[:, self._places([ticker])[0]] for ticker, _ in conditions]
-        if market is not None:
-            conditions.append((None, market))
-            known.append(np.log1p(self._simple[:, ~self.tickers.isin(self.outside)].mean(axis=1)))
-        surprises = np.log1p([move for _, move in conditions]) - np.transpose(known)
-        slopes = np.linalg.lstsq(surprises.mean(axis=0) - surprises, draws)[0]
-        moved = np.quantile(draws + surprises @ slopes, LEVELS, axis=0).T + 1e-9 * LEVELS
-        return replace(
-            self,
-            quantiles=pd.DataFrame(moved, self.tickers),
-            pooled=None,
-            conditions=(*self.conditions, *conditions),
+        """The forecast if some stocks, or the mean of all, have these simple returns."""
+        named = dict({} if moves is None else moves)
+        asked: dict[Any, Any] = dict(
+            zip(self.tickers[self._places(named)], named.values(), strict=True)
         )
+        asked |= {} if market is None else {None: market}
+        if not asked or not all(isinstance(x, Real) and -1 < x < np.inf for x in asked.values()):
+            raise InputError(
+                "Give each move as a simple return above -1, as in given(market=-0.1) or "
+                f"given({{{self.tickers[0]!r}: -0.1}}) for a fall of 10%."
+            )
+        conditions = tuple((dict(self.conditions) | asked).items())
+        draws = self._draw(DRAWS, 0, conditions)
+        # A stock that is given has no spread, and quantiles must rise.
+        quantiles = np.quantile(draws, LEVELS, axis=1).T + 1e-9 * (LEVELS - 0.5)
+        conditional = replace(
+            self,
+            quantiles=pd.DataFrame(quantiles, self.tickers),
+            conditions=conditions,
+            pooled=None,
+            _plain=self._plain or self,
+        )
+        vars(conditional)["_simple"] = np.expm1(draws, out=draws)
+        return conditional
 
-    def portfolio(self, weights: Any, benchmark: Any = None) -> PortfolioRisk:
-        """The forecast of a portfolio's simple return, less that of any `benchmark`."""
-        held = self._weights(weights) - (0 if benchmark is None else self._weights(benchmark))
-        parts = (self._simple * held)[:, held != 0]
-        outcomes = parts.sum(axis=1)
-        worst = parts[outcomes.argsort()]
-        contributions = {
-            "weight": held[held != 0],
-            "volatility": (outcomes - outcomes.mean()) @ parts / len(parts) / outcomes.std(),
-            "shortfall_01": worst[: len(parts) // 100].mean(axis=0),
-            "shortfall_05": worst[: len(parts) // 20].mean(axis=0),
-        }
-        table = pd.DataFrame(contributions, self.tickers[held != 0])
-        relative = benchmark is not None
+    def with_stocks(self, stand_ins: pd.DataFrame) -> "JointForecast":
+        """With these quantiles too, or instead. The market and any conditions stay as they are."""
+        if stand_ins.empty:
+            return self
+        plain = self._plain or self
+        added = stand_ins.index[~stand_ins.index.isin(self.tickers)]
+        quantiles = plain.quantiles.reindex(self.tickers.append(added))
+        quantiles.loc[stand_ins.index] = stand_ins.to_numpy()
+        wider = replace(plain, quantiles=quantiles, _stand_ins=self._stand_ins.union(added, False))
+        named: dict[Any, float] = dict(self.conditions)
+        market = named.pop(None, None)
+        return wider.given(named, market=market) if self.conditions else wider
+
+    def portfolio(self, weights: Source, benchmark: "Source | None" = None) -> PortfolioRisk:
+        """The forecast of a portfolio's simple return, less that of any `benchmark`.
+
+        Each is a mapping or Series of weights, a DataFrame, a path, or "equal".
+        """
+        own, *others = (self._position(x) for x in (weights, benchmark) if x is not None)
+        joint = self
+        for position in (own, *others):
+            joint = joint.with_stocks(position.stand_ins)
+        net = joint._weights(own) - sum(joint._weights(other) for other in others)
+        places = np.flatnonzero(net)
+        held, (means, covariances) = net[places], joint._moments(places)
+        if self.conditions:
+            steps = drawn_steps(joint._simple[places], held)
+        else:
+            steps = holdings_steps(joint._copula.of(places), self.horizon, held)
+        parts = held * (covariances @ held)
+        volatility = float(np.sqrt(max(parts.sum(), 0)))
+        columns = {"weight": held, "volatility": parts / (volatility or 1)}
+        columns |= {name: steps.means_below(level) for name, level in TAILS.items()}
         return PortfolioRisk(
-            self.horizon, outcomes.mean(), outcomes.std(), table, outcomes, relative
+            self.horizon,
+            float(held @ means),
+            volatility,
+            pd.DataFrame(columns, joint.tickers[places]),
+            steps.total(),
+            relative=bool(others),
+            capital=own.capital,
         )
 
     def __repr__(self) -> str:
+        given = (f", given {name or 'the market'} {move:+.1%}" for name, move in self.conditions)
         return (
             f"<JointForecast by {self.model} of {len(self.tickers)} tickers, {self.quantity}, "
-            f"from {self.origin_date:%Y-%m-%d} at horizon {self.horizon}>"
+            f"from {self.origin_date:%Y-%m-%d} at horizon {self.horizon}{''.join(given)}>"
         )
 
     @cached_property
+    def _in_market(self) -> np.ndarray:
+        return ~self.tickers.isin([*self.outside, *self._stand_ins])
+
+    @cached_property
+    def _copula(self) -> Copula:
+        if self._plain is not None:
+            return self._plain._copula
+        columns = self.tickers.union(self.returns.columns, sort=False)
+        returns = self.returns.iloc[-MEMORY:].reindex(columns=columns)
+        share = self.results_share
+        stocks = StockForecasts(
+            self.quantiles.reindex(columns).to_numpy()[None],
+            results_share=None if share is None else share.reindex(columns).to_numpy()[None],
+        )
+        members = columns.isin(self.tickers[self._in_market])[None]
+        origins = np.array([len(returns) - 1])
+        ((*_, copula),) = copulas(returns, origins, {self.horizon: stocks}, members, self.outside)
+        return copula.of(columns.get_indexer(self.tickers))
+
+    @cached_property
     def _simple(self) -> Floats:
-        return np.expm1(self.sample().to_numpy())
+        """Draws (stocks, n), from which the figures of a conditional forecast are read."""
+        return np.expm1(self._draw(DRAWS, 0, self.conditions))
 
-    def _weights(self, weights: Any) -> Floats:
-        named = pd.Series(weights, dtype=float)
-        return np.bincount(self._places(named.index), named, len(self.tickers))
+    def _draw(self, n: int, seed: int, conditions: Collection[tuple[str | None, float]]) -> Floats:
+        held = [self._in_market if name is None else self.tickers == name for name, _ in conditions]
+        weights = np.array([each / each.sum() for each in held])
+        given = Conditions(weights, np.array([move for _, move in conditions])) if held else None
+        return draw(self._copula, self.horizon, n, seed, given)
 
-    def _places(self, tickers: Collection[str]) -> list[int]:
-        names = [each if each in self.tickers else str(each).upper() for each in tickers]
-        if unknown := [name for name in names if name not in self.tickers]:
-            alike = difflib.get_close_matches(unknown[0], self.tickers) or self.tickers[:3]
+    def _moments(self, places: Integers) -> tuple[Floats, Floats]:
+        if self.conditions:
+            means = self._simple[places].mean(axis=1)
+            centred = self._simple[places] - means[:, None]
+            return means, centred @ centred.T / DRAWS
+        copula = self._copula.of(places)
+        return common_tails().moments(copula.quantiles[0], copula.matrix())
+
+    def _position(self, source: Source) -> Position:
+        if self.holder is not None:
+            return self.holder.position(source)
+        if isinstance(source, str) and source == "equal":
+            source = pd.Series(1 / self._in_market.sum(), self.tickers[self._in_market])
+        return Position.of(source, self.origin_date)
+
+    def _weights(self, position: Position) -> Floats:
+        return np.bincount(
+            self._places(position.weights.index), position.weights, len(self.tickers)
+        )
+
+    def _places(self, tickers: Iterable[Any]) -> Integers:
+        """Of tickers as they are labelled, or as a file would spell them."""
+        names = pd.Index([*tickers], dtype=object)
+        places = self.tickers.get_indexer(names)
+        if (places < 0).any():
+            spelled = {ticker_of(str(label)): at for at, label in enumerate(self.tickers)}
+            places[places < 0] = [spelled.get(ticker_of(str(x)), -1) for x in names[places < 0]]
+        if unknown := [str(name) for name in names[places < 0]]:
+            alike = difflib.get_close_matches(unknown[0].upper(), spelled) or [*spelled][:3]
             raise InputError(
-                f"There is no forecast of {unknown[0]!r} from {self.origin_date:%Y-%m-%d}: only "
-                f"members with a close that day have one, such as {', '.join(alike)}."
+                f"There is no forecast of {listed(unknown)} from {self.origin_date:%Y-%m-%d}: only "
+                f"members with a close that day have one. Name one of those, such as {listed(alike)}."
             )
-        return list(self.tickers.get_indexer(pd.Index(names)))
+        return places
 
     def _forecast(self, grid: Grid, pmf: Floats, ticker: str | None) -> Forecast:
+        labels = ("model", "target", "origin_date", "horizon", "target_date", "kind", "quantity")
         return Forecast(
-            self.model,
-            self.target,
-            self.origin_date,
-            self.horizon,
-            self.target_date,
-            self.kind,
+            **{name: getattr(self, name) for name in labels},
             partial=self.pooled is not None and self.pooled.partial,
-            quantity=self.quantity,
             dispersion=np.nan,
             breadth=np.nan,
             grid=grid,

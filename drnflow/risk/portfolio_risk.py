@@ -8,42 +8,79 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from drnflow.distributions import Floats, Integers
+from drnflow.distributions.grid import Flags
 from drnflow.distributions.quantile_functions import LEVELS
-from drnflow.risk.dependence import portfolios
+from drnflow.errors import InputError
+from drnflow.risk.dependence.copula import Copula, copulas
+from drnflow.risk.dependence.draws import draw
+from drnflow.risk.dependence.portfolio_integral import integrate
+from drnflow.risk.dependence.steps import Steps
 from drnflow.risk.stock_forecasts import StockForecasts
+
+DRAWS = 20_000  # for what cannot be integrated
+TAILS = {"shortfall_01": 0.01, "shortfall_05": 0.05}
 
 
 @dataclass(frozen=True, eq=False)
 class PortfolioRisk:
-    """The distribution of a portfolio's simple return over the horizon. A loss is negative."""
+    """The distribution of a portfolio's simple return over the horizon. A loss is negative.
+
+    If `relative`, it is that return less a benchmark's, and `volatility` is the tracking error.
+    Figures are shares of the capital, and times `capital`, where that is known, they are money.
+    `contributions` has a row a holding: its `weight`, and its parts of the `volatility`,
+    `shortfall_01` and `shortfall_05`, which add up to the whole.
+    """
 
     horizon: int
     mean: float
     volatility: float
     contributions: pd.DataFrame
-    outcomes: Floats
+    steps: Steps
     relative: bool = False
+    capital: float | None = None
 
     def quantile(self, levels: ArrayLike) -> Floats:
         """The return below which lies each share of the distribution: the value at risk."""
-        return np.quantile(self.outcomes, np.asarray(levels, float))
+        return self._tails(levels)[0]
 
     def shortfall(self, levels: ArrayLike) -> Floats:
         """The mean return below the quantile at each level."""
-        means = np.sort(self.outcomes).cumsum() / np.arange(1, len(self.outcomes) + 1)
-        return means[np.ceil(np.asarray(levels) * len(means)).astype(int) - 1]
+        return self._tails(levels)[1]
 
     @property
     def figures(self) -> Floats:
         """As the tables have them: the nine quantiles, then the shortfalls at 1% and 5%."""
-        return np.concatenate([self.quantile(LEVELS), self.shortfall(LEVELS[:2])])
+        return _figures(self.steps)[0]
 
     def __repr__(self) -> str:
+        spread = "tracking error" if self.relative else "volatility"
         return (
-            f"<PortfolioRisk of {len(self.contributions)} holdings over {self.horizon} days: "
-            f"volatility {self.volatility:.2%}, 1% quantile {self.quantile(0.01):+.2%}, "
+            f"<PortfolioRisk of {len(self.contributions)} holdings at horizon {self.horizon}: "
+            f"{spread} {self.volatility:.2%}, 1% quantile {self.quantile(0.01):+.2%}, "
             f"5% shortfall {self.shortfall(0.05):+.2%}>"
         )
+
+    def _tails(self, levels: ArrayLike) -> list[Floats]:
+        shares = np.asarray(levels, dtype=float)
+        if (beyond := shares[~((shares > 0) & (shares < 1))]).size:
+            raise InputError(
+                f"A level cannot be {beyond[0]:g}: give one between 0 and 1, such as 0.05 for 5%."
+            )
+        return [each.reshape(shares.shape)[()] for each in self.steps.tails(shares.ravel())]
+
+
+def holdings_steps(copula: Copula, horizon: int, weights: Floats) -> Steps:
+    """The holdings' returns at one origin: by the integral, or drawn where that is inexact."""
+    steps, inexact = integrate(copula, weights[None], apart=True)
+    if not inexact[0]:
+        return steps
+    return drawn_steps(np.expm1(draw(copula, horizon, DRAWS, seed=0)), weights)
+
+
+def drawn_steps(simple: Floats, weights: Floats) -> Steps:
+    """The holdings' returns, from draws (stocks, n) of their simple returns."""
+    parts = weights[:, None] * simple.take((weights @ simple).argsort(), axis=1)
+    return Steps(parts[:, None], np.full((1, simple.shape[1] - 1), 1 / (simple.shape[1] - 1)))
 
 
 def forecast_portfolios(
@@ -52,12 +89,32 @@ def forecast_portfolios(
     stocks: Mapping[int, StockForecasts],
     weights: Floats,
     outside: Collection[str] = (),
+    members: Flags | None = None,
 ) -> dict[int, Floats]:
     """For each horizon, `PortfolioRisk.figures` of many portfolios: (portfolios, origins, 11).
 
     `returns` and `outside` are as for `JointForecast`, and `origins` are rising rows of `returns`.
     `stocks` has a forecast for each origin and column, NaN where there is none. `weights` is
-    (portfolios, origins, columns), signed, and 0 for such a stock.
+    (portfolios, origins, columns), signed, and 0 for such a stock. If some of the forecasts are
+    stand-ins, `members` (origins, columns) marks the others.
     """
-    quantiles = {horizon: each.quantiles for horizon, each in stocks.items()}
-    return portfolios.forecast_portfolios(returns.to_numpy(), origins, quantiles, weights)
+    covered = np.all([~np.isnan(each.quantiles[..., 0]) for each in stocks.values()], axis=0)
+    if weights[:, ~covered].any():
+        raise ValueError("A stock without a forecast must have a weight of 0.")
+    made = {k: np.empty((*weights.shape[:2], len(LEVELS) + len(TAILS))) for k in stocks}
+    members = covered if members is None else members
+    for part, horizon, copula in copulas(returns, origins, stocks, members, outside):
+        for held, figures in zip(weights[:, part], made[horizon][:, part], strict=True):
+            columns = np.flatnonzero(held.any(axis=0))
+            steps, inexact = integrate(copula.of(columns), held[:, columns])
+            figures[:] = _figures(steps)
+            for at in np.flatnonzero(inexact):
+                columns = np.flatnonzero(held[at])
+                alone = copula.of(columns, slice(at, at + 1))
+                figures[at] = _figures(holdings_steps(alone, horizon, held[at, columns]).total())[0]
+    return made
+
+
+def _figures(steps: Steps) -> Floats:
+    quantiles, shortfalls = steps.tails(LEVELS)
+    return np.hstack([quantiles, shortfalls[:, : len(TAILS)]])

@@ -11,12 +11,13 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from drnflow.distributions import Floats
 from drnflow.distributions.grid import Flags
-from drnflow.distributions.quantile_functions import LEVELS
-from drnflow.risk.dependence.common_tails import common_tails, normal_cdf, normal_nodes
-from drnflow.risk.dependence.correlations import Correlations
+from drnflow.risk.dependence.common_tails import common_tails, normal_nodes
+from drnflow.risk.dependence.copula import Copula
+from drnflow.risk.dependence.steps import Steps
 
 # Everything is tabulated at these points, and is straight between them.
 _LATENT = 2 * np.sinh(np.linspace(-2, 2, 41))  # a stock's latent move
@@ -35,32 +36,27 @@ class _Tables(NamedTuple):
     masses: Floats  # (states, normals - 1), the chance of each state and step of Y
 
 
-def integrate_portfolios(
-    correlations: Correlations, quantiles: Floats, weights: Floats, horizon: int
-) -> tuple[Floats, Floats, Flags]:
-    """The quantiles at `LEVELS`, the means below them, and whether too much was left out.
+def integrate(copula: Copula, weights: Floats, apart: bool = False) -> tuple[Steps, Flags]:
+    """The portfolio's return at each origin, and whether too much was left out there.
 
-    `quantiles` is the stocks' (origins, stocks, 9), and `weights` (portfolios, origins, stocks).
-    The first two results are (portfolios, origins, 9), and the last (portfolios, origins).
+    `weights` is (origins, stocks). If `apart`, there is one origin, and a forecast a holding.
     """
-    tables, quantiles = _tables(), np.nan_to_num(quantiles).astype(np.float64)
-    simple = np.expm1(quantiles @ tables.margins)
+    tables = _tables()
+    simple = np.expm1(copula.quantiles @ tables.margins)
     centres, slopes = np.moveaxis(simple @ tables.straight, -1, 0)
     curved = np.maximum(np.square(simple) @ tables.chances - centres**2 - slopes**2, 0)
     exposures = weights * slopes
-    links = correlations.with_sums(exposures, horizon)
+    links = copula.with_sums(exposures)
     left_out = _left_out(weights**2 * curved, exposures, links)
     widening = common_tails().widening(_PUT_BACK * np.minimum(left_out, _MOST_LEFT_OUT))
 
-    levels, tails = np.empty((2, *weights.shape[:2], len(LEVELS)))
-    for portfolio, (held, linked) in enumerate(zip(weights, links, strict=True)):
-        by_correlation = _shares(linked, _CORRELATIONS, held).swapaxes(1, 2) @ simple
-        means = by_correlation.reshape(len(held), -1) @ tables.given
-        means = means.reshape(len(held), -1, len(_NORMALS))
-        middles = means[..., [len(_NORMALS) // 2]]
-        means = middles + (means - middles) * widening[portfolio, ..., None]
-        levels[portfolio], tails[portfolio] = _of_steps(means, tables.masses)
-    return levels, tails, left_out > _MOST_LEFT_OUT
+    shares = _shares(links, _CORRELATIONS, weights)
+    sums = shares[0, ..., None] * simple[0, :, None] if apart else shares.swapaxes(1, 2) @ simple
+    means = sums.reshape(len(sums), len(tables.given)) @ tables.given
+    means = means.reshape(len(sums), len(tables.masses), len(_NORMALS))
+    middles = means[..., [len(_NORMALS) // 2]]
+    means = middles + (means - middles) * widening[..., None]
+    return Steps(means, tables.masses), left_out > _MOST_LEFT_OUT
 
 
 def _left_out(curved: Floats, exposures: Floats, links: Floats) -> Floats:
@@ -81,15 +77,13 @@ def _tables() -> _Tables:
 
     def latent_chances(centres: Floats, spread: float) -> Floats:
         """(states, centres, latent), where a stock's normal has these centres and this spread."""
-        normals = centres[:, None] + spread * noises
-        latent = tails.shifts[:, None, None] + tails.scales[:, None, None] * normals
-        return chances @ _shares(latent, _LATENT)
+        return chances @ _shares(tails.latent(centres[:, None] + spread * noises), _LATENT)
 
     given = [
         latent_chances(link * _NORMALS, np.sqrt(1 - link**2)).reshape(-1, len(_LATENT)).T
         for link in _CORRELATIONS
     ]
-    steps = np.diff(normal_cdf(_NORMALS[1:-1]), prepend=0, append=1)
+    steps = np.diff(ndtr(_NORMALS[1:-1]), prepend=0, append=1)
     overall = tails.chances @ latent_chances(np.zeros(1), 1)[:, 0]
     centred = _LATENT - overall @ _LATENT
     return _Tables(
@@ -109,28 +103,3 @@ def _shares(values: Floats, points: Floats, amounts: Floats | float = 1.0) -> Fl
     for step, share in enumerate((below + 1 - places, places - below)):
         np.put_along_axis(shares, below[..., None] + step, (share * amounts)[..., None], axis=-1)
     return shares
-
-
-def _of_steps(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
-    """Quantiles and the means below them, where each mass lies evenly between two values.
-
-    `values` is (origins, states, steps + 1). The density changes only at those values, so one
-    sort and running sums give it, then the cdf, then the partial means.
-    """
-    origins = len(values)
-    size = np.abs(values).mean(axis=(1, 2))[:, None]
-    values = np.sort(values) / np.where(size > 0, size, 1)[..., None]
-    values += 1e-6 * _NORMALS  # so that no step has zero width
-    changes = np.diff(masses / np.diff(values), prepend=0, append=0).reshape(origins, -1)
-    order = values.reshape(origins, -1).argsort()
-    knots = np.take_along_axis(values.reshape(origins, -1), order, axis=1)
-    densities = np.take_along_axis(changes, order, axis=1).cumsum(axis=1)[:, :-1]
-    between = densities * np.diff(knots)
-    cdf = between.cumsum(axis=1)
-    partial_means = (between * (knots[:, 1:] + knots[:, :-1]) / 2).cumsum(axis=1)
-
-    at = np.arange(origins)[:, None], (cdf[:, None] < LEVELS[:, None]).sum(axis=-1)
-    excess, upper = cdf[at] - LEVELS, knots[:, 1:][at]
-    quantiles = upper - excess / densities[at]
-    means = (partial_means[at] - excess * (upper + quantiles) / 2) / LEVELS
-    return size * quantiles, size * means

@@ -8,57 +8,25 @@ the mean returns below those quantiles.
 from collections.abc import Iterable, Mapping
 
 import numpy as np
+import pandas as pd
 
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.quantile_functions import LEVELS
-from drnflow.risk.dependence.correlations import Correlations
-from drnflow.risk.dependence.portfolio_integral import integrate_portfolios
-from drnflow.risk.dependence.scenarios import draw_scenarios
+from drnflow.risk import portfolio_risk
+from drnflow.risk.stock_forecasts import StockForecasts
 
 _SHORTFALLS = 2
 _ORIGINS_AT_ONCE = 64
-_DRAWS = 10_000
 _HISTORICAL_DAYS = 500
 
 
 def forecast_portfolios(
     returns: Floats, origins: Integers, quantiles: Mapping[int, Floats], weights: Floats
 ) -> dict[int, Floats]:
-    """For each horizon, the forecasts that scenarios imply: (portfolios, origins, 11).
-
-    `returns` is (days, stocks), one-day log returns with NaN where missing, and `origins` are
-    rising rows of it. `quantiles` maps each horizon to the stocks' forecasts (origins, stocks, 9),
-    NaN for a stock that has none. `weights` is (portfolios, origins, stocks), signed, and 0 for
-    such a stock.
-
-    A forecast is an integral, which is quick. Where stocks may move so far that the integral would
-    be inexact, it is read off the 10,000 scenarios of seed 0 instead.
-
-    >>> from drnflow.distributions.quantile_functions import SCORES
-    >>> returns = np.random.default_rng(0).normal(0, 0.01, (100, 12))
-    >>> stocks, one_stock = np.tile(0.01 * SCORES, (1, 12, 1)), np.eye(12)[None, :1]
-    >>> forecast = forecast_portfolios(returns, np.array([99]), {1: stocks}, one_stock)[1][0, 0]
-    >>> forecast[[1, 10]].round(3)  # the 5% quantile and shortfall
-    array([-0.021, -0.032])
-    """
-    forecasts = _blank(quantiles, weights)
-    for first in range(0, len(origins), _ORIGINS_AT_ONCE):
-        part = slice(first, first + _ORIGINS_AT_ONCE)
-        correlations, held = Correlations.at(returns, origins[part]), weights[:, part]
-        for horizon, figures in forecasts.items():
-            margins = quantiles[horizon][part]
-            if held[:, np.isnan(margins[..., 0])].any():
-                raise ValueError("A stock without a forecast must have a weight of 0.")
-            levels, tails, inexact = integrate_portfolios(correlations, margins, held, horizon)
-            for at in np.flatnonzero(inexact.any(axis=0)):
-                past, books = returns[: origins[first + at] + 1], inexact[:, at]
-                draws = draw_scenarios(past, margins[at], horizon, _DRAWS, seed=0)
-                stocks = held[:, at].any(axis=0)
-                simple = draws.T[stocks]
-                outcomes = held[books, at][:, stocks] @ np.expm1(simple, out=simple)
-                levels[books, at], tails[books, at] = _of_samples(outcomes)
-            figures[:, part] = np.concatenate([levels, tails[..., :_SHORTFALLS]], axis=-1)
-    return forecasts
+    """`portfolio_risk.forecast_portfolios`, for callers that have no dates yet."""
+    dated = pd.DataFrame(returns, pd.bdate_range("2000", periods=len(returns)))
+    stocks = {horizon: StockForecasts(each) for horizon, each in quantiles.items()}
+    return portfolio_risk.forecast_portfolios(dated, origins, stocks, weights)
 
 
 def historical_simulation(
