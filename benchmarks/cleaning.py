@@ -129,6 +129,22 @@ def report_planted(shared: Path) -> None:
     print(f"\nCleaning the three indices took {time.process_time() - began:.2f} CPU seconds.")
 
 
+def report_lone_falls(shared: Path) -> None:
+    """One calm fall at a time, in the second half of each file as it stands."""
+    random, rows = np.random.default_rng(0), []
+    for name in CALENDARS:
+        market, closes = load(shared / "prices" / f"{name}.parquet")
+        priced, erased = cleaned(market, closes).notna(), []
+        cells = np.argwhere(priced.rolling(AFTERMATH, center=True).min() == 1)
+        for row, column in random.choice(cells[cells[:, 0] > len(priced) / 2], 40):
+            planted, factor = closes.copy(), [0.5, 0.25, 0.2, 0.1][len(erased) % 4]
+            planted.loc[priced.index[row] :, closes.columns[column]] *= factor
+            before, after = cleaned(market, planted).iloc[row - 1 : row + 1, column]
+            erased.append(not after / before < 0.6)
+        rows.append({"File": name, "Calm falls of 50% to 90% erased": f"{sum(erased)} of 40"})
+    print(markdown(pd.DataFrame(rows)))
+
+
 def report_known(shared: Path) -> None:
     for real, cases in ((True, REAL_MOVES), (False, FALSE_MOVES)):
         for adjusted in (False, True):
@@ -156,4 +172,5 @@ if __name__ == "__main__":
     if not (folder / "jumps").is_dir():
         raise SystemExit(f"Skipped: this needs real prices, and {folder / 'jumps'} is absent.")
     report_known(folder)
+    report_lone_falls(folder)
     report_planted(folder)

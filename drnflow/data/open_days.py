@@ -6,22 +6,28 @@ import numpy as np
 import pandas as pd
 
 from drnflow.data.markets import LONGEST_GAP, Market
-from drnflow.distributions.grid import Flags
+from drnflow.distributions.grid import Flags, Floats
 
 FEWEST_FOR_CONSENSUS = 5
 _YEAR = 260  # rows
 _ROUNDING = 1e-4  # a close that fills a holiday may be adjusted and rounded anew
 
 
+def price_ratios(prices: Floats) -> Floats:
+    """Each close over the stock's latest earlier one. Quickest with each column in one piece."""
+    ratios = np.full_like(prices, np.nan)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        np.divide(prices[1:], pd.DataFrame(prices, copy=False).ffill().to_numpy()[:-1], ratios[1:])
+    return ratios
+
+
 def moving_share(closes: pd.DataFrame) -> "pd.Series[float]":
     """For each row, the share of the stocks priced lately whose close is a new one."""
-    before = closes.ffill().shift().to_numpy()
-    values = closes.to_numpy()
-    priced = np.isfinite(values) & (values != 0)
+    values = closes.to_numpy(np.float64)
+    priced, ratios = np.isfinite(values) & (values != 0), price_ratios(values)
     # Among a few stocks, such as two bill funds, tiny moves are no sign of a holiday.
     rounding = _ROUNDING if values.shape[1] >= FEWEST_FOR_CONSENSUS else 0
-    with np.errstate(invalid="ignore"):
-        repeated = np.abs(values - before) <= rounding * np.abs(before)
+    repeated = (ratios >= 1 - rounding) & (ratios <= 1 + rounding)
     usual = pd.Series(priced.sum(axis=1), closes.index).rolling(LONGEST_GAP, min_periods=1).max()
     return (priced & ~repeated).sum(axis=1) / usual.clip(lower=1)
 
@@ -31,21 +37,28 @@ def active_days(share: "pd.Series[float]") -> pd.DatetimeIndex:
     return pd.DatetimeIndex(share.index[share > 0.1])
 
 
+def marked_lately(marked: Flags, days: int) -> Flags:
+    """Whether each cell is marked, or one on the `days` rows before it."""
+    lately = marked.copy(order="K")
+    for lag in range(1, days + 1):
+        lately[lag:] |= marked[:-lag]
+    return lately
+
+
 def own_holidays(priced: Flags, member: Flags, at_once: bool) -> Flags:
     """Where some stocks are shut while others trade, as in a table that merges exchanges.
 
     A tenth of the stocks or more lack a close together. A vendor's slip looks the same, so unless
     `at_once` it counts only for stocks to which it happened twice before within a year.
     """
-    away = np.zeros(priced.shape, bool)
-    occasions: dict[int, Flags] = {}
-    for row in np.flatnonzero((member & ~priced).sum(axis=1) >= 2).tolist():
-        expected = member[row] & priced[max(row - LONGEST_GAP, 0) : row + 1].any(axis=0)
-        absent = expected & ~priced[row]
-        if max(2, 0.1 * expected.sum()) <= absent.sum() < 0.9 * expected.sum():
-            earlier = sum(each for day, each in occasions.items() if row - day <= _YEAR)
-            away[row] = absent & (at_once | (earlier >= 2))
-            occasions[row] = absent & priced[row - 1]
+    expected = marked_lately(priced, LONGEST_GAP) & member
+    absent = expected & ~priced
+    count, due = absent.sum(axis=1), expected.sum(axis=1)
+    rows = np.flatnonzero((count >= np.maximum(2, 0.1 * due)) & (count < 0.9 * due))
+    away, began = np.zeros_like(priced), absent[rows] & priced[rows - 1]
+    for place, row in enumerate(rows):
+        earlier = began[rows.searchsorted(row - _YEAR) : place].sum(axis=0)
+        away[row] = absent[row] & (at_once | (earlier >= 2))
     return away
 
 

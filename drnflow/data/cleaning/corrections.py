@@ -12,7 +12,7 @@ def apply_corrections(
     received: MarketPrices, dates: pd.DatetimeIndex, prices: Floats
 ) -> tuple[Flags, list[Finding]]:
     """Change `prices` in place. Gives the cells vouched for as real, and a finding a correction."""
-    real, findings = np.zeros(prices.shape, dtype=bool), []
+    real, findings = np.zeros_like(prices, bool), []
     if received.corrections is None:
         return real, []
     for each in received.corrections.sort_values("date").to_dict("records"):

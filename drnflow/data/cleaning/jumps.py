@@ -1,16 +1,17 @@
 """Judging a price jump: a bad print, a change of unit, a split, or a real move.
 
-In doubt a move is real. docs/cleaning.md gives the rules in words, and how often they err.
+In doubt a move is real. docs/reference/cleaning.md gives the rules, and how often they err.
 """
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import median
 from typing import Literal
 
 import numpy as np
 
 from drnflow.data.markets import LONGEST_GAP
-from drnflow.distributions import Floats
+from drnflow.distributions.grid import Flags, Floats
 
 SMALLEST_JUMP = 0.18  # in log price, net of the market's move
 VERDICT_DAYS = 3  # trading days that a suspect price waits for what follows
@@ -20,7 +21,7 @@ _ALWAYS_SUSPECT = np.log(1.8)
 _USUAL_DEVIATION = 0.02  # stands in while a stock has too few returns of its own
 _UNIT_RATIOS = np.array([100, 1000])
 # Not 3 for 2: real falls of a third are commoner than such splits, and look the same.
-_SPLIT_RATIOS = np.array([2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50])
+SPLIT_RATIOS = np.array([2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50])
 _SMALLEST_MISSED_SPLIT = 4  # in adjusted closes, a smaller factor is likelier a crash
 _COMMON_BIDS, _LARGEST_BID, _DEEPEST_CRASH = np.log(2.6), np.log(4.5), np.log(12)
 _MONTH, _YEAR_AND_A_BIT = 21, 280  # in trading days; the second spans two half-yearly dividends
@@ -36,8 +37,9 @@ class Evidence:
     market: Floats  # the market's cumulative log return
     unrest: Floats  # the size of an ordinary move, going by the other stocks that day
     adjusted: bool  # the closes are said to be adjusted for splits
+    splitless: Callable[[], Flags]  # the closes so far have shown that they are
     splits: Mapping[int, float]  # the vendor's ratios, by the row that it dates them
-    real: Set[int]  # the rows of moves that the user vouches for
+    real: Flags  # the moves that the user vouches for
 
 
 @dataclass(frozen=True)
@@ -86,11 +88,10 @@ def judge_jumps(log_prices: Floats, evidence: Evidence) -> Iterator[JudgedJump]:
 
 def _jumps(level: Floats, evidence: Evidence, earliest: int) -> Iterator[_Jump]:
     days = np.flatnonzero(~np.isnan(level))
-    moves, waits = np.diff(level[days]), np.diff(days)
-    large = (np.abs(moves) > SMALLEST_JUMP) & (waits <= LONGEST_GAP + 1) & (days[1:] >= earliest)
-    for index in np.flatnonzero(large).tolist():
+    moves = np.diff(level[days])
+    for index in np.flatnonzero(np.abs(moves) > SMALLEST_JUMP).tolist():
         day = int(days[index + 1])
-        if day not in evidence.real:
+        if earliest <= day <= days[index] + LONGEST_GAP + 1 and not evidence.real[day]:
             own = _own_deviation(moves[:index][-20:])
             deviation = max(own, float(evidence.unrest[day]))
             size, path = float(moves[index]), level[day : day + VERDICT_DAYS + 1]
@@ -103,7 +104,7 @@ def _own_deviation(moves: Floats) -> float:
     if len(moves) < 5:
         return _USUAL_DEVIATION
     # Earlier bad prints cancel in the week's sum, so they cannot excuse the next one.
-    return float(max(1.48 * np.median(np.abs(moves)), abs(moves[-5:].mean())))
+    return float(max(1.48 * median(np.abs(moves).tolist()), abs(moves[-5:].mean())))
 
 
 def _judge(
@@ -133,7 +134,7 @@ def _judge(
         return JudgedJump("level_break", day, decided, size, dropped=1, shift=size)
     if _left_no_trace(jump, evidence):
         last_shift = next((each.shift for each in reversed(earlier) if each.shift), 0.0)
-        if shift := _likely_split(jump, evidence.adjusted, last_shift):
+        if shift := _likely_split(jump, evidence, last_shift):
             return JudgedJump("split", day, decided, size, shift=shift)
         if size > _COMMON_BIDS or size < -_DEEPEST_CRASH:
             return JudgedJump("level_break", day, decided, size, dropped=1, shift=size)
@@ -150,21 +151,21 @@ def _take_reported_split(size: float, splits: dict[int, float], rows: range) -> 
 
 def _came_back(jump: _Jump, wait: int, evidence: Evidence) -> bool:
     """Whether the price leaps back after `wait` days, to where ordinary moves would have led."""
-    if np.isnan(jump.path[wait]) or evidence.real & set(range(jump.day, jump.day + wait + 1)):
+    if np.isnan(jump.path[wait]) or evidence.real[jump.day : jump.day + wait + 1].any():
         return False
     steps = _steps(jump.path[: wait + 1])
     unexplained = abs(jump.size + steps.sum()) + np.abs(steps[:-1]).sum()
     ordinary = 4 * jump.deviation * np.sqrt(wait + 1)
     # After so deep a fall, no real rebound makes up most of the way.
     least = abs(jump.size) / (4 if jump.size < -_COMMON_BIDS else 8)
-    return unexplained < np.clip(ordinary, least, abs(jump.size) / 3)
+    return unexplained < min(max(ordinary, least), abs(jump.size) / 3)
 
 
 def _restated_close(jump: _Jump, evidence: Evidence) -> float:
     """The log shift where a halted stock's last close is merely repeated in other shares, or 0."""
     steps = _gross_steps(jump, evidence)
-    halted = len(steps) > 0 and np.allclose(steps, 0)
-    return _matching_ratio(jump.gross, _SPLIT_RATIOS, _EXACT) if halted else 0.0
+    halted = len(steps) > 0 and np.abs(steps).max() < 1e-8
+    return _matching_ratio(jump.gross, SPLIT_RATIOS, _EXACT) if halted else 0.0
 
 
 def _undone_rescaling(jump: _Jump, earlier: Sequence[JudgedJump]) -> float:
@@ -200,18 +201,19 @@ def _left_no_trace(jump: _Jump, evidence: Evidence) -> bool:
 
 def _turbulent(jump: _Jump) -> bool:
     net = np.abs(_steps(jump.path))
-    return len(net) > 0 and net.mean() > np.clip(2.5 * jump.deviation, 0.025, 0.06)
+    return len(net) > 0 and net.mean() > min(max(2.5 * jump.deviation, 0.025), 0.06)
 
 
-def _likely_split(jump: _Jump, adjusted: bool, last_shift: float) -> float:
+def _likely_split(jump: _Jump, evidence: Evidence, last_shift: float) -> float:
     """The log shift of the unreported split that the jump fits closely, or 0."""
-    tolerance = float(np.clip(3.5 * jump.deviation, _LOOSE / 2, _LOOSE))
+    tolerance = min(max(3.5 * jump.deviation, _LOOSE / 2), _LOOSE)
     if abs(jump.size + last_shift) < tolerance:  # the end of a stretch on the wrong scale
         return -last_shift
     if 0 < jump.size < _COMMON_BIDS:
         return 0.0
-    ratios = _SPLIT_RATIOS[_SPLIT_RATIOS >= _SMALLEST_MISSED_SPLIT] if adjusted else _SPLIT_RATIOS
-    return _matching_ratio(jump.size, ratios, tolerance)
+    smallest = _SMALLEST_MISSED_SPLIT if evidence.adjusted else 2
+    shift = _matching_ratio(jump.size, SPLIT_RATIOS[smallest <= SPLIT_RATIOS], tolerance)
+    return 0.0 if shift < 0 and evidence.splitless()[jump.day] else shift
 
 
 def _gross_steps(jump: _Jump, evidence: Evidence) -> Floats:

@@ -28,16 +28,20 @@ def find_successors(
 
     That one is known to be its new ticker, or has its past, or begins with its very last close.
     """
-    priced = ~np.isnan(prices)
+    if not len(prices):
+        return {}
+    priced, names = ~np.isnan(prices), np.array(tickers)
     firsts, lasts = priced.argmax(axis=0), len(prices) - 1 - priced[::-1].argmax(axis=0)
     successors = {}
     for column in np.flatnonzero(lasts < len(prices) - 1).tolist():
         row = int(lasts[column])
-        heirs = np.flatnonzero(priced[row] & (lasts > row))
-        named = np.array([tickers[heir] == renamed.get(tickers[column]) for heir in heirs], bool)
-        begins = (firsts[heirs] == row) & np.isclose(prices[row, heirs], prices[row, column], 1e-6)
         recent = prices[max(row - 3 * _FEWEST_EQUAL, 0) : row + 1]
-        found = heirs[named | begins | same_past(recent[:, column], recent[:, heirs])]
+        heirs = (firsts == row) & np.isclose(prices[row], prices[row, column], 1e-6, 0)
+        heirs |= names == renamed.get(tickers[column], "")
+        steps = recent[1:][-3:] / recent[:-1][-3:]  # a first sift, since most columns differ
+        alike = (np.abs(steps - steps[:, [column]]) < _ROUNDING).any(axis=0)
+        heirs[alike] |= same_past(recent[:, column], recent[:, alike])
+        found = np.flatnonzero(heirs & priced[row] & (lasts > row))
         if len(found) == 1:
             successors[column] = row, int(found[0])
     return successors

@@ -2,24 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from drnflow.data.cleaning.adjustment import shown_adjusted
 from drnflow.data.cleaning.calendar_fit import calendar_ending, check_calendar
 from drnflow.data.cleaning.corrections import apply_corrections
-from drnflow.data.cleaning.jumps import (
-    SMALLEST_JUMP,
-    VERDICT_DAYS,
-    Evidence,
-    JudgedJump,
-    judge_jumps,
-)
+from drnflow.data.cleaning.jumps import VERDICT_DAYS, Evidence, JudgedJump, judge_jumps
 from drnflow.data.cleaning.renames import find_successors
 from drnflow.data.market_prices import Finding, MarketPrices
 from drnflow.data.markets import Market
-from drnflow.data.open_days import FEWEST_FOR_CONSENSUS, active_days, moving_share, own_holidays
+from drnflow.data.open_days import (
+    FEWEST_FOR_CONSENSUS,
+    active_days,
+    marked_lately,
+    moving_share,
+    own_holidays,
+    price_ratios,
+)
 from drnflow.distributions.grid import Flags, Floats
 from drnflow.distributions.samples import sample_counts, sample_quantiles
 
@@ -69,42 +72,45 @@ def clean_prices(
     else:
         dates, findings = active_days(moving_share(closes)), []
     tickers = tuple(closes.columns)
-    prices = np.array(closes.reindex(dates), dtype=np.float64, order="C")
+    # Most of the work runs down the columns, so each is kept in one piece until the end.
+    prices = np.array(closes.reindex(dates), dtype=np.float64, order="F")
+    members, everyone = received.members, np.ones_like(prices, bool)
+    member = np.asfortranarray(members.on(dates, tickers)) if members else everyone
 
     def note(row: int, column: int | None, *details: Any) -> None:
         ticker = None if column is None else tickers[column]
         findings.append(Finding(market.name, ticker, dates[row], *details))
 
     def drop_runs(cells: Flags, kind: str, seen: str) -> None:
-        for column, start, stop in _runs(cells):
-            until = f"{seen}, to {dates[stop - 1]:%Y-%m-%d}"
-            note(start, column, kind, until, "left out", None, stop - start)
-        prices[cells] = np.nan
+        for column in np.flatnonzero(cells.any(axis=0)).tolist():
+            edges = np.flatnonzero(np.diff(cells[:, column], prepend=False, append=False))
+            for start, stop in edges.reshape(-1, 2).tolist():
+                until = f"{seen}, to {dates[stop - 1]:%Y-%m-%d}"
+                note(start, column, kind, until, "left out", None, stop - start)
+                prices[start:stop, column] = np.nan
 
-    shut = closes.loc[closes.index.difference(dates)]
-    for date, count in zip(shut.index, shut.count(axis=1), strict=True):
-        if count:
-            seen = f"{count} prices on a day when {market.calendar or 'the market'} was shut"
-            findings.append(Finding(market.name, None, date, "holiday", seen, "left out"))
+    counts = closes.loc[closes.index.difference(dates)].count(axis=1)
+    shut = f"prices on a day when {market.calendar or 'the market'} was shut"
+    for date, count in zip(counts.index[counts > 0], counts[counts > 0], strict=True):
+        findings.append(Finding(market.name, None, date, "holiday", f"{count} {shut}", "left out"))
 
     drop_runs((prices <= 0) | np.isinf(prices), "not_positive", "a price of zero or less")
     real, corrected = apply_corrections(received, dates, prices)
     findings += corrected
-    repeated, compared = _repeats(prices)
-    for row in np.flatnonzero(_filled_days(repeated, compared)).tolist():
+    repeated, filled = _repeats(prices)
+    for row in np.flatnonzero(filled).tolist():
         note(row, None, "filled_day", "nearly every close repeats the one before", "left out")
         prices[row, ~real[row]] = np.nan
-    stale = _stale(repeated, prices) & ~real
-    members = received.members
-    member = members.on(dates, tickers) if members else np.ones(prices.shape, bool)
-    away = own_holidays(~np.isnan(prices) & ~stale, member, market.calendar is None)
-    if days := np.flatnonzero(away.any(axis=1)).tolist():
-        seen = f"some stocks had no close together on {len(days)} days, as on their own holidays"
-        note(days[-1], None, "own_holidays", seen, "their last closes stand on those days")
+    stale = _stale(repeated, ~np.isnan(prices)) & ~real
+    away = own_holidays(~np.isnan(prices) & ~stale, member, at_once=market.calendar is None)
+    if holidays := np.flatnonzero(away.any(axis=1)).tolist():
+        seen = f"some stocks had no close together on {len(holidays)} days, as on their holidays"
+        note(holidays[-1], None, "own_holidays", seen, "their last closes stand on those days")
+        prices[away] = np.nan
     drop_runs(stale & ~away, "stale", f"a close repeated {STALE_REPEATS} times or more")
-    prices[away] = np.nan
 
-    came, expected = _arrivals(~np.isnan(prices) | away, member)
+    arrived = ~np.isnan(prices) | away
+    came, expected = ((each & member).sum(axis=1) for each in (arrived, marked_lately(arrived, 5)))
     short = came < COMPLETE_SHARE * expected
     for row in np.flatnonzero(short).tolist():
         seen = f"{came[row]} of {expected[row]} expected closes"
@@ -122,7 +128,8 @@ def clean_prices(
         seen = f"the price moved by a factor of {np.exp(verdict.jump):.4g}, net of the market"
         move = verdict.jump if verdict.dropped else verdict.shift or None
         note(day, column, verdict.kind, seen, _remedy(verdict), move, verdict.jump)
-    for row in days:
+    prices, repeated, member = map(np.ascontiguousarray, (prices, repeated | away, member))
+    for row in holidays:
         prices[row, away[row]] = prices[row - 1, away[row]]
 
     successors = find_successors(prices, tickers, received.renamed)
@@ -132,63 +139,39 @@ def clean_prices(
         pending[row + 1 :, column] = pending[row + 1 :, new]
     prices[pending] = np.nan
     provisional = pending.any(axis=1) | short & (np.arange(len(dates)) == len(dates) - 1)
-    cells = prices, held, suspect, pending, repeated | away
-    return CleanPrices(
-        market, dates, tickers, *cells, successors, member, short, provisional, findings
-    )
-
-
-def _runs(cells: Flags) -> Iterator[tuple[int, int, int]]:
-    """Column, first row and the row after the last, of each unbroken run of marked cells."""
-    columns, rows = np.nonzero(np.diff(cells, axis=0, prepend=False, append=False).T)
-    return zip(columns[::2].tolist(), rows[::2].tolist(), rows[1::2].tolist(), strict=True)
-
-
-def _latest_before(prices: Floats) -> Floats:
-    return pd.DataFrame(prices, copy=False).ffill().shift().to_numpy()
+    cells = prices, held, suspect, pending, repeated, successors, member
+    return CleanPrices(market, dates, tickers, *cells, short, provisional, findings)
 
 
 def _repeats(prices: Floats) -> tuple[Flags, Flags]:
-    """Which closes equal the stock's latest earlier one, and which have one to compare with."""
-    change = prices - _latest_before(prices)
-    return change == 0, ~np.isnan(change)
+    """Which closes equal the stock's latest earlier one, and the days on which nearly all do."""
+    ratios = price_ratios(prices)
+    repeated, count = ratios == 1, sample_counts(ratios)
+    return repeated, (count >= FEWEST_FOR_CONSENSUS) & (
+        repeated.sum(axis=1) >= FILLED_SHARE * count
+    )
 
 
-def _filled_days(repeated: Flags, compared: Flags) -> Flags:
-    count = compared.sum(axis=1)
-    return (count >= FEWEST_FOR_CONSENSUS) & (repeated.sum(axis=1) >= FILLED_SHARE * count)
-
-
-def _stale(repeated: Flags, prices: Floats) -> Flags:
+def _stale(repeated: Flags, priced: Flags) -> Flags:
     """Repeats from the fourth on. The first three stay: nobody knew yet that they were stale."""
-    priced = ~np.isnan(prices)
-    total = np.cumsum(repeated, axis=0, dtype=np.int32)
-    at_last_change = np.maximum.accumulate(np.where(priced & ~repeated, total, 0), axis=0)
-    return priced & (total - at_last_change >= STALE_REPEATS)
-
-
-def _arrivals(priced: Flags, member: Flags) -> tuple[Floats, Floats]:
-    """Each day's count of closes, and of members that had one that day or in the five before."""
-    trading = priced.copy()
-    for lag in range(1, 6):
-        trading[lag:] |= priced[:-lag]
-    return (priced & member).sum(axis=1), (trading & member).sum(axis=1)
+    stale = np.zeros_like(priced)
+    for column in np.flatnonzero(repeated.sum(axis=0) >= STALE_REPEATS):
+        rows = np.flatnonzero(priced[:, column])
+        stale[rows, column] = ~marked_lately(~repeated[rows, column], STALE_REPEATS - 1)
+    return stale
 
 
 def _verdicts(
     received: MarketPrices, dates: pd.DatetimeIndex, prices: Floats, real: Flags
 ) -> Iterator[tuple[int, JudgedJump]]:
-    log_prices = np.log(prices)
-    market, unrest = _market_moves(log_prices - _latest_before(log_prices))
-    level = log_prices - market[:, None]
-    jumpy = (np.abs(level - _latest_before(level)) > SMALLEST_JUMP).any(axis=0)
+    market, unrest = _market_moves(np.log(price_ratios(prices), order="C"))
     adjusted = received.adjusted or received.splits is not None
     splits = _reported_splits(received.splits, dates)
-    for column in np.flatnonzero(jumpy).tolist():
-        own_splits = splits.get(received.closes.columns[column], {})
-        vouched = set(np.flatnonzero(real[:, column]).tolist())
-        evidence = Evidence(market, unrest, adjusted, own_splits, vouched)
-        for verdict in judge_jumps(log_prices[:, column], evidence):
+    splitless = cache(lambda: shown_adjusted(received.closes, dates))  # it is seldom needed
+    for column, ticker in enumerate(received.closes.columns):
+        own = splits.get(ticker, {}), real[:, column]
+        evidence = Evidence(market, unrest, adjusted, splitless, *own)
+        for verdict in judge_jumps(np.log(prices[:, column]), evidence):
             yield column, verdict
 
 

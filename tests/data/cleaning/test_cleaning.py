@@ -379,3 +379,43 @@ def test_merged_exchanges_keep_every_return_across_their_own_holidays(fill, cale
     np.testing.assert_array_equal(cleaned.prices[later], merged.ffill().loc[cleaned.dates[later]])
     assert not cleaned.short[later].any()
     assert calendar or cleaned.dates.equals(merged.index)
+
+
+@pytest.fixture
+def long_closes():
+    """100 stocks over six years."""
+    days = pd.bdate_range("2015", periods=1512)
+    steps = np.random.default_rng(0).normal(0, 0.008, (len(days), 100))
+    return pd.DataFrame(100 * np.exp(steps.cumsum(axis=0)), days).add_prefix("S")
+
+
+def verdicts(closes, *span, **more):
+    received = MarketPrices(Market("long", None), closes, "test", **more)
+    return [each.kind for each in clean_prices(received, *span).findings]
+
+
+@pytest.mark.parametrize("adjusted", [False, True])
+def test_calm_falls_are_real_in_a_file_that_has_long_shown_no_split(long_closes, adjusted):
+    for column, factor in enumerate([0.5, 0.25, 0.2, 0.1]):
+        long_closes.iloc[800 + 10 * column :, column] *= factor
+    assert verdicts(long_closes, adjusted=adjusted) == ["real_move"] * 4
+    assert verdicts(long_closes, long_closes.index[700], adjusted=adjusted) == ["real_move"] * 4
+
+
+def test_later_years_without_a_split_change_no_earlier_verdict(long_closes):
+    long_closes.iloc[300:, 0] /= 2
+    long_closes.iloc[800:, 1] /= 2
+    assert verdicts(long_closes) == ["split", "split"]
+    assert verdicts(long_closes[:804]) == ["split", "split"]
+
+
+def test_a_file_whose_splits_begin_late_is_soon_seen_to_be_unadjusted(long_closes):
+    for column in range(10):
+        long_closes.iloc[600 + 10 * column :, column] /= 2
+    assert verdicts(long_closes) == ["real_move"] * 3 + ["split"] * 7
+
+
+def test_a_reported_split_is_undone_however_long_none_was_seen(long_closes):
+    long_closes.iloc[1000:, 0] /= 2
+    splits = pd.DataFrame({"ticker": ["S0"], "date": long_closes.index[1000], "ratio": 2.0})
+    assert verdicts(long_closes, splits=splits) == ["split"]

@@ -75,3 +75,9 @@ def test_planted_faults_go_and_planted_bids_and_falls_stay(london, factors, days
     )
     right = np.isclose(scored, given if real else true) | (np.isnan(scored) & (not real))
     assert right[~np.isnan(true)].mean() >= least
+
+
+def test_a_file_with_stray_closes_on_another_scale_is_not_taken_for_adjusted(shared):
+    moves = cleaned(pd.read_parquet(shared / "prices" / "ftse100.parquet"), "XLON").pct_change()
+    assert abs(moves.at["2012-01-30", "DC.L"]) < 0.05
+    assert moves.loc["2015", "BLT.L"].abs().max() < 0.1
