@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import pandas as pd
 
+from drnflow.errors import option
 from drnflow.features.period import warm_up_start
-from drnflow.reports.listing import Listing, as_dicts
+from drnflow.reports.listing import Listing
+from drnflow.reports.view import Row, as_dicts
 from drnflow.reports.wording import counted, day, sampled, shown
 from drnflow.settings import Settings
 from drnflow.store.manifest import Manifest
 
-_Finding = dict[Any, Any]
 _WARNINGS = ("set_aside", "calendar_ended", "old_member_list", "unused_correction", "market_away")
 _TICKER_WARNINGS = {
     "no_prices": "left out for having no prices",
@@ -20,6 +20,7 @@ _TICKER_WARNINGS = {
     "revision": "had stored returns revised",
 }
 _MOST_OF_A_KIND = 3
+_MOST_UNFOLDED = 20
 
 
 def warnings(quality: pd.DataFrame) -> list[str]:
@@ -34,7 +35,7 @@ def warnings(quality: pd.DataFrame) -> list[str]:
             continue
         for row in rows[-_MOST_OF_A_KIND:]:
             place = ", ".join(filter(None, [market, shown(row["ticker"]), day(row["date"])]))
-            done = f" ({row['done']})" * (kind != "set_aside")
+            done = "" if kind == "set_aside" else f" ({row['done']})"
             notes.append(f"{place}: {row['seen']}{done}.")
         if (more := len(rows) - _MOST_OF_A_KIND) > 0:
             notes.append(f"{market}: the quality table has {more:,} more of the kind {kind}.")
@@ -53,43 +54,46 @@ def largest_changes(quality: pd.DataFrame, count: int = 3) -> str | None:
     )
     return (
         f"Cleaning removed or rescaled {counted(len(changed), 'price move')}"
-        f"{'. The largest' * (len(changed) > count)}: {', '.join(named)}. "
-        "If one was real, say so with --corrections."
+        f"{'. The largest' if len(changed) > count else ''}: {', '.join(named)}. "
+        f"If one was real, say so with {option('corrections')}."
     )
 
 
-def checked_span(manifest: Manifest, market: str) -> str:
-    """The days whose prices were cleaned, which begin before the start to warm the averages up."""
-    received, settings = manifest.markets[market], manifest.settings
+def checked(manifest: Manifest, name: str, count: int) -> str:
+    """What one market's prices span, and which of them were checked."""
+    market, settings = manifest.markets[name], manifest.settings
+    tickers = counted(market.tickers, "simulated ticker" if market.simulated else "ticker")
+    held = (
+        f"{tickers}, with prices from {market.first_date} to {market.last_date} ({market.source})."
+    )
+    if manifest.last_date is None:
+        return f"{held} They are checked when a forecast is made."
     first = warm_up_start(Settings(start=settings["start"], smoothing=settings["smoothing"]))
-    last = min(received.last_date, manifest.last_date or received.last_date)
-    return f"{max(first.date(), received.first_date)} to {last}"
+    span = f"{max(first.date(), market.first_date)} to {min(market.last_date, manifest.last_date)}"
+    return f"{held} Checking those from {span} gave {counted(count, 'finding')}."
 
 
 def finding_listings(quality: pd.DataFrame) -> list[Listing]:
     """One market's findings: changes to returns, the rest by ticker, and those of no ticker."""
-    found = [row for row in _in_order(quality) if row["kind"] != "member_coverage"]
-    general = [row for row in found if pd.isna(row["ticker"])]
+    found = _in_order(quality)
+    years = [row for row in found if row["kind"] == "member_coverage"]
+    general = [row for row in found if pd.isna(row["ticker"]) and row["kind"] != "member_coverage"]
     changed = [row for row in found if pd.notna(row["ticker"]) and pd.notna(row["move"])]
     others = [row for row in found if pd.notna(row["ticker"]) and pd.isna(row["move"])]
     dated = _grouped((row for row in general if pd.notna(row["date"])), "kind").values()
     undated = ([row] for row in general if pd.isna(row["date"]))
+    members = [{"year": f"{row['date']:%Y}", "members": row["seen"]} for row in years]
+    changes = _by_ticker(changed)
     listings = [
-        Listing("Returns that cleaning changed", _by_ticker(changed)),
-        Listing("Other findings, by ticker", _by_ticker(others)),
-        Listing("Findings about whole days and files", [*map(_folded, [*undated, *dated])]),
+        Listing("Members with prices, by year", members),
+        Listing("Returns that cleaning changed", changes, folded=len(changes) > _MOST_UNFOLDED),
+        Listing("Other findings, by ticker", _by_ticker(others), folded=True),
+        Listing("Findings about whole days and files", [*map(_as_one, [*undated, *dated])], True),
     ]
-    return [listing for listing in listings if listing.rows]
+    return [listing._replace(prose=True) for listing in listings if listing.rows]
 
 
-def member_coverage(quality: pd.DataFrame) -> Listing:
-    """One market's share of members that have prices, by year."""
-    rows = _in_order(quality[quality["kind"] == "member_coverage"])
-    years = [{"year": f"{row['date']:%Y}", "members": row["seen"]} for row in rows]
-    return Listing("Members with prices, by year", years)
-
-
-def _by_ticker(findings: list[_Finding]) -> list[dict[str, str]]:
+def _by_ticker(findings: list[Row]) -> list[dict[str, str]]:
     """A row for each ticker and kind. The tickers with the largest moves come first."""
     largest = {
         ticker: max((abs(row["move"]) for row in rows if pd.notna(row["move"])), default=0)
@@ -97,32 +101,32 @@ def _by_ticker(findings: list[_Finding]) -> list[dict[str, str]]:
     }
     groups = _grouped(findings, "ticker", "kind")
     order = sorted(groups, key=lambda key: (-largest[key[0]], key))
-    return [{"ticker": key[0]} | _folded(groups[key]) for key in order]
+    return [{"ticker": key[0]} | _as_one(groups[key]) for key in order]
 
 
-def _folded(rows: list[_Finding]) -> dict[str, str]:
+def _as_one(rows: list[Row]) -> dict[str, str]:
     """Findings of one kind as one row, which spells out the largest, or else the newest."""
-    moves = [row for row in rows if pd.notna(row["move"])]
-    one = max(moves, key=lambda row: abs(row["move"])) if moves else rows[-1]
-    when, what = day(one["date"]), f"{one['seen']}; {one['done']}"
+    one = max(reversed(rows), key=_magnitude)
+    kind, when, what = _label(one["kind"]), day(one["date"]), f"{one['seen']}; {one['done']}"
     if len(rows) > 1:
         dates = [day(row["date"]) for row in rows if pd.notna(row["date"])]
-        what = f"{'Largest' if moves else 'Newest'}{f', on {when}' * bool(when)}: {what}"
+        what = f"{'Largest' if _magnitude(one) else 'Newest'}{when and f', on {when}'}: {what}"
         when = ", ".join(dates) if len(dates) <= 3 else f"{dates[0]} to {dates[-1]}"
-    return {
-        "move": _size(one["move"]) if moves else "",
-        "finding": _label(one["kind"]) + f", {len(rows):,} times" * (len(rows) > 1),
-        "when": when,
-        "what was seen, and done": what,
-    }
+        kind += f", {len(rows):,} times"
+    move = _size(one["move"]) if pd.notna(one["move"]) else ""
+    return {"move": move, "finding": kind, "when": when, "what was seen, and done": what}
 
 
-def _in_order(quality: pd.DataFrame) -> list[_Finding]:
+def _magnitude(row: Row) -> float:
+    return next((abs(size) for size in (row["move"], row.get("size")) if pd.notna(size)), 0.0)
+
+
+def _in_order(quality: pd.DataFrame) -> list[Row]:
     return as_dicts(quality.sort_values("date", kind="stable"))
 
 
-def _grouped(rows: Iterable[_Finding], *names: str) -> dict[tuple[str, ...], list[_Finding]]:
-    groups: dict[tuple[str, ...], list[_Finding]] = {}
+def _grouped(rows: Iterable[Row], *names: str) -> dict[tuple[str, ...], list[Row]]:
+    groups: dict[tuple[str, ...], list[Row]] = {}
     for row in rows:
         groups.setdefault(tuple(row[name] for name in names), []).append(row)
     return groups

@@ -1,13 +1,10 @@
-"""A table of text, which the terminal and the page each lay out in their own way."""
+"""Text and tables, which the terminal and the page each lay out in their own way."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
-
-import pandas as pd
+from typing import NamedTuple
 
 
 class Marked(str):
-    """A cell that the page colours by its `style`."""
+    """A sentence or a cell with a `style`, such as "lead", "alert", "point" or "better"."""
 
     style = ""
 
@@ -15,6 +12,8 @@ class Marked(str):
 class Listing(NamedTuple):
     caption: str
     rows: list[dict[str, str]]  # by column; a row leaves out what it has not
+    folded: bool = False  # for look-up: closed on the page, and left off paper and the terminal
+    prose: bool = False  # its cells are words, not figures
 
     @property
     def columns(self) -> list[str]:
@@ -22,19 +21,8 @@ class Listing(NamedTuple):
         names = dict.fromkeys(name for row in self.rows for name in row)
         return [name for name in names if any(row.get(name) for row in self.rows)]
 
-    def without(self, names: Iterable[str]) -> "Listing":
-        gone = set(names)
-        rows = [{name: row[name] for name in row if name not in gone} for row in self.rows]
-        return self._replace(rows=rows)
 
-
-def marked(text: str, style: str) -> str:
+def marked(text: object, style: str) -> str:
     cell = Marked(text)
     cell.style = style
     return cell
-
-
-def as_dicts(frame: pd.DataFrame) -> list[dict[Any, Any]]:
-    """A dict a row. On the small, wide frames here, pandas' own `to_dict` is far slower."""
-    names = frame.columns.tolist()
-    return [dict(zip(names, row, strict=True)) for row in frame.to_numpy(object).tolist()]

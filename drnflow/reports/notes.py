@@ -5,8 +5,8 @@ import shlex
 import pandas as pd
 
 from drnflow.data.markets import Market
-from drnflow.reports.findings import warnings
-from drnflow.reports.record import Record, Records
+from drnflow.errors import option
+from drnflow.reports.view import View
 from drnflow.reports.wording import KIND_NAMES, joined, sampled
 from drnflow.store.manifest import Manifest
 
@@ -20,62 +20,61 @@ def qualifiers(manifest: Manifest) -> list[str]:
         notes.append(
             "Smoothed returns are changes in a moving average of the price, so they are largely "
             "predictable by construction. They are not returns that anyone can trade: "
-            "--cumulative forecasts those."
+            f"{option('cumulative', True)} forecasts those."
         )
     if manifest.replayed:
         notes.append(
-            "Some forecasts were replayed with --as-of, after their outcomes could be known. "
-            "They are no proof of a live record, even where they are listed as live."
+            f"Some forecasts were replayed with {option('as_of')}, after their outcomes could be "
+            "known. They are no proof of a live record, even where they are listed as live."
         )
     return notes
 
 
-def doubts(run: Records, target: str) -> list[str]:
+def doubts(view: View) -> list[str]:
     """What has to be known before one target's scores are trusted."""
-    record = run.record(target)
-    notes = [_later_closes(record), _survivorship(run), *_revisions(record, run)]
-    return [*filter(None, notes), *warnings(run.quality)]
+    return list(filter(None, [_survivorship(view), *_revisions(view), _later_closes(view)]))
 
 
-def later_markets(record: Record) -> list[str]:
+def later_markets(view: View) -> list[str]:
     """The inputs that close after the target, where its scored returns could be traded."""
-    manifest, target = record.manifest, record.target
-    if manifest.settings["smoothing"] > 1 or len(manifest.markets) < 2 or not record.kinds():
+    if view.smoothed or len(view.manifest.markets) < 2 or not view.kinds():
         return []
-    last = record.contents["origin_date"].max()
+    last = view.issued["origin_date"].max()
     closes = {
         name: Market(name, market.calendar).closing_times(last - pd.Timedelta(days=30), last)
-        for name, market in manifest.markets.items()
+        for name, market in view.manifest.markets.items()
     }
-    return [name for name in closes if (closes[name] - closes[target]).median() > pd.Timedelta(0)]
+    own = closes[view.target]
+    return [name for name in closes if (closes[name] - own).median() > pd.Timedelta(0)]
 
 
-def _later_closes(record: Record) -> str | None:
-    target, later = record.target, later_markets(record)
+def _later_closes(view: View) -> str | None:
+    target, later = view.target, later_markets(view)
     if not later:
         return None
     return (
         f"The forecasts for {target} use the later closes of {joined(later)}. That suits a "
-        f"morning's risk, but nobody could have traded on them at {target}'s own close. For the "
-        f"skill without them, backtest into a new --out with {target} as the only market: give "
-        f"--markets {target} --target {target}, and no option that names another market."
+        f"morning's risk, but nobody could have traded on them at its own close. For the skill "
+        f"without them, backtest into a new {option('out')} with {option('markets', target)} and "
+        f"{option('target', target)}, and no option that names another market."
     )
 
 
-def _survivorship(run: Records) -> str | None:
-    notes = []
-    if biased := [name for name, market in run.manifest.markets.items() if market.survivors_only]:
+def _survivorship(view: View) -> str | None:
+    notes, quality = [], view.run.quality
+    if biased := [name for name, market in view.manifest.markets.items() if market.survivors_only]:
         notes.append(f"no past members are known for {joined(biased)}")
-    if len(partly := run.quality.loc[run.quality["kind"] == "member_coverage", "market"].unique()):
+    if len(partly := quality.loc[quality["kind"] == "member_coverage", "market"].unique()):
         notes.append(f"some members of {joined(list(partly))} have no prices")
     if not notes:
         return None
     return f"Survivorship bias: {joined(notes)}, so stocks that failed or left may be missing."
 
 
-def _revisions(record: Record, run: Records) -> list[str]:
+def _revisions(view: View) -> list[str]:
     """Where one figure covers forecasts by different code, or by code that is no longer in use."""
-    made = record.contents.groupby(["model", "kind", "revision"])["origin_date"].max()
+    run = view.run
+    made = run.contents.groupby(["model", "kind", "revision"])["origin_date"].max()
     revisions: dict[tuple[str, str], set[str]] = {}
     newest: dict[str, str] = {}
     for model, kind, revision in made.sort_values(kind="stable").index:
@@ -83,14 +82,14 @@ def _revisions(record: Record, run: Records) -> list[str]:
         newest[model] = revision
     notes = []
     for kind, name in KIND_NAMES.items():
-        if mixed := [each for each in record.models if len(revisions.get((each, kind), ())) > 1]:
+        if mixed := [each for each in run.models if len(revisions.get((each, kind), ())) > 1]:
             notes.append(
-                f"In the {name} of {record.target}, the code or options of {sampled(mixed)} "
+                f"In the {name} of {run.target}, the code or options of {sampled(mixed)} "
                 "changed, so that record mixes revisions."
             )
     outdated = [
         model
-        for model in record.models
+        for model in run.models
         if newest[model] not in revisions.get((model, "backtest"), {newest[model]})
     ]
     if outdated:

@@ -1,30 +1,29 @@
 """The newest forecast in plain words: what it says, how unusual it is, and what has changed."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from drnflow.distributions import Floats
-from drnflow.reports.listing import Listing
-from drnflow.reports.record import Record
+from drnflow.reports.listing import Listing, marked
+from drnflow.reports.view import FEWEST_TO_RANK, Row, View, as_dicts
 from drnflow.reports.wording import day, joined, percent, shown
 
-FEWEST_TO_RANK = 60  # days, below which nothing is called unusual
 _DEGREES = {0.01: "exceptionally", 0.05: "unusually"}  # by the share of the past that went further
 
 
-@dataclass(frozen=True)
-class Outlook:
+class Outlook(NamedTuple):
     """The headline model's newest forecast at one horizon."""
 
-    row: "pd.Series[Any]"
+    row: Row
     origin: pd.Timestamp
     label: str  # such as "unusually wide"; empty where the folder has too little past
     unusual: bool
     statement: str
-    context: list[str]
+    rank: str
+    change: str
 
 
 class _Rank(NamedTuple):
@@ -56,37 +55,38 @@ class _Rank(NamedTuple):
         return f"its {self.subject} is {self.word.removesuffix('e')}er than on {share}{link}{past}"
 
 
-def outlook(record: Record, horizon: int, as_of: pd.Timestamp | None = None) -> Outlook | None:
+def outlook(view: View, horizon: int, as_of: pd.Timestamp | None = None) -> Outlook | None:
     """None where there is no forecast from `as_of` or before."""
-    forecasts = record.forecasts(horizon).loc[:as_of]
+    forecasts = view.forecasts(horizon).loc[:as_of]
     if forecasts.empty:
         return None
-    row, origin = forecasts.iloc[-1], forecasts.index[-1]
-    ranks, of_past = _ranks(record, horizon, forecasts)
+    row, origin = as_dicts(forecasts[-1:])[0], forecasts.index[-1]
+    ranks, of_past = _ranks(view, horizon, forecasts)
     striking = [f"{rank.degree} {rank.word}" for rank in ranks if rank.degree]
-    label = joined(striking) if striking else "ordinary" * bool(ranks)
-    context = []
+    label = rank = ""
     if ranks:
-        comparisons = [ranks[0].compared(of_past), *(rank.compared() for rank in ranks[1:])]
-        context.append(f"This forecast is {label}: {', and '.join(comparisons)}.")
-    context.append(_change(forecasts))
-    return Outlook(row, origin, label, bool(striking), _statement(record, horizon, row), context)
+        label = joined(striking or ["ordinary"])
+        comparisons = [ranks[0].compared(of_past), *(each.compared() for each in ranks[1:])]
+        rank = f"This forecast is {label}: {', and '.join(comparisons)}."
+    statement = marked(_statement(view, horizon, row), "lead")
+    rank = marked(rank, "alert" if striking else "")
+    return Outlook(row, origin, label, bool(striking), statement, rank, _change(forecasts))
 
 
-def _statement(record: Record, horizon: int, row: "pd.Series[Any]") -> str:
+def _statement(view: View, horizon: int, row: Row) -> str:
     end = f"{row['target_date']:%A %Y-%m-%d}"
-    if record.manifest.cumulative:
+    if view.manifest.cumulative:
         when = f"Over the {f'{horizon} trading days' if horizon > 1 else 'trading day'} to {end}"
     else:
         when = f"On {end} alone"
-    returns = "smoothed return" if record.manifest.settings["smoothing"] > 1 else "log return"
+    returns = "smoothed return" if view.smoothed else "return"
     return (
-        f"{when}, a stock in {record.target} has nine chances in ten of a {returns} from "
+        f"{when}, a stock in {view.target} has nine chances in ten of a {returns} from "
         f"{row['q05']:+.2%} to {row['q95']:+.2%}, with a median of {row['q50']:+.2%}."
     )
 
 
-def _ranks(record: Record, horizon: int, forecasts: pd.DataFrame) -> tuple[list[_Rank], str]:
+def _ranks(view: View, horizon: int, forecasts: pd.DataFrame) -> tuple[list[_Rank], str]:
     """Against earlier forecasts, or in a young folder against what the stocks really did."""
     if len(forecasts) > FEWEST_TO_RANK:
         medians, widths = forecasts["q50"].to_numpy(), _widths(forecasts)
@@ -94,7 +94,7 @@ def _ranks(record: Record, horizon: int, forecasts: pd.DataFrame) -> tuple[list[
         spread = _Rank("90% band", ("narrow", "wide"), widths[-1], widths[:-1])
         of_past = "earlier days that were forecast"
     else:
-        past, row = record.past(horizon).loc[: forecasts.index[-1]], forecasts.iloc[-1]
+        past, row = view.past(horizon).loc[: forecasts.index[-1]], forecasts.iloc[-1]
         if len(past) < FEWEST_TO_RANK:
             return [], ""
         median = _Rank("median", ("low", "high"), row["q50"], past["realized_q50"].to_numpy())
@@ -102,7 +102,7 @@ def _ranks(record: Record, horizon: int, forecasts: pd.DataFrame) -> tuple[list[
         spread = _Rank("dispersion", ("narrow", "wide"), row["dispersion"], dispersions)
         of_past = f"days observed since {day(past.index[0])}"
     # The median of an unsmoothed return is always near zero, so its rank means nothing.
-    return [median, spread] if record.manifest.settings["smoothing"] > 1 else [spread], of_past
+    return [median, spread] if view.smoothed else [spread], of_past
 
 
 def _widths(forecasts: pd.DataFrame) -> Floats:
@@ -123,44 +123,38 @@ def _change(forecasts: pd.DataFrame) -> str:
     )
 
 
-def newest_listing(record: Record, origin: pd.Timestamp) -> Listing:
+def newest_listing(view: View, origin: pd.Timestamp, horizons: Sequence[int]) -> Listing:
     """The headline model's forecast from one origin, with a row a horizon."""
-    cumulative, rows = record.manifest.cumulative, []
-    figures = ["q05", "q50", "q95", "dispersion", "dispersion_q05", "dispersion_q95", "breadth"]
-    columns = ["target_date", "kind", *figures]
-    made = record.at("moments", columns, origin, model=record.headline).sort_by("horizon")
-    for row in made.to_pylist():
-        form = ".2%" if cumulative else ".3%"
+    cumulative, made, rows = view.manifest.cumulative, view.made_on(origin), []
+    form = ".2%" if cumulative else ".3%"
+    for row in as_dicts(made[made.index.isin(horizons)].reset_index()):
         band = [shown(row[f"dispersion_q{level}"], form) for level in ("05", "95")]
         rows.append(
             {
                 "up to" if cumulative else "on": f"{row['target_date']:%a %Y-%m-%d}",
-                "days": str(row["horizon"]),
                 "5%": shown(row["q05"], f"+{form}"),
                 "median": shown(row["q50"], f"+{form}"),
                 "95%": shown(row["q95"], f"+{form}"),
+                "days": str(row["horizon"]),
                 "dispersion": shown(row["dispersion"], form),
                 "its 90% band": " to ".join(filter(None, band)),
                 "breadth": shown(row["breadth"], ".0%"),
             }
         )
-    kind = made["kind"][0].as_py().replace("_", " ")
-    return Listing(
-        f"{record.headline} forecast of {record.target} from {day(origin)} ({kind}), "
-        f"{record.returns_at(None)}",
-        rows,
-    )
+    kind = made["kind"].iloc[0].replace("_", " ")
+    return Listing(f"{view.headline} from {day(origin)} ({kind}), {view.returns_at(None)}", rows)
 
 
-def alerts(record: Record, origin: pd.Timestamp, as_of: pd.Timestamp | None = None) -> list[str]:
+def alerts(view: View, origin: pd.Timestamp, as_of: pd.Timestamp | None = None) -> list[str]:
     """What is amiss with the forecast from `origin`, which is the newest up to `as_of`."""
     notes = []
-    if origin in record.partial:
+    if origin in view.partial:
         notes.append("This forecast is partial: a market had too few of its closes that day.")
-    thin = [each for each in record.thin_days if origin < each <= (as_of or each)]
-    if thin and not any(wait.target == record.target for wait in record.manifest.waits):
+    found = view.run.rows("quality", ["date"], None, True, kind="thin_day", market=view.target)
+    thin = [each for each in found["date"].to_pylist() if origin < each <= (as_of or each)]
+    if thin and not any(wait.target == view.target for wait in view.manifest.waits):
         notes.append(
             f"Later days, up to {day(max(thin))}, have no forecast: too few stocks had one-day "
             "returns. The quality table lists them as thin_day."
         )
-    return notes
+    return [marked(note, "alert") for note in notes]

@@ -2,149 +2,125 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pandas as pd
 
-from drnflow.reports.listing import Listing, as_dicts, marked
+from drnflow.reports.listing import Listing, marked
 from drnflow.reports.outlook import outlook
-from drnflow.reports.record import Record
-from drnflow.reports.verdict import Row, Skill, Standing, leading_score, skills, stronger_baseline
-from drnflow.reports.wording import KIND_NAMES, ahead, day, percent, shown
+from drnflow.reports.verdict import leading_score, skills, strongest_baseline
+from drnflow.reports.view import Row, View, as_dicts
+from drnflow.reports.wording import KIND_NAMES, ahead, counted, day, shown
 
-DAYS_LISTED = 10
-_MARKS = {Standing.BETTER: "*", Standing.WORSE: "*", Standing.TOO_FEW: "?"}
-
-
-def skill_cell(skill: Skill) -> str:
-    standing = skill.standing
-    text = "level" if standing == Standing.LEVEL else percent(skill.value, "+")
-    return marked(text + _MARKS.get(standing, ""), standing.name.lower())
-
-
-def pooled_scores(rows: Sequence[Row]) -> list[dict[str, str]]:
-    """Summary rows' scores of all stocks together."""
-    return [
-        {"error": shown(row["cramer"] * 1e4, ".3f")}
-        | cells
-        | {
-            "in 90% band": shown(row["coverage_90"], ".1%"),
-            "log density": shown(row["log_density"], ".3f"),
-            "days": shown(row["n_days"], ","),
-        }
-        for row, cells in zip(rows, _skill_cells(rows, "cramer"), strict=True)
-    ]
+_DAYS_LISTED = 10
+# For each score, its heading, and the summary's other columns with their headings and formats.
+_COLUMNS = {
+    "pinball": (
+        "pinball loss",
+        [
+            ("stock_breaches_05", "below 5% quantile", ".1%"),
+            ("stock_breaches_01", "below 1% quantile", ".1%"),
+            ("dispersion_coverage_90", "dispersion in band", ".1%"),
+        ],
+    ),
+    "cramer": (
+        "error",
+        [("coverage_90", "in 90% band", ".1%"), ("log_density", "log density", ".3f")],
+    ),
+}
 
 
-def stock_scores(rows: Sequence[Row]) -> list[dict[str, str]]:
-    """Summary rows' scores of each stock's own forecast, and of the band for dispersion."""
-    return [
-        {"pinball loss": shown(row["pinball"] * 1e4, ".2f")}
-        | cells
-        | {
-            "below 5% quantile": shown(row["stock_breaches_05"], ".1%"),
-            "below 1% quantile": shown(row["stock_breaches_01"], ".1%"),
-            "dispersion in band": shown(row["dispersion_coverage_90"], ".1%"),
-            "days": shown(row["n_days"], ","),
-        }
-        for row, cells in zip(rows, _skill_cells(rows, "pinball"), strict=True)
-    ]
-
-
-def _skill_cells(rows: Sequence[Row], score: str) -> list[dict[str, str]]:
-    """The strongest reference has the first column."""
+def _scores(view: View, caption: str, rows: Sequence[Row], by: str, score: str) -> Listing:
+    """Rows of the summary, named by their column `by`. The strongest baseline comes first."""
+    (heading, others), listed = _COLUMNS[score], []
     found = [skills(row, score) for row in rows]
-    names = [skill.reference for each in sorted(found, key=len, reverse=True) for skill in each]
-    return [
-        {f"skill vs {name}": "" for name in names}
-        | {f"skill vs {skill.reference}": skill_cell(skill) for skill in each}
-        for each in found
-    ]
+    leading = sorted(zip(rows, found, strict=True), key=lambda it: it[0]["model"] != view.headline)
+    blanks = {f"skill vs {skill.reference}": "" for _, each in leading for skill in each}
+    for row, each in zip(rows, found, strict=True):
+        listed.append(
+            {by: marked(row[by], "headline" if row[by] == view.headline else "")}
+            | {heading: shown(row[score] * 1e4, ".3f"), **blanks}
+            | {f"skill vs {skill.reference}": skill.cell for skill in each}
+            | {name: shown(row[column], form) for column, name, form in others}
+            | {"days": shown(row["n_days"], ",")}
+        )
+    if view.manifest.cumulative:
+        caption += ", stock by stock" if score == "pinball" else ", all stocks together"
+    return Listing(caption, listed)
 
 
-def rankings(record: Record, horizon: int, kind: str) -> list[Listing]:
-    """Every model, with the lowest error first."""
-    scored = record.scored(horizon, kind)
-    subject = f"{KIND_NAMES[kind].capitalize()} {ahead(horizon)}: {record.subject(horizon)}"
+def rankings(view: View, horizon: int, kind: str) -> list[Listing]:
+    """Every model, with the lowest error first, by each score that the run has."""
+    caption = f"{KIND_NAMES[kind].capitalize()} {ahead(horizon)}: {view.subject(horizon)}"
     listings = []
-    for score, cells, scope in (
-        ("pinball", stock_scores, ", stock by stock"),
-        ("cramer", pooled_scores, ", all stocks together" * record.manifest.cumulative),
-    ):
-        rows = sorted((row for row in scored if pd.notna(row[score])), key=lambda row: row[score])
-        named = [
-            {"model": marked(row["model"], "headline" * (row["model"] == record.headline))} | each
-            for row, each in zip(rows, cells(rows), strict=True)
-        ]
-        listings += [Listing(subject + scope, named)] * bool(rows)
+    for score in _COLUMNS:
+        if rows := [row for row in view.scored(horizon, kind) if pd.notna(row[score])]:
+            rows.sort(key=lambda row: row[score])
+            listings.append(_scores(view, caption, rows, "model", score))
     return listings
 
 
-def by_horizon(record: Record, kind: str, horizons: Sequence[int]) -> Listing:
+def by_horizon(view: View, kind: str, horizons: Sequence[int]) -> Listing:
     """The headline model, by the score that its verdict leads with."""
-    rows = [row for row in record.headline_rows(kind) if row["horizon"] in horizons]
-    by_stock = any(leading_score(row) == "pinball" for row in rows)
-    cells = (stock_scores if by_stock else pooled_scores)(rows)
-    return Listing(
-        f"{KIND_NAMES[kind].capitalize()} of {record.headline}: "
-        f"{record.subject(None)}{', stock by stock' * by_stock}",
-        [{"days ahead": str(row["horizon"])} | each for row, each in zip(rows, cells, strict=True)],
-    )
+    rows = [row for horizon, row in view.headline_rows(kind).items() if horizon in horizons]
+    caption = f"{KIND_NAMES[kind].capitalize()} of {view.headline}: {view.subject(None)}"
+    return _scores(view, caption, rows, "horizon", max(map(leading_score, rows), default="cramer"))
 
 
-def overview(records: Sequence[Record], horizon: int) -> Listing:
+def overview(views: Sequence[View], horizon: int) -> Listing:
     """Each target's newest forecast, and how its longest record has held."""
     rows = []
-    for record in records:
-        cells = {"market": record.target}
-        if newest := outlook(record, horizon):
+    for view in views:
+        cells = {"market": view.target}
+        if newest := outlook(view, horizon):
             cells |= {
                 "forecast from": day(newest.origin),
                 "median": f"{newest.row['q50']:+.2%}",
                 "90% band": f"{newest.row['q05']:+.2%} to {newest.row['q95']:+.2%}",
-                "beside its past": marked(newest.label, "unusual" * newest.unusual),
+                "beside its past": marked(newest.label, "unusual" if newest.unusual else ""),
             }
-        if kind := record.longest_kind(horizon):
-            row = next(each for each in record.headline_rows(kind) if each["horizon"] == horizon)
-            cells["record"] = f"{KIND_NAMES[kind]}, {row['n_days']:,} days"
+        if row := view.longest(horizon):
+            cells["record"] = f"{KIND_NAMES[row['kind']]}, {counted(row['n_days'], 'day')}"
             for skill in skills(row, leading_score(row))[:1]:
-                cell = f"{skill_cell(skill)} ({skill.reference})"
+                cell = f"{skill.cell} ({skill.reference})"
                 cells["skill vs strongest baseline"] = marked(cell, skill.standing.name.lower())
             cells["in 90% band"] = f"{row['coverage_90']:.1%}"
-            if len(held := record.months(horizon, kind)["held"]) > 1:
+            if len(held := view.months(horizon, row["kind"])["held"]) > 1:
                 cells["worst month"] = f"{held.min():.0%} in {held.idxmin():%Y-%m}"
         rows.append(cells)
-    return Listing(f"{ahead(horizon).capitalize()}, {records[0].returns_at(horizon)}", rows)
+    return Listing(f"{ahead(horizon).capitalize()}, {views[0].returns_at(horizon)}", rows)
 
 
-def worst_days(record: Record, horizon: int) -> Listing:
-    scores = record.scores(horizon)
-    enough = len(scores) > DAYS_LISTED
-    return _days(record, horizon, scores.nlargest(DAYS_LISTED * enough, "cramer"))
+def worst_days(view: View, horizon: int) -> Listing | None:
+    scores = view.scores(horizon)
+    if len(scores) <= _DAYS_LISTED:
+        return None
+    usual = f"{scores['cramer'].median() * 1e4:.3f}"
+    caption = f"The largest errors of {counted(len(scores), 'day')}, whose median was {usual}"
+    return _days(view, horizon, scores.nlargest(_DAYS_LISTED, "cramer"), caption)
 
 
-def recent_days(record: Record, horizon: int) -> Listing:
-    scores = record.scores(horizon)
-    return _days(record, horizon, scores[scores["kind"] != "backtest"].iloc[::-1][:DAYS_LISTED])
+def recent_days(view: View, horizon: int) -> Listing | None:
+    scores = view.scores(horizon)
+    newest = scores[scores["kind"] != "backtest"].iloc[::-1][:_DAYS_LISTED]
+    return _days(view, horizon, newest, "The newest scores") if len(newest) else None
 
 
-def _days(record: Record, horizon: int, scores: pd.DataFrame) -> Listing:
-    caption = f"{record.headline}, {ahead(horizon)}, {record.returns_at(horizon)}"
-    kind = record.longest_kind(horizon)
-    if scores.empty or kind is None:
-        return Listing(caption, [])
-    baseline = stronger_baseline(record.scored(horizon, kind)) or record.headline
-    medians = record.forecasts(horizon).loc[scores.index]
-    errors = record.scores(horizon, baseline)["cramer"].reindex(scores.index)
-    rows = []
+def _days(view: View, horizon: int, scores: pd.DataFrame, caption: str) -> Listing:
+    longest = view.longest(horizon)
+    baseline = (longest and strongest_baseline(view, horizon, longest["kind"])) or view.headline
+    medians = view.forecasts(horizon).loc[scores.index]
+    errors = view.scores(horizon, baseline)["cramer"].reindex(scores.index)
+    outcomes = view.run.outcomes(horizon, origins=scores.index.tolist())
+    dates, tickers = outcomes["date"].to_numpy(), outcomes["ticker"].to_numpy()
+    returns, rows = view.readable(outcomes["return"].to_numpy()), []
     for origin, row, median, error in zip(
         scores.index, as_dicts(scores), as_dicts(medians), errors, strict=True
     ):
-        tickers, returns = record.outcome(origin, horizon)
-        furthest = np.argsort(np.abs(returns - median["q50"]))[-1:]
-        flags = {"partial": origin in record.partial, "provisional": row["provisional"]}
+        (own,) = (dates == row["target_date"].to_datetime64()).nonzero()
+        furthest = own[abs(returns[own] - median["q50"]).argsort()[-1:]]
+        flags = {"partial": origin in view.partial, "provisional": row["provisional"]}
         rows.append(
             {
-                "up to" if record.manifest.cumulative else "day": day(row["target_date"]),
+                "up to" if view.manifest.cumulative else "day": day(row["target_date"]),
                 "error": shown(row["cramer"] * 1e4, ".3f"),
                 f"error of {baseline}": shown(error * 1e4, ".3f"),
                 "in 90% band": shown(row["coverage_90"], ".0%"),
@@ -154,4 +130,6 @@ def _days(record: Record, horizon: int, scores: pd.DataFrame) -> Listing:
                 "kind": ", ".join([row["kind"].replace("_", " "), *filter(flags.get, flags)]),
             }
         )
-    return Listing(caption, rows)
+    return Listing(
+        f"{caption}: {view.headline}, {ahead(horizon)}, {view.returns_at(horizon)}", rows
+    )

@@ -1,144 +1,91 @@
 """What the command line prints about a run."""
 
 import datetime
+import math
+import os
+import shlex
+import sys
+import textwrap
 from functools import partial
 
 import pandas as pd
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
 from drnflow.evaluation.comparison import COMPARISON, QUANTITY
 from drnflow.features.quantity import describe_returns
-from drnflow.reports import findings, risk_listings, score_listings
-from drnflow.reports.listing import Listing, as_dicts
-from drnflow.reports.outlook import alerts, newest_listing, outlook
-from drnflow.reports.record import Record, main_horizons
+from drnflow.progress import printable
+from drnflow.reports import brief, contents, findings
+from drnflow.reports.brief import Need, Ranked
+from drnflow.reports.listing import Listing, marked
 from drnflow.reports.run import Run
-from drnflow.reports.verdict import caveats, judge, worst_month
-from drnflow.reports.wording import KIND_NAMES, ahead, shown
+from drnflow.reports.view import as_dicts
+from drnflow.reports.wording import ahead, counted, shown
 from drnflow.store.folder import REPORT
-from drnflow.sweep_settings import Sweep
 
-_STOCKS_LISTED = 5
+_SCREEN_LINES, _SCREEN_COLUMNS = 50, 80
+_SHARED_LINES = 22  # the most that notes on the whole run take from a market's screen
 _DECISIONS_LISTED = 10
-_LEFT_TO_THE_PAGE = ("log density", "periods")  # so that a table fits 80 columns
+_BOLD = ("heading", "lead", "alert")
+_KEY = (
+    "Error is the Cramer distance and, like pinball loss, is times 10,000; lower is better. Skill "
+    "is the share of the other's error removed: * significant at 5%, ? too few days to test."
+)
 
 
-def plain_console() -> Console:
-    """Users' text is printed as it is, never read as markup."""
-    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
+def show(*blocks: str | Listing) -> None:
+    """Print sentences and tables. No control character in them reaches the terminal."""
+    styled = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    for line in (line for block in blocks for line in _lines(block)):
+        print(f"\x1b[1m{line}\x1b[0m" if styled and getattr(line, "style", "") in _BOLD else line)
+    sys.stdout.flush()
 
 
-def print_listing(console: Console, listing: Listing) -> None:
-    if not listing.rows:
-        return
-    listing = listing.without(_LEFT_TO_THE_PAGE)
-    columns = listing.columns
-    # Headings wrap between words. Figures never do, even if the table is then too wide.
-    widths = [
-        1 + max(map(len, [*(row.get(name, "") for row in listing.rows), *name.split(), name[:6]]))
-        for name in columns
-    ]
-    table = Table(box=box.SIMPLE_HEAD, padding=0, width=sum(widths) + len(widths) + 1)
-    for position, (name, width) in enumerate(zip(columns, widths, strict=True)):
-        table.add_column(name, justify="right" if position else "left", width=width)
-    for row in listing.rows:
-        table.add_row(*(row.get(name, "") for name in columns))
-    console.print(listing.caption, style="bold")
-    console.print(table, soft_wrap=False, crop=False)
+def print_brief(run: Run, as_of: datetime.date | None = None, report: bool = True) -> None:
+    """At most one screen a market. With `as_of`, the forecast is the newest by that day."""
+    day = pd.Timestamp(as_of) if as_of else None
+    first: list[Ranked] = [(Need.ESSENTIAL, each) for each in contents.opening(run, day)]
+    count, last = len(run.targets), _places(run, report)
+    shared = _fitted(first + brief.closing(run), _SHARED_LINES * count)
+    last.append(
+        f"All of it, with what did not fit here: drnflow report {shlex.quote(str(run.path))}"
+    )
+    room = _SCREEN_LINES - math.ceil(_height([*shared, *last]) / count)
+    markets = [block for view in run.views for block in _fitted(brief.market(view, day), room)]
+    opening = [block for _, block in first if block in shared]
+    show(*opening, *markets, *shared[len(opening) :], *last)
 
 
-def print_prices(console: Console, run: Run) -> None:
+def print_all(run: Run) -> None:
+    """The page, but for its charts and its folded tables."""
+    blocks: list[contents.Block] = [*contents.opening(run)]
+    for view in run.views:
+        by_horizon = contents.sections(view)
+        for horizon, sections in by_horizon.items():
+            for section in sections:
+                if new := [each for each in _text(section.blocks) if each not in blocks]:
+                    title = f"{view.target}, {ahead(horizon)}: {section.title}"
+                    blocks += [marked(title, "heading"), *new]
+        if not by_horizon:
+            blocks += [block for _, block in brief.market(view)]
+    for section in contents.appendices(run):
+        if text := _text(section.blocks):
+            blocks += [marked(section.title, "heading"), *text]
+    show(*_text(blocks), findings.largest_changes(run.quality) or "", _KEY, *_places(run, True))
+
+
+def print_prices(*old: Run) -> None:
+    run = old[-1]
     for name, market in run.manifest.markets.items():
-        console.print(
-            f"{name}: {market.tickers} {'simulated ' * market.simulated}ticker(s), "
-            f"{market.first_date} to {market.last_date}, in {run.path / 'prices' / name}.parquet"
-        )
-    for finding in run.quality.query("kind == 'file'").head(_DECISIONS_LISTED).itertuples():
-        console.print(f"  {finding.market}: {finding.seen}")
-    for warning in findings.warnings(run.quality):
-        console.print(f"  {warning}")
+        tickers = counted(market.tickers, "simulated ticker" if market.simulated else "ticker")
+        place = f"{run.path / 'prices' / name}.parquet"
+        show(f"{name}: {tickers}, {market.first_date} to {market.last_date}, in {place}")
+    decisions = run.quality.query("kind == 'file'").head(_DECISIONS_LISTED)
+    notes = [f"{row.market}: {row.seen}" for row in decisions.itertuples()]
+    show(*contents.styled([*notes, *findings.warnings(run.quality)], "point"))
 
 
-def print_summary(console: Console, run: Run, only_headline: bool = False) -> None:
-    """Each target's scores and verdict: of every model, or only of the headline."""
-    scored = [(record, kind) for record in map(run.record, run.targets) for kind in record.kinds()]
-    if not scored:
-        console.print("No outcome is known yet, so nothing is scored.")
-        return
-    for record, kind in scored:
-        brief = run.manifest.cumulative or len(run.targets) > 1
-        _print_scores(console, record, kind, 0 if only_headline else 1 if brief else None)
-    pinball = ", as is pinball loss" * run.manifest.cumulative
-    console.print(f"Error is the Cramer distance, times 10,000{pinball}. Lower is better.")
-    console.print("Skill is the share of the other model's error removed.")
-    console.print("* significant at 5%; ? too few days to test.\n")
-    for record, kind in scored:
-        _print_verdict(console, record, kind)
-
-
-def _scored_horizons(record: Record, kind: str) -> list[int]:
-    return [each for each in main_horizons(record.horizons) if record.scored(each, kind)]
-
-
-def _print_scores(console: Console, record: Record, kind: str, ranked: int | None) -> None:
-    """Every model at the first `ranked` of the main horizons, and the headline at the rest."""
-    horizons = _scored_horizons(record, kind)
-    for horizon in horizons[:ranked]:
-        for listing in score_listings.rankings(record, horizon, kind):
-            print_listing(console, listing)
-    if horizons[:ranked] != horizons:
-        print_listing(console, score_listings.by_horizon(record, kind, horizons))
-    if horizons and record.stock_model:
-        print_listing(console, risk_listings.risk_backtest(record, horizons[0], kind))
-
-
-def _print_verdict(console: Console, record: Record, kind: str) -> None:
-    horizons = _scored_horizons(record, kind)
-    if not horizons:
-        return
-    verdict = judge(record.scored(horizons[0], kind), record.headline, kind)
-    console.print(f"{record.target}, {KIND_NAMES[kind]}: {verdict.lead}", style="bold")
-    for horizon in dict.fromkeys([horizons[0], horizons[-1]]):
-        if month := worst_month(record, horizon, kind):
-            console.print(f"  {ahead(horizon).capitalize()}: {month}")
-    if record.stock_model:
-        for horizon in horizons:
-            for sentence in risk_listings.risk_verdicts(record, horizon, kind):
-                console.print(f"  {ahead(horizon).capitalize()}: {sentence}")
-
-
-def print_newest(console: Console, run: Run, as_of: datetime.date | None) -> None:
-    for wait in run.manifest.waits:
-        console.print(str(wait), style="bold")
-    for target in run.targets:
-        _print_newest(console, run.record(target), pd.Timestamp(as_of) if as_of else None)
-
-
-def _print_newest(console: Console, record: Record, as_of: pd.Timestamp | None) -> None:
-    made = record.issued[record.issued["origin_date"] <= (as_of or pd.Timestamp.max)]
-    horizon = made.loc[made["origin_date"] == made["origin_date"].max(), "horizon"].min()
-    newest = outlook(record, int(horizon), as_of) if len(made) else None
-    if newest is None:
-        console.print(f"The folder holds no forecast of {record.target} from that day or before.")
-        return
-    console.print(newest.statement, style="bold")
-    for sentence in newest.context:
-        console.print(sentence)
-    for sentence in alerts(record, newest.origin, as_of):
-        console.print(sentence, style="bold")
-    console.print()
-    print_listing(console, newest_listing(record, newest.origin))
-    if record.stock_model:
-        for each in main_horizons(record.horizons):
-            print_listing(console, risk_listings.portfolio_risk(record, each, newest.origin))
-        stocks = risk_listings.stocks_at_risk(record, horizon, newest.origin, _STOCKS_LISTED)
-        print_listing(console, stocks)
-
-
-def print_comparison(console: Console, table: pd.DataFrame, plan: Sweep) -> None:
+def print_comparison(*old) -> None:
     """The five best of each quantity, at the first and last horizon."""
+    table, plan = old[-2:]
     varied = [key for key in plan.grid if key not in QUANTITY]
     shown_horizon = table["horizon"].isin(table["horizon"].agg(["min", "max"]))
     for _, rows in table[shown_horizon].groupby(QUANTITY):
@@ -152,26 +99,90 @@ def print_comparison(console: Console, table: pd.DataFrame, plan: Sweep) -> None
                 cells[label + days] = (rows[prefix + name] * 1e4).map(partial(shown, form=".3f"))
         smoothing, cumulative, simulated = first[["smoothing", "cumulative", "simulated"]]
         returns = describe_returns(smoothing, cumulative, simulated, first["horizon"])
+        scores = ": Cramer and pinball" if cumulative else " (that day alone): Cramer"
         caption = (
-            f"{first['target']}, {returns}, "
-            f"k={first['horizon']}{' (that day alone)' * (not cumulative)}: "
-            f"Cramer{' and pinball' if cumulative else ''} x 1e4 on "
+            f"{first['target']}, {returns}, k={first['horizon']}{scores} x 1e4 on "
             f"{first['days']} days ranked and {first['holdout_days']} held out"
         )
-        print_listing(console, Listing(caption, as_dicts(pd.DataFrame(cells))))
-    console.print(f"Ranked on outcomes before {plan.holdout}. Table: {plan.out / COMPARISON}")
+        show(Listing(caption, as_dicts(pd.DataFrame(cells))))
+    show(f"Ranked on outcomes before {plan.holdout}. Table: {plan.out / COMPARISON}")
 
 
-def print_notices(console: Console, run: Run, report: bool) -> None:
-    notes = caveats(run)
-    for record in map(run.record, run.targets):
-        if record.stock_model:
-            shares = risk_listings.uncovered_shares(record, record.horizons[0])
-            notes += [f"{record.target}: {share}" for share in shares]
-    console.print()
-    for note in filter(None, [*notes, findings.largest_changes(run.quality)]):
-        console.print(note)
+def _places(run: Run, report: bool) -> list[str]:
     last, count = run.manifest.last_date, len(run.quality)
-    console.print(f"Tables: {run.path} (prices up to {last}; {count} findings in quality)")
-    if report:
-        console.print(f"Report: {run.path / REPORT}")
+    tables = f"Tables: {run.path} (prices up to {last}; {count} findings in quality)"
+    return [tables, f"Report: {run.path / REPORT}"] if report else [tables]
+
+
+def _text(blocks: list[contents.Block]) -> list[str | Listing]:
+    return [
+        block
+        for block in blocks
+        if isinstance(block, str) or (isinstance(block, Listing) and not block.folded)
+    ]
+
+
+def _fitted(ranked: list[Ranked], lines: int) -> list[str | Listing]:
+    """The blocks that are needed most and fit in so many lines, in their own order."""
+    kept = set()
+    for at, (_, block) in sorted(enumerate(ranked), key=lambda each: each[1][0]):
+        if 0 < (height := _height([block])) <= lines:
+            lines -= height
+            kept.add(at)
+    return [block for at, (_, block) in enumerate(ranked) if at in kept]
+
+
+def _height(blocks: list[str | Listing]) -> int:
+    lines = (line for block in blocks for line in _lines(block))
+    return sum(math.ceil(len(line) / _SCREEN_COLUMNS) or 1 for line in lines)
+
+
+def _lines(block: str | Listing) -> list[str]:
+    if isinstance(block, Listing):
+        return [*_lines(marked(block.caption, "lead")), *_table(block), ""] if block.rows else []
+    style = getattr(block, "style", "")
+    line = marked(("- " if style == "point" else "") + printable(block, keep=""), style)
+    return ["", line] if style == "heading" else [line] if block else []
+
+
+def _table(listing: Listing) -> list[str]:
+    """Headings wrap between words. Figures never do, even if the table is then too wide."""
+    names = listing.columns
+    columns = [[printable(row.get(name, ""), keep="") for row in listing.rows] for name in names]
+    least = [max(map(len, cells)) for cells in columns]
+    for height in range(1, 4):
+        headings = [_wrapped(*each, height) for each in zip(names, least, strict=True)]
+        widths = [max(width, *map(len, top)) for width, top in zip(least, headings, strict=True)]
+        if sum(widths) + 2 * len(widths) <= _SCREEN_COLUMNS + 2:
+            break
+    height, padded = max(map(len, headings)), []
+    for at, (top, cells, width) in enumerate(zip(headings, columns, widths, strict=True)):
+        pad = str.rjust if at and not listing.prose else str.ljust
+        padded.append([pad(cell, width) for cell in [""] * (height - len(top)) + top + cells])
+    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
+
+
+def _wrapped(heading: str, least: int, height: int) -> list[str]:
+    """In so many lines, as little wider than `least` as it goes."""
+    heading = printable(heading, keep="")
+    widths = range(least, least + len(heading) + 1)
+    options = (textwrap.wrap(heading, width, break_long_words=False) for width in widths)
+    return next(lines for lines in options if len(lines) <= height)
+
+
+# Until commands.py has moved to the functions above.
+def plain_console():  # type: ignore[no-untyped-def]
+    from types import SimpleNamespace
+
+    return SimpleNamespace(print=show)
+
+
+def print_summary(*_, **__):  # type: ignore[no-untyped-def]
+    pass
+
+
+print_newest = print_summary
+
+
+def print_notices(_, run, report):  # type: ignore[no-untyped-def]
+    print_brief(run, None, report)

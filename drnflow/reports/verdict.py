@@ -1,20 +1,19 @@
 """What a run's scores show, in plain words."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from drnflow.catalogue import CUMULATIVE
-from drnflow.reports.notes import doubts, qualifiers
-from drnflow.reports.record import Record, Records
+from drnflow.reports.listing import marked
+from drnflow.reports.view import Row, View
 from drnflow.reports.wording import KIND_NAMES, ahead, counted, day, joined, p_value, percent
 from drnflow.store.schemas import REFERENCES, STOCK_REFERENCES
 
-Row = Mapping[str, Any]
 TIE = 0.001  # a smaller share of the error is no difference, however sure
+_POOR_COVERAGE = 0.6  # of the 90% band, which is said however few the days
 
 
 class Standing(StrEnum):
@@ -25,35 +24,34 @@ class Standing(StrEnum):
     TOO_FEW = "too few days to tell"
 
 
+_MARKS = {Standing.BETTER: "*", Standing.WORSE: "*", Standing.TOO_FEW: "?"}
+
+
 class Skill(NamedTuple):
     """The share of a reference's error that a model removes, by one score."""
 
     reference: str
     value: float
-    low: float
-    high: float
-    p_value: float
+    low: float = np.nan
+    high: float = np.nan
+    p_value: float = np.nan
 
     @property
     def standing(self) -> Standing:
-        """A difference counts only where the test and the interval agree on it."""
-        if pd.isna(self.low):
+        """A difference counts only where the test, and any interval, agree on it."""
+        if pd.isna(self.p_value):
             return Standing.LEVEL if self.value == 0 else Standing.TOO_FEW
         if abs(self.value) < TIE:
             return Standing.LEVEL
         if self.p_value >= 0.05 or self.low <= 0 <= self.high:
             return Standing.UNCLEAR
-        return Standing.BETTER if self.low > 0 else Standing.WORSE
+        return Standing.BETTER if self.value > 0 else Standing.WORSE
 
-
-@dataclass(frozen=True)
-class Verdict:
-    """How the headline model did at one horizon, in one kind of forecast."""
-
-    kind: str
-    lead: str
-    comparisons: dict[str, str] = field(default_factory=dict)  # by what is compared
-    remarks: list[str] = field(default_factory=list)
+    @property
+    def cell(self) -> str:
+        """As every table shows it, with a star where the verdict would say better or worse."""
+        text = "level" if self.standing == Standing.LEVEL else percent(self.value, "+")
+        return marked(text + _MARKS.get(self.standing, ""), self.standing.name.lower())
 
 
 def skills(row: Row, score: str = "cramer") -> list[Skill]:
@@ -70,86 +68,73 @@ def leading_score(row: Row) -> str:
     return "pinball" if skills(row, "pinball") else "cramer"
 
 
-def stronger_baseline(rows: Sequence[Row], score: str = "cramer") -> str | None:
-    """The simple baseline that is the hardest to beat, among one horizon's and kind's rows."""
-    simple = {*CUMULATIVE.baselines, *STOCK_REFERENCES}
-    errors = {row["model"]: row[score] for row in rows if row["model"] in simple}
-    return min(
-        (name for name in errors if pd.notna(errors[name])), key=errors.__getitem__, default=None
-    )
+def strongest_baseline(view: View, horizon: int, kind: str, score: str = "cramer") -> str | None:
+    """The one that the verdict leads with, and that every chart and table sets the models by."""
+    row = view.headline_rows(kind).get(horizon)
+    return next((each.reference for each in skills(row, score)), None) if row else None
 
 
-def verdicts(record: Record, horizon: int) -> list[Verdict]:
-    """One for each kind of forecast that has scores."""
-    found = []
-    for kind in record.kinds(horizon):
-        verdict = judge(record.scored(horizon, kind), record.headline, kind)
-        scores = record.scores(horizon)
-        if len(dates := scores["target_date"][scores["kind"] == kind]):
-            span = " to ".join(dict.fromkeys([day(dates.min()), day(dates.max())]))
-            verdict.remarks[1:1] = filter(None, [worst_month(record, horizon, kind)])
-            verdict.remarks.append(f"Outcomes scored: {span}.")
-        found.append(verdict)
-    return found
+def verdict(view: View, horizon: int, kind: str) -> list[str]:
+    """How the headline model did in one kind of forecast: a sentence, and then its grounds."""
+    lead, *points = judge(view.scored(horizon, kind), view.headline, kind)
+    if len(months := view.months(horizon, kind)) > 1:
+        worst = months["held"].idxmin()
+        points.append(
+            f"In its worst month, {worst:%B %Y}, the 90% band held {months['held'][worst]:.0%} "
+            f"over {counted(months['days'][worst], 'day')}."
+        )
+    scores = view.scores(horizon)
+    if len(dates := scores["target_date"][scores["kind"] == kind]):
+        span = " to ".join(dict.fromkeys([day(dates.min()), day(dates.max())]))
+        points.append(f"Outcomes scored: {span}.")
+    lead = marked(f"{KIND_NAMES[kind].capitalize()}: {lead}", "lead")
+    return [lead, *(marked(point, "point") for point in points)]
 
 
-def worst_month(record: Record, horizon: int, kind: str) -> str | None:
-    months = record.months(horizon, kind)
-    if len(months) < 2:
-        return None
-    worst = int(months["held"].argmin())
-    return (
-        f"In its worst month, {months.index[worst]:%B %Y}, the 90% band held "
-        f"{months['held'].iloc[worst]:.0%} over {counted(months['days'].iloc[worst], 'day')}."
-    )
-
-
-def judge(rows: Sequence[Row], model: str, kind: str) -> Verdict:
+def judge(rows: Sequence[Row], model: str, kind: str) -> list[str]:
     """`rows` are the summary's rows of one horizon and kind."""
     own = next((row for row in rows if row["model"] == model), None)
     if own is None:
-        return Verdict(kind, f"No forecast by {model} in the {KIND_NAMES[kind]} is scored yet.")
-    score = leading_score(own)
-    leading = skills(own, score)
-    comparisons = {f"Against {each.reference}": _margin(each) for each in skills(own)}
-    if score == "pinball":
-        comparisons = {
-            **{f"Against {each.reference}, stock by stock": _margin(each) for each in leading},
-            **{
-                f"{name}, on all stocks together": text for name, text in [*comparisons.items()][:1]
-            },
-        }
+        return [f"No forecast by {model} in the {KIND_NAMES[kind]} is scored yet."]
+    score, days = leading_score(own), counted(own["n_days"], "day")
+    leading, warning = skills(own, score), ""
+    if own["coverage_90"] < _POOR_COVERAGE:
+        warning = (
+            f" Its 90% band has held only {own['coverage_90']:.0%} of the returns "
+            f"{ahead(own['horizon'])}: the stocks have moved well beyond the forecasts."
+        )
     if all(each.standing == Standing.TOO_FEW for each in leading):
-        return Verdict(kind, _lead(own, leading, score), {}, _coverage(own))
-    remarks = _coverage(own)
+        early = f"With only {days} scored, it is too early to rank {model} against the baselines."
+        return [early + warning, *_coverage(own)]
+    scope = ", stock by stock" if score == "pinball" else ""
+    points = [f"Against {each.reference}{scope}: {_margin(each)}" for each in leading]
+    for each in skills(own)[:1] if scope else ():
+        points.append(f"Against {each.reference}, on all stocks together: {_margin(each)}")
+    points += _coverage(own)
     peers = [row for row in rows if row["n_days"] == own["n_days"] and pd.notna(row[score])]
     best = min(peers, key=lambda row: row[score])
     if (gain := 1 - best[score] / own[score]) >= TIE and best["model"] not in REFERENCES:
-        remarks.append(f"{best['model']} had the lowest error, {percent(gain)} below {model}'s.")
-    return Verdict(kind, _lead(own, leading, score), comparisons, remarks)
+        points.append(f"{best['model']} had the lowest error, {percent(gain)} below {model}'s.")
+    subject = f"{'each stock ' if scope else ''}{ahead(own['horizon'])}"
+    return [f"Over {days}, forecasting {subject}, {model} {_result(leading)}{warning}", *points]
 
 
-def _lead(row: Row, against: list[Skill], score: str) -> str:
-    days, model = counted(row["n_days"], "day"), row["model"]
-    if all(each.standing == Standing.TOO_FEW for each in against):
-        return f"With only {days} scored, it is too early to tell how good {model} is."
+def _result(against: list[Skill]) -> str:
     strongest = against[0]
     size, name = percent(abs(strongest.value)), f"{strongest.reference}, the strongest baseline"
     result = {
-        Standing.BETTER: f"beat {name}, by {size}",
-        Standing.WORSE: f"did worse than {name}, by {size}",
-        Standing.LEVEL: f"was level with {name}",
-        Standing.UNCLEAR: f"did not clearly differ from {name}",
-        Standing.TOO_FEW: f"shares too few days with {name}, to tell",
+        Standing.BETTER: f"beat {name}, by {size}.",
+        Standing.WORSE: f"did worse than {name}, by {size}.",
+        Standing.LEVEL: f"was level with {name}.",
+        Standing.UNCLEAR: f"did not clearly differ from {name}.",
+        Standing.TOO_FEW: f"shares too few days with {name}, to tell.",
     }[strongest.standing]
-    subject = "each stock " * (score == "pinball")
-    lead = f"Over {days}, forecasting {subject}{ahead(row['horizon'])}, {model} {result}."
     beaten = [
         f"{each.reference} by {percent(each.value)}"
         for each in against[1:]
         if each.standing == Standing.BETTER
     ]
-    return f"{lead} It beat {joined(beaten)}." if beaten else lead
+    return f"{result} It beat {joined(beaten)}." if beaten else result
 
 
 def _margin(skill: Skill) -> str:
@@ -164,7 +149,7 @@ def _margin(skill: Skill) -> str:
     else:
         interval = " to ".join(map(percent, sorted([abs(low), abs(high)])))
     test = "p < 0.001" if chance < 0.001 else f"p = {p_value(chance)}"
-    doubt = ", which could be chance" * (skill.standing == Standing.UNCLEAR)
+    doubt = ", which could be chance" if skill.standing == Standing.UNCLEAR else ""
     return f"{size}{doubt} (95% interval {interval}; {test})."
 
 
@@ -183,7 +168,11 @@ def _coverage(row: Row) -> list[str]:
     return remarks
 
 
-def caveats(run: Records) -> list[str]:
-    """All that a reader has to know before trusting the figures."""
-    notes = (note for target in run.targets for note in doubts(run, target))
-    return [*qualifiers(run.manifest), *dict.fromkeys(notes)]
+def caveats(run):  # type: ignore[no-untyped-def]  # until its last caller has moved
+    from drnflow.reports import findings, notes
+
+    return [
+        *notes.qualifiers(run.manifest),
+        *notes.doubts(run.view),
+        *findings.warnings(run.quality),
+    ]

@@ -5,8 +5,6 @@ from typing import Any
 
 import pandas as pd
 
-from drnflow.store.manifest import Manifest
-
 KIND_NAMES = {"backtest": "backtest", "live": "live record", "caught_up": "caught-up record"}
 
 
@@ -46,9 +44,9 @@ def p_value(chance: float) -> str:
     return "<0.001" if chance < 0.001 else shown(chance, ".3f")
 
 
-def returns_at(manifest: Manifest, horizon: int | None) -> str:
-    """What a figure is of, and whether of one day or of the whole period."""
-    quantity = manifest.quantity_at(horizon)
-    if not manifest.cumulative:
-        return f"{quantity} of one day"
-    return quantity if horizon else f"{quantity} over each whole period"
+def money(amount: float, currency: str | None = None) -> str:
+    return f"{amount:+,.0f} {currency or ''}".strip()
+
+
+def period(horizon: int, end: Any) -> str:
+    return f"the {f'{horizon} trading days' if horizon > 1 else 'trading day'} to {day(end)}"

@@ -37,6 +37,12 @@ def test_every_ticker_is_listed_with_changes_first_and_runs_folded():
     assert [row["finding"] for row in general.rows] == ["holiday, 5 times"]
 
 
+def test_of_moves_that_were_kept_the_largest_is_spelled_out_and_not_the_newest():
+    moves = [("A", DAYS[at], "real_move", f"move {at}", "kept") for at in range(3)]
+    (listing,) = finding_listings(quality(*moves).assign(size=[0.3, -0.9, 0.5]))
+    assert listing.rows[0]["what was seen, and done"] == "Largest, on 2020-01-02: move 1; kept"
+
+
 def test_the_largest_changes_are_named_whatever_their_sign():
     assert largest_changes(quality(*CHANGES), 2).startswith(
         "Cleaning removed or rescaled 3 price moves. The largest: Z -90% on 2020-01-03 (split), "

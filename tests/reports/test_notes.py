@@ -2,14 +2,13 @@ import pandas as pd
 
 from drnflow import load_run
 from drnflow.cli import main
-from drnflow.reports.html.sections import render
+from drnflow.reports.html.page import page
 from drnflow.reports.notes import doubts
-from drnflow.reports.verdict import caveats
 from tests.small import options, small_settings, write_prices
 
 
 def said(run, target="sim_london"):
-    return " ".join(doubts(run, target))
+    return " ".join(doubts(run.for_target(target).view))
 
 
 def test_a_later_close_is_owned_up_to_only_for_returns_that_can_be_traded(
@@ -27,11 +26,11 @@ def test_members_without_prices_keep_the_survivorship_caveat_up(backtest_run):
     row = ["sim_london", None, pd.Timestamp("2011-01-01"), "member_coverage", "67% priced", ""]
     run.quality.loc[len(run.quality)] = dict(zip(run.quality, row, strict=False))
     assert "Survivorship bias: some members of sim_london have no prices" in said(run)
-    assert "<th>2011</th><td>67% priced</td>" in render("report.html", run)
+    assert "<th>2011<td>67% priced" in page(run)
 
 
 def test_other_code_behind_a_record_is_pointed_out(daily_run):
-    assert not any("code" in note for note in caveats(daily_run))
+    assert "code" not in said(daily_run)
     run = load_run(daily_run.path)
     newer = (run.contents["model"] == "carry") & (run.contents["origin_date"] > "2012-03-15")
     run.contents.loc[newer, "revision"] = "newer"

@@ -129,6 +129,74 @@ def test_an_unknown_forecast_says_what_there_is(backtest_run, arguments, message
         backtest_run.forecast(**arguments)
 
 
+@pytest.mark.parametrize(
+    ("table", "arguments", "message"),
+    [
+        ("scores", {"model": "poled"}, "no model 'poled' here. Choose from ewma, "),
+        ("scores", {"model": None}, "model cannot be None"),
+        ("scores", {"horizon": 2}, "no horizon 2 here. Choose from 1, 5"),
+        ("scores", {"horizon": "5"}, "horizon cannot be '5'"),
+        ("scores", {"horizon": 1.5}, "horizon cannot be 1.5"),
+        ("scores", {"kind": "Live"}, "no kind 'Live' here. Choose from backtest, caught_up, live"),
+        ("moments", {"target": "sim_tokyo"}, "Choose from sim_london, sim_new_york"),
+        ("moments", {"origins": ["03/01/2012"]}, "YYYY-MM-DD"),
+        ("moments", {"target_date": "03/01/2012"}, "YYYY-MM-DD"),
+        ("moments", {"origins": ["2012-03-01", "2012-03-03"]}, "Try 2012-03-02 or 2012-03-05"),
+        ("moments", {"origin_date": "2012-03-03"}, "Try 2012-03-02 or 2012-03-05"),
+        ("stocks", {"ticker": "SIMN03"}, "no forecast of 'SIMN03'.* such as SIMN003"),
+        ("stocks", {"model": "ewma"}, "keeps no rows of ewma.* among stock_models"),
+        ("stocks", {"model": "emwa"}, "no model 'emwa'"),
+        ("portfolios", {"portfolio": "Book"}, "Choose from book, equal"),
+        ("portfolios", {"portfolio": "book", "target": "sim_new_york"}, "Choose from equal"),
+    ],
+)
+def test_select_refuses_what_the_run_lacks(cumulative_run, table, arguments, message):
+    with pytest.raises(InputError, match=message):
+        cumulative_run.select(table, **arguments)
+
+
+def test_select_matches_tickers_and_dates_as_forecast_does(cumulative_run):
+    forecast = cumulative_run.forecast("2012-03-01", ticker="simn003", target="sim_new_york")
+    day = pd.Timestamp("2012-03-02 23:30", tz="America/New_York")
+    for when in ({"origins": "2012-03-01"}, {"target_date": day}):
+        (row,) = cumulative_run.select("stocks", ticker="simn003", horizon=1, **when).itertuples()
+        assert (row.ticker, row.q05) == ("SIMN003", pytest.approx(forecast.quantile(0.05), 1e-3))
+
+
+def test_select_is_empty_where_the_true_answer_is_none(cumulative_run):
+    assert cumulative_run.select("scores", origins=["2012-03-29"], model="pooled").empty
+    assert cumulative_run.select("forecasts", target="sim_new_york", partial=True).empty
+
+
+def test_one_targets_run_holds_no_row_of_another(cumulative_run):
+    own = cumulative_run.for_target("sim_new_york")
+    assert set(own.select("scores")["target"]) == set(own.risk()["target"]) == {"sim_new_york"}
+    with pytest.raises(InputError, match="Choose from sim_new_york"):
+        own.select("scores", target="sim_london")
+
+
+def test_the_joint_forecast_has_the_stocks_as_issued_and_gives_the_scenarios(cumulative_run):
+    where = {"origin": "2012-03-01", "horizon": 5, "target": "sim_new_york"}
+    joint = cumulative_run.joint(**where)
+    stocks = cumulative_run.select(
+        "stocks", None, [where["origin"]], horizon=5, target=joint.target
+    )
+    expected = stocks.set_index("ticker")[list(QUANTILES)]
+    np.testing.assert_allclose(joint.quantiles.loc[expected.index], expected, atol=1e-6)
+    assert joint.origin_date == pd.Timestamp(where["origin"])
+    assert joint.cross_section().pmf.tolist() == cumulative_run.forecast(**where).pmf.tolist()
+    assert cumulative_run.scenarios(n=50, seed=3, **where).equals(joint.sample(50, 3))
+    with pytest.raises(InputError, match="forecasts only the cross-section"):
+        cumulative_run.joint(model="trailing")
+
+
+def test_any_model_can_be_tested_against_any_other(backtest_run):
+    rows = backtest_run.summary(against="_own").query("horizon == 3").set_index("model")
+    expected = 1 - rows["cramer"] / rows.loc["_own", "cramer"]
+    assert rows["skill_vs__own"].tolist() == pytest.approx(expected.tolist())
+    assert rows.drop("_own")["p_value_vs__own"].between(0, 1).all()
+
+
 def test_a_folder_of_prices_alone_says_so(ingested_run):
     assert "no forecasts" in repr(ingested_run)
     assert "no forecasts yet" in ingested_run._repr_html_()

@@ -1,62 +1,117 @@
-import io
+import math
 
 import numpy as np
+import pandas as pd
 import pytest
-from rich.console import Console
 
+import drnflow
 from drnflow import Sweep
 from drnflow.evaluation.comparison import Variant, compare
 from drnflow.reports import terminal
 from drnflow.reports.listing import Listing
 from drnflow.reports.outlook import outlook
+from tests.small import small_prices, small_settings
 
 
-def printed(function, *arguments):
-    file = io.StringIO()
-    function(Console(file=file, width=80, markup=False, soft_wrap=True), *arguments)
-    return " ".join(file.getvalue().split())
+@pytest.fixture
+def printed(capsys):
+    def words(function, *arguments):
+        capsys.readouterr()
+        function(*arguments)
+        return " ".join(capsys.readouterr().out.split())
+
+    return words
 
 
-def test_the_newest_forecast_comes_with_its_risk(cumulative_run):
-    text = printed(terminal.print_newest, cumulative_run, None)
-    london = text[: text.index("a stock in sim_new_york")]
-    assert " ".join(outlook(cumulative_run.record(), 1).context) in london
-    newest = {"origins": ["2012-03-29"], "model": "pooled", "target": "sim_london"}
-    book = cumulative_run.select("portfolios", horizon=5, portfolio="book", **newest).iloc[0]
-    figures = " ".join(f"{book[name]:+.2%}" for name in ("q05", "shortfall_05", "q01"))
-    assert f"book {figures}" in london.split("returns over the whole 5 days")[1]
-    assert "20.0%" in london  # the share of the book that is not forecast
-    riskiest = cumulative_run.select("stocks", horizon=1, **newest).sort_values("q05").iloc[0]
-    assert f"─ {riskiest['ticker']} {np.expm1(riskiest['q05']):+.1%}" in london
+def screen_lines(text):
+    return sum(math.ceil(len(line) / 80) or 1 for line in text.splitlines())
 
 
-@pytest.mark.parametrize("only_headline", [False, True])
-def test_the_summary_has_each_target_and_the_risk_backtest(cumulative_run, only_headline):
-    text = printed(terminal.print_summary, cumulative_run, only_headline)
-    rows = cumulative_run.risk().query("kind == 'backtest' and horizon == 1")
-    own, historical = rows[rows["portfolio"] == "book"].to_dict("records")
-    tests = f"{own['kupiec_p_05']:.3f} {own['christoffersen_p_05']:.3f}"
-    counts = f"{own['breaches_05']:.0f} {own['due_05']:.1f}"
-    assert f"book 5% {counts} {tests} {historical['breaches_05']:.0f} " in text
-    assert "Christoffersen" in text  # whole, in 80 columns
-    for target in cumulative_run.targets:
-        assert f"{target}, backtest: Over" in text
-    assert "forecasting each stock 1 day ahead" in text
+@pytest.mark.parametrize(
+    "name", ["backtest_run", "daily_run", "unscored_run", "ingested_run", "cumulative_run"]
+)
+def test_a_market_takes_one_screen(request, capsys, name):
+    run = request.getfixturevalue(name)
+    capsys.readouterr()
+    terminal.print_brief(run)
+    text = capsys.readouterr().out
+    assert screen_lines(text) <= 50 * len(run.targets)
+    assert "These prices are simulated" in text
+    assert text.endswith(f"drnflow report {run.path}\n")
 
 
-def test_the_notices_name_what_was_changed_or_left_out(cumulative_run):
-    text = printed(terminal.print_notices, cumulative_run, False)
-    assert "up to 20.0% of the portfolio book had no forecast" in text
+def test_an_evening_gives_the_forecast_the_risk_the_breach_and_the_verdict(printed, cumulative_run):
+    text = printed(terminal.print_brief, cumulative_run)
+    london = text[: text.index("sim_new_york: simulated")]
+    now = outlook(cumulative_run.view, 1)
+    assert f"{now.statement} {now.rank}" in london
+    own = {"model": "pooled", "portfolio": "book"}
+    book = cumulative_run.select("portfolios", None, ["2012-03-29"], horizon=5, **own).iloc[0]
+    figures = " ".join(f"{book[name]:+.2%}" for name in ("q05", "q01", "shortfall_05"))
+    assert f"book 5 {figures}" in london
+    crash = cumulative_run.select("portfolios", None, ["2012-03-28"], horizon=1, **own).iloc[0]
+    assert (
+        f"book returned {crash['realized']:+.2%} over the trading day to 2012-03-29, against a 1% "
+        f"value at risk of {crash['q01']:+.2%}."
+    ) in text[: text.index("sim_london: simulated")]
+    assert text.count("Backtest: Over") == 2
     move = cumulative_run.quality.dropna(subset="move").iloc[0]
     assert f"{move['ticker']} {np.expm1(move['move']):+.0%} on {move['date']:%Y-%m-%d}" in text
 
 
-def test_a_table_wider_than_the_terminal_loses_no_figure():
+def test_an_earlier_evening_knows_nothing_of_the_crash(printed, cumulative_run):
+    text = printed(terminal.print_brief, cumulative_run, pd.Timestamp("2012-03-27"))
+    assert "Portfolios from 2012-03-27" in text
+    assert "trading day to 2012-03-29" not in text
+
+
+def test_many_portfolios_and_hostile_tickers_still_fit_and_stay_text(tmp_path, capsys):
+    prices = small_prices("2011-08-15")
+    london = prices["sim_london"].rename(columns={"SIML001": "A\x1b[2J\nB\x9b"})
+    london.iloc[60, 1] *= 10
+    london.iloc[-1] *= 0.9
+    holdings = {
+        f"desk{number}": pd.DataFrame(
+            {"ticker": london.columns[[1, 2 + number % 9]], "weight": 0.5}
+        )
+        for number in range(30)
+    }
+    settings = small_settings(tmp_path, cumulative=True, models="ewma")
+    run = drnflow.backtest(settings, prices=prices | {"sim_london": london}, portfolios=holdings)
+    capsys.readouterr()
+    terminal.print_brief(run)
+    text = capsys.readouterr().out
+    assert screen_lines(text) <= 50
+    for needed in ("desk0 returned", "nine chances in ten", "Backtest: ", "prices are simulated"):
+        assert needed in text
+    assert "Portfolios from" in text
+    terminal.print_all(run)
+    text += capsys.readouterr().out
+    assert r"A\x1b[2J\nB\x9b" in text.replace("\\X", "\\x")
+    assert text.replace("\n", "").isprintable()
+
+
+def test_the_report_prints_every_model_horizon_and_test(printed, cumulative_run):
+    text = printed(terminal.print_all, cumulative_run)
+    rows = cumulative_run.risk().query("kind == 'backtest' and horizon == 5")
+    own, _ = rows[rows["portfolio"] == "book"].to_dict("records")
+    tested = f"{own['breaches_05']:.0f} of {own['n_independent']:.0f} {own['due_05']:.1f}"
+    assert f"of {own['n_days']} {tested} {own['kupiec_p_05']:.3f}" in text
+    assert "20.0% of the portfolio book had no forecast" in text
+    for target in cumulative_run.targets:
+        for horizon in ("1 day", "5 days"):
+            assert f"{target}, {horizon} ahead: Every model" in text
+    newest = {"origins": ["2012-03-29"], "horizon": 1, "target": "sim_london"}
+    riskiest = cumulative_run.select("stocks", **newest).sort_values("q05").iloc[0]
+    assert f"beta {riskiest['ticker']} {np.expm1(riskiest['q05']):+.1%}" in text
+
+
+def test_a_table_wider_than_the_terminal_loses_no_figure(printed):
     row = {f"column {number}": f"-{number}23.456%*" for number in range(12)}
-    assert " ".join(row.values()) in printed(terminal.print_listing, Listing("", [row]))
+    assert " ".join(row.values()) in printed(terminal.show, Listing("", [row]))
 
 
-def test_a_sweep_of_cumulative_returns_shows_pinball_loss(cumulative_run, tmp_path):
+def test_a_sweep_of_cumulative_returns_shows_pinball_loss(printed, cumulative_run, tmp_path):
     variants = {}
     for model in ("ewma", "trailing"):
         scores = cumulative_run.select("scores", model=model, horizon=5, target="sim_london")

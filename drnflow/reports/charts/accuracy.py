@@ -9,7 +9,7 @@ from drnflow.catalogue import CUMULATIVE
 from drnflow.distributions import Floats
 from drnflow.reports.charts.chart import Axis, Chart, Series, model_style
 from drnflow.reports.charts.forecasts import DATES
-from drnflow.reports.record import Record
+from drnflow.reports.view import View
 from drnflow.reports.wording import KIND_NAMES, ahead, counted, percent
 from drnflow.store.schemas import QUANTILES
 
@@ -25,9 +25,9 @@ ERRORS = {
 MOMENT_UNITS = {"mean": ("%", 1e2), "variance": ("%²", 1e4)}
 
 
-def coverage(record: Record, model: str, horizon: int, kind: str) -> Chart:
+def coverage(view: View, model: str, horizon: int, kind: str) -> Chart:
     """The share of returns that the 90% band held in each month, with the worst month named."""
-    held = record.months(horizon, kind, model)["held"]
+    held = view.months(horizon, kind, model)["held"]
     first, last = held.index.to_numpy("datetime64[M]")[[0, -1]]
     months = np.arange(first, last + 1).astype("datetime64[s]")
     shares, middles = held.reindex(months).to_numpy(), months + np.timedelta64(14, "D")
@@ -39,7 +39,7 @@ def coverage(record: Record, model: str, horizon: int, kind: str) -> Chart:
     ]
     title, subject = f"Coverage in the {KIND_NAMES[kind]}", f"{model}, {ahead(horizon)}"
     share = Axis("share of returns in the 90% band", "percent", rule=0.9)
-    return Chart(title, subject, record.subject(horizon), DATES, share, series)
+    return Chart(title, subject, view.subject(horizon), DATES, share, series)
 
 
 def challengers(models: Sequence[str], baseline: str) -> list[str]:
@@ -49,12 +49,12 @@ def challengers(models: Sequence[str], baseline: str) -> list[str]:
 
 
 def skill(
-    record: Record, models: Sequence[str], baseline: str, horizon: int, kind: str, score: str
+    view: View, models: Sequence[str], baseline: str, horizon: int, kind: str, score: str
 ) -> Chart:
     """The error saved so far, as a share of the baseline's total."""
-    reference, series = record.scores(horizon, baseline)[score], []
+    reference, series = view.scores(horizon, baseline)[score], []
     for model in (name for name in models if name != baseline or len(models) == 1):
-        own = record.scores(horizon, model)
+        own = view.scores(horizon, model)
         theirs = reference.reindex(own.index).to_numpy()
         gains = theirs - own[score].to_numpy()
         if (shared := (own["kind"] == kind).to_numpy() & ~np.isnan(gains)).any():
@@ -63,29 +63,30 @@ def skill(
                 own["target_date"].to_numpy()[shared],
                 f"{model} {percent(saved[-1], '+')}",
             )
-            style = model_style(record, model)
+            style = model_style(view, model)
             series.append(Series("line", dates, saved, label, marked=len(saved) < 20, **style))
     title = f"Skill in the {KIND_NAMES[kind]}"
-    subject = f"against {baseline}, {'stock by stock, ' * (score == 'pinball')}{ahead(horizon)}"
+    scope = "stock by stock, " if score == "pinball" else ""
+    subject = f"against {baseline}, {scope}{ahead(horizon)}"
     share = Axis("share of baseline's error saved", "percent", rule=0)
-    return Chart(title, subject, record.subject(horizon), DATES, share, series)
+    return Chart(title, subject, view.subject(horizon), DATES, share, series)
 
 
-def error_by_horizon(record: Record, models: Sequence[str], kind: str, error: str) -> Chart:
+def error_by_horizon(view: View, models: Sequence[str], kind: str, error: str) -> Chart:
     column, label, factor = ERRORS[error]
-    rows = record.summary[record.summary["kind"] == kind]
+    rows = pd.DataFrame(row for row in view.summary if row["kind"] == kind)
     errors = rows.pivot(index="horizon", columns="model", values=column) * factor
     errors = errors.reindex(columns=list(models)).dropna(how="all").dropna(how="all", axis=1)
     series = [
-        Series("line", errors.index, errors[name], name, marked=True, **model_style(record, name))
+        Series("line", errors.index, errors[name], name, marked=True, **model_style(view, name))
         for name in errors.columns
     ]
     x = Axis("trading days ahead", ticks=errors.index[:: 1 + (len(errors) - 1) // 10].tolist())
-    return Chart("Error by horizon", KIND_NAMES[kind], record.subject(None), x, Axis(label), series)
+    return Chart("Error by horizon", KIND_NAMES[kind], view.subject(None), x, Axis(label), series)
 
 
 def moments(
-    record: Record, rows: pd.DataFrame, moment: str, model: str, horizon: int, kind: str
+    view: View, rows: pd.DataFrame, moment: str, model: str, horizon: int, kind: str
 ) -> Chart:
     """`rows` holds each day's realised value and then the predicted one."""
     unit, factor = MOMENT_UNITS[moment]
@@ -104,11 +105,11 @@ def moments(
         f"{model}, {ahead(horizon)}",
     )
     x, y = (Axis(f"{side} {moment} ({unit})") for side in ("realised", "predicted"))
-    return Chart(title, subject, record.subject(horizon), x, y, series)
+    return Chart(title, subject, view.subject(horizon), x, y, series)
 
 
 def calibration(
-    record: Record, rows: pd.DataFrame, outcomes: pd.DataFrame, horizon: int, kind: str
+    view: View, rows: pd.DataFrame, outcomes: pd.DataFrame, horizon: int, kind: str
 ) -> Chart:
     """`rows` are forecasts' quantiles, and `outcomes` the returns that they are scored on."""
     bounds, levels = rows[list(QUANTILES)].to_numpy(), np.array(list(QUANTILES.values()))
@@ -119,12 +120,12 @@ def calibration(
             actual = np.sort(returns[of_day[day]])
             shares[positions] = actual.searchsorted(bounds[positions], "right") / len(actual)
     series = []
-    for model in (name for name in record.models if (rows["model"] == name).any()):
+    for model in (name for name in view.run.models if (rows["model"] == name).any()):
         excess = 100 * (np.nanmean(shares[rows["model"] == model], axis=0) - levels)
         series.append(
-            Series("line", levels, excess, model, marked=True, **model_style(record, model))
+            Series("line", levels, excess, model, marked=True, **model_style(view, model))
         )
     x = Axis("forecast quantile", "percent", [0.05, 0.25, 0.5, 0.75, 0.95])
     y = Axis("excess share below it (points)", rule=0)
     title = f"Calibration in the {KIND_NAMES[kind]}"
-    return Chart(title, ahead(horizon), record.subject(horizon), x, y, series)
+    return Chart(title, ahead(horizon), view.subject(horizon), x, y, series)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from drnflow.catalogue import MODEL_NAMES, catalogue
-from drnflow.reports.record import Record
+from drnflow.reports.view import View
 
 # The page's style sheet has each of these names too, for light and for dark.
 PALETTE = ("blue", "orange", "green", "purple", "gold", "sky", "brown", "violet")
@@ -45,31 +45,33 @@ class Chart:
     x: Axis
     y: Axis
     series: list[Series] = field(default_factory=list)
+    caption: str = ""  # how to read it, for the page
+    wide: bool = False
 
 
-def by_prominence(record: Record) -> list[str]:
+def by_prominence(view: View) -> list[str]:
     """The headline model, the rest of the default set, the user's own, and then the rivals."""
-    defaults = catalogue(record.manifest.cumulative).defaults
+    defaults = catalogue(view.manifest.cumulative).defaults
     return sorted(
-        record.models,
+        view.run.models,
         key=lambda name: (
-            name != record.headline,
+            name != view.headline,
             name not in defaults,
             name in MODEL_NAMES and name not in defaults,
         ),
     )
 
 
-def compared_models(record: Record) -> list[str]:
+def compared_models(view: View) -> list[str]:
     """As many as have a colour of their own."""
-    shown = by_prominence(record)[: len(PALETTE)]
-    return [name for name in record.models if name in shown]
+    shown = by_prominence(view)[: len(PALETTE)]
+    return [name for name in view.run.models if name in shown]
 
 
-def model_style(record: Record, model: str) -> Mapping[str, Any]:
+def model_style(view: View, model: str) -> Mapping[str, Any]:
     """A model looks the same in every chart of a run, and the headline model stands out."""
-    colour = PALETTE[by_prominence(record).index(model) % len(PALETTE)]
-    return {"colour": colour, "width": 2.2 if model == record.headline else 1.3}
+    colour = PALETTE[by_prominence(view).index(model) % len(PALETTE)]
+    return {"colour": colour, "width": 2.2 if model == view.headline else 1.3}
 
 
 def tick_label(value: float, unit: str) -> str:

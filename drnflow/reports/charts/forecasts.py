@@ -7,10 +7,9 @@ import pandas as pd
 
 from drnflow.catalogue import HISTORICAL
 from drnflow.data.markets import LONGEST_GAP
-from drnflow.distributions import Grid
+from drnflow.distributions.forecast import Forecast
 from drnflow.reports.charts.chart import PALETTE, Axis, Chart, Series
-from drnflow.reports.outlook import FEWEST_TO_RANK
-from drnflow.reports.record import Record
+from drnflow.reports.view import FEWEST_TO_RANK, View
 from drnflow.reports.wording import ahead, counted, day
 from drnflow.store.schemas import BANDS
 
@@ -21,25 +20,23 @@ _LONE_WIDTH = np.timedelta64(36, "h")  # on each side of a forecast with no neig
 
 
 def fan(
-    record: Record,
+    view: View,
     model: str,
     horizon: int,
     start: pd.Timestamp | None = None,
     end: pd.Timestamp | None = None,
 ) -> Chart:
     """Without `end`, the longer horizons of a one-day forecast carry it on into the future."""
-    forecasts = record.forecasts(horizon, model)
+    forecasts = view.forecasts(horizon, model)
     newest, young = forecasts.index[-1], len(forecasts) <= FEWEST_TO_RANK
     rows = forecasts.set_index("target_date").loc[:end]
     first = rows.index[-1] - FAN_SPAN if start is None else start
     rows = rows.loc[first:]
-    actual = record.past(horizon).loc[first : rows.index[-1]] if young else with_gaps(rows)
+    actual = view.past(horizon).loc[first : rows.index[-1]] if young else with_gaps(rows)
     bands = rows[_FAN]
-    if end is None and not record.manifest.cumulative:
-        onward = record.at("moments", ["target_date", *_FAN], newest, model=model)
-        onward = onward.filter(onward["horizon"].to_numpy() > horizon).sort_by("horizon")
-        later = {name: onward[name].to_numpy() for name in _FAN}
-        bands = pd.concat([bands, pd.DataFrame(later, onward["target_date"].to_numpy())])
+    if end is None and not view.manifest.cumulative:
+        onward = view.made_on(newest, model).loc[horizon + 1 :]
+        bands = pd.concat([bands, onward.set_index("target_date")[_FAN]])
     bands = with_gaps(bands, until=rows.index[-1])
 
     series = []
@@ -56,8 +53,8 @@ def fan(
     if end is None:
         ends = [bands["q05"].min(), bands["q95"].max()]
         series.append(Series("dashes", pd.Index([newest] * 2), ends, "newest origin", "grey", 1))
-    subject, returns = f"{model}, {ahead(horizon)}", Axis("log return", "percent")
-    return Chart("Forecast and outcome", subject, record.subject(horizon), DATES, returns, series)
+    subject, returns = f"{model}, {ahead(horizon)}", Axis(view.return_name, "percent")
+    return Chart("Forecast and outcome", subject, view.subject(horizon), DATES, returns, series)
 
 
 def with_gaps(rows: pd.DataFrame, until: pd.Timestamp | None = None) -> pd.DataFrame:
@@ -74,20 +71,16 @@ def with_gaps(rows: pd.DataFrame, until: pd.Timestamp | None = None) -> pd.DataF
     return pd.DataFrame(np.vstack(values[:-1]), np.concatenate(days[:-1]), rows.columns)
 
 
-def one_forecast(record: Record, model: str, horizon: int, origin: pd.Timestamp) -> Chart:
+def one_forecast(view: View, forecast: Forecast) -> Chart:
     """A forecast's density, over that of the returns that came."""
-    columns = ["target_date", "lower", "upper", "pmf"]
-    (row,) = record.at("forecasts", columns, origin, model=model, horizon=horizon).to_pylist()
-    pmf = np.array(row["pmf"]) / sum(row["pmf"])
-    grid = Grid(row["lower"], row["upper"], len(pmf))
-    lowest, low, high, highest = grid.quantiles(pmf[None], [0.002, 0.05, 0.95, 0.998])[0]
-    (tickers, values), series = record.outcome(origin, horizon), []
+    horizon, edges = forecast.horizon, view.readable(forecast.grid.edges)
+    lowest, low, high, highest = view.readable(forecast.quantile([0.002, 0.05, 0.95, 0.998]))
+    outcomes, series = view.run.outcomes(horizon, origins=[forecast.origin_date]), []
+    tickers, values = outcomes["ticker"].tolist(), view.readable(outcomes["return"].to_numpy())
     if len(values):
         step = (high - low) / np.sqrt(len(values))
-        density, edges = np.histogram(
-            values, 1 + min(200, int(np.ptp(values) / step)), density=True
-        )
-        x, label = edges.repeat(2)[1:-1], f"actual, {counted(len(values), 'stock')}"
+        density, bars = np.histogram(values, 1 + min(200, int(np.ptp(values) / step)), density=True)
+        x, label = bars.repeat(2)[1:-1], f"actual, {counted(len(values), 'stock')}"
         series += [
             Series("band", x, np.zeros(len(x)), label, "grey", opacity=0.35, top=density.repeat(2)),
             Series("dots", values, np.zeros(len(values)), "", "ink", 3, 0.5),
@@ -96,24 +89,28 @@ def one_forecast(record: Record, model: str, horizon: int, origin: pd.Timestamp)
             label = f"{tickers[at]} {values[at]:+.2%}"
             series.append(Series("dots", [values[at]], [0], label, colour, 6))
         lowest, highest = min(lowest, values.min()), max(highest, values.max())
-    inside = (grid.edges[1:] > lowest) & (grid.edges[:-1] < highest)
-    x = np.column_stack([grid.edges[:-1], grid.edges[1:]])[inside].ravel()
+    inside = (edges[1:] > lowest) & (edges[:-1] < highest)
+    x = np.column_stack([edges[:-1], edges[1:]])[inside].ravel()
+    density = (forecast.pmf / np.diff(edges))[inside]
     label = "forecast" if len(values) else "forecast (no outcome is known)"
-    series.append(Series("line", x, (pmf[inside] / grid.width).repeat(2), label, width=1.8))
-    title, subject = f"Forecast for {day(row['target_date'])}", f"{model}, {ahead(horizon)}"
-    returns, density_axis = Axis("log return", "percent"), Axis("density", rule=0)
-    return Chart(title, subject, record.subject(horizon), returns, density_axis, series)
+    series.append(Series("line", x, density.repeat(2), label, width=1.8))
+    title, subject = (
+        f"Forecast for {day(forecast.target_date)}",
+        f"{forecast.model}, {ahead(horizon)}",
+    )
+    returns, density_axis = Axis(view.return_name, "percent"), Axis("density", rule=0)
+    return Chart(title, subject, view.subject(horizon), returns, density_axis, series)
 
 
-def newest_scored(record: Record, model: str, horizon: int) -> pd.Timestamp:
+def newest_scored(view: View, model: str, horizon: int) -> pd.Timestamp:
     """The newest origin whose outcome is known, or else the newest."""
-    scores = record.scores(horizon, model)
-    return (scores if len(scores) else record.forecasts(horizon, model)).index[-1]
+    scores = view.scores(horizon, model)
+    return (scores if len(scores) else view.forecasts(horizon, model)).index[-1]
 
 
-def dispersion(record: Record, model: str, horizon: int) -> Chart:
+def dispersion(view: View, model: str, horizon: int) -> Chart:
     """Over the last two years, with its band where the model gives one."""
-    rows = record.forecasts(horizon, model).set_index("target_date")
+    rows = view.forecasts(horizon, model).set_index("target_date")
     rows = with_gaps(rows.loc[rows.index[-1] - 4 * FAN_SPAN :])
     forecast = Series("line", rows.index, rows["dispersion"], "forecast")
     if rows["dispersion_q05"].notna().any():
@@ -121,11 +118,11 @@ def dispersion(record: Record, model: str, horizon: int) -> Chart:
         forecast = Series("band", rows.index, low, "forecast 90%", opacity=0.35, top=high)
     actual = Series("line", rows.index, rows["realized_dispersion"], "actual", "ink", 0.7)
     subject, spread = f"{model}, {ahead(horizon)}", Axis("standard deviation", "percent")
-    return Chart("Dispersion", subject, record.subject(horizon), DATES, spread, [forecast, actual])
+    return Chart("Dispersion", subject, view.subject(horizon), DATES, spread, [forecast, actual])
 
 
 def value_at_risk(
-    record: Record,
+    view: View,
     model: str,
     horizon: int,
     portfolio: str,
@@ -135,9 +132,9 @@ def value_at_risk(
     """A portfolio's returns, against the limits that were forecast for them."""
     own, historical = (
         rows[rows["portfolio"] == portfolio].set_index("target_date").loc[start:end]
-        for rows in (record.portfolios(horizon, model), record.portfolios(horizon, HISTORICAL))
+        for rows in (view.portfolios(horizon, model), view.portfolios(horizon, HISTORICAL))
     )
-    breaches, limits = own[own["realized"] < own["q01"]], with_gaps(own)
+    breaches, limits = own[own["broke_01"]], with_gaps(own)
     series = [Series("dots", own.index, own["realized"], "actual", "grey", 2.2, 0.6)]
     if len(historical):
         historical = with_gaps(historical)
@@ -151,20 +148,20 @@ def value_at_risk(
     ]
     subject, returns = f"{model}, {ahead(horizon)}", Axis("simple return", "percent")
     title = f"Value at risk of {portfolio}"
-    return Chart(title, subject, record.subject(horizon), DATES, returns, series)
+    return Chart(title, subject, view.subject(horizon), DATES, returns, series)
 
 
-def weights_by_window(record: Record, model: str, horizon: int) -> pd.DataFrame:
+def weights_by_window(view: View, model: str, horizon: int) -> pd.DataFrame:
     """A row for each fit that recorded weights, by its first test day, and a column an input."""
-    fits = record.windows
+    fits = view.run.windows
     fits = fits[(fits["model"] == model) & (fits["horizon"] == horizon)].sort_values("window")
     found = [json.loads(details).get("weights", {}) for details in fits["details"]]
     return pd.DataFrame(found, index=fits["test_start"]).dropna(how="all")
 
 
-def weights(record: Record, model: str, horizon: int) -> Chart:
-    table = weights_by_window(record, model, horizon)
-    markets = sorted(table, key=lambda name: name != record.target)
+def weights(view: View, model: str, horizon: int) -> Chart:
+    table = weights_by_window(view, model, horizon)
+    markets = sorted(table, key=lambda name: name != view.target)
     series = [
         Series("line", table.index, table[name], str(name), PALETTE[at % len(PALETTE)], marked=True)
         for at, name in enumerate(markets)
@@ -175,4 +172,4 @@ def weights(record: Record, model: str, horizon: int) -> Chart:
     ticks = [*-powers[powers <= -np.nanmin(values)], 0, *powers[powers <= np.nanmax(values)]]
     y = Axis("weight (log scale beyond ±1)", ticks=sorted(ticks), logarithmic=True, rule=0)
     subject, x = f"{model}, {ahead(horizon)}", Axis("first day in use", "date")
-    return Chart("Weights by window", subject, record.subject(horizon), x, y, series)
+    return Chart("Weights by window", subject, view.subject(horizon), x, y, series)

@@ -1,21 +1,107 @@
-"""report.html: a run's results as one self-contained page."""
+"""report.html, which is one self-contained page, and a notebook's view of a run."""
 
+from __future__ import annotations
+
+import re
+import tomllib
+from functools import cache
+from html import escape
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+import jinja2
+from markupsafe import Markup
+
+from drnflow.data.markets import current_time
 from drnflow.errors import InputError
-from drnflow.reports.html.sections import render
-from drnflow.reports.record import Records
-from drnflow.store.folder import REPORT, RunFolder
+from drnflow.reports import brief, contents
+from drnflow.reports.charts.chart import PALETTE, Chart
+from drnflow.reports.html import svg
+from drnflow.reports.listing import Listing
+from drnflow.reports.wording import ahead, counted, shown
+from drnflow.store.folder import REPORT
 from drnflow.store.schemas import CUMULATIVE_TABLES, RECORDS, TABLES
 
+if TYPE_CHECKING:
+    from drnflow.reports.run import Run
 
-def write_page(run: Records) -> None:
+GLOSSARY = tomllib.loads((files(__package__) / "glossary.toml").read_text("utf-8"))
+_FIGURE = re.compile(r"\d{4}-\d\d(-\d\d)?|[-+]\d[\d.,]*%|--[a-z-]+")
+_LONGEST_UNBROKEN = 14  # characters in a cell, as of a weekday and a date
+
+
+def write_page(run: Run) -> None:
     """Replace the folder's report. The caller holds the folder's lock."""
-    folder = RunFolder(run.path)
     derived = [name for name in CUMULATIVE_TABLES if name not in RECORDS]
-    needed = [*TABLES, *(derived if folder.parts("stock_forecasts") else ())]
-    for table in needed if folder.parts("forecasts") else ():
-        if not folder.parts(table):
+    needed = [*TABLES, *(derived if run.folder.parts("stock_forecasts") else ())]
+    for table in needed if run.folder.parts("forecasts") else ():
+        if not run.folder.parts(table):
             raise InputError(
                 f"{run.path} lacks its {table} table. Run `drnflow backtest` or `drnflow forecast` "
                 "on the folder, which rebuilds it."
             )
-    folder.write_bytes(REPORT, render("report.html", run).encode())
+    run.folder.write_bytes(REPORT, page(run).encode(errors="backslashreplace"))
+
+
+def page(run: Run) -> str:
+    markets = {view.target: contents.sections(view) for view in run.views}
+    horizons = sorted({horizon for sections in markets.values() for horizon in sections})
+    return _template("report.html").render(
+        run=run,
+        now=current_time(),
+        opening=contents.opening(run),
+        overviews={each: contents.overview(run, each) for each in horizons if run.targets[1:]},
+        markets=markets,
+        horizons=horizons,
+        appendices=contents.appendices(run),
+    )
+
+
+def notebook_view(run: Run) -> str:
+    ranked = [*(each for view in run.views for each in brief.market(view)), *brief.closing(run)]
+    blocks = filter(contents.has_content, [*contents.opening(run), *(each for _, each in ranked)])
+    return _template("notebook.html").render(run=run, blocks=blocks)
+
+
+def unbroken(text: str) -> Markup:
+    """Escaped text in which no date, signed figure or option is split at its hyphen."""
+    return Markup(_FIGURE.sub(r'<span class="whole">\g<0></span>', escape(text)))
+
+
+def table_rows(listing: Listing) -> Markup:
+    """Escaped. A table may have every stock of a large market, for which Jinja is too slow."""
+    first, *others = listing.columns
+    rows = (
+        _cell("th", row.get(first, "")) + "".join(_cell("td", row.get(name, "")) for name in others)
+        for row in listing.rows
+    )
+    return Markup("".join(f"<tr>{row}\n" for row in rows))
+
+
+def _cell(tag: str, text: str) -> str:
+    content, style = escape(text), getattr(text, "style", "")
+    if len(text) > _LONGEST_UNBROKEN:
+        content, style = str(unbroken(text)), f"{style} long"
+    return f'<{tag} class="{style}">{content}' if style else f"<{tag}>{content}"
+
+
+@cache
+def _template(name: str) -> jinja2.Template:
+    """Every value is escaped, so a ticker or a path is only ever text."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        each.__name__: each for each in (ahead, counted, shown, unbroken, table_rows)
+    }
+    environment.tests["chart"] = lambda block: isinstance(block, Chart)
+    environment.globals |= {
+        "colours": [*PALETTE, "ink", "grey", "red"],
+        "glossary": GLOSSARY,
+        "svg": svg,
+    }
+    return environment.get_template(name)

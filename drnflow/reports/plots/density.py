@@ -10,7 +10,7 @@ import pandas as pd
 from drnflow.reports.charts.chart import Axis, Chart
 from drnflow.reports.charts.forecasts import DATES
 from drnflow.reports.plots import canvas
-from drnflow.reports.record import Record
+from drnflow.reports.view import View
 from drnflow.reports.wording import ahead
 
 if TYPE_CHECKING:
@@ -19,13 +19,11 @@ if TYPE_CHECKING:
 _HALF_A_DAY = pd.Timedelta(hours=12)
 
 
-def draw_density(
-    record: Record, pmfs: pd.DataFrame, model: str, horizon: int, ax: Axes | None
-) -> Axes:
+def draw_density(view: View, pmfs: pd.DataFrame, model: str, horizon: int, ax: Axes | None) -> Axes:
     from matplotlib.dates import date2num
 
     subject, returns = f"{model}, {ahead(horizon)}", Axis("log return", "percent")
-    chart = Chart("Forecast density", subject, record.subject(horizon), DATES, returns)
+    chart = Chart("Forecast density", subject, view.subject(horizon), DATES, returns)
     ax = canvas.start(chart, ax)
     centres = pmfs.columns.to_numpy(float)
     width = np.ptp(centres) / (len(centres) - 1)
@@ -34,7 +32,7 @@ def draw_density(
     first, last = daily.index[0], daily.index[-1]
 
     ax.grid(False)
-    days = date2num([first - _HALF_A_DAY, last + _HALF_A_DAY])
+    ends = date2num([first - _HALF_A_DAY, last + _HALF_A_DAY])
     image = ax.imshow(
         daily.to_numpy().T / width,
         cmap="Blues",
@@ -42,10 +40,10 @@ def draw_density(
         interpolation="none",
         origin="lower",
         aspect="auto",
-        extent=(days[0], days[1], centres[0] - width / 2, centres[-1] + width / 2),
+        extent=(ends[0], ends[1], centres[0] - width / 2, centres[-1] + width / 2),
     )
-    medians = record.forecasts(horizon, model).set_index("target_date")["realized_q50"]
-    medians = medians.loc[first:last].dropna()
+    days = view.run.select("moments", ["target_date", "realized_q50"], model=model, horizon=horizon)
+    medians = days.set_index("target_date")["realized_q50"].loc[first:last].dropna()
     ax.plot(medians, ".", color="#ff8c1a", markersize=3, markeredgewidth=0, label="actual median")
     shares = pmfs.mean().cumsum()
     shown = np.append(centres[[(shares >= level).argmax() for level in (0.005, 0.995)]], medians)

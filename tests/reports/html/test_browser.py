@@ -2,9 +2,10 @@ import os
 import re
 import shutil
 
+import numpy as np
 import pypdfium2
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from tests.reports.sample_runs import AWKWARD
 
@@ -21,6 +22,14 @@ QUIET = [
 LABELS = """() => [...document.querySelectorAll('svg text')]
     .map(label => label.getBoundingClientRect()).filter(box => box.width)
     .map(box => [box.left, box.right, box.height])"""
+# The cells whose text crosses the right edge of their table's frame.
+CUT_CELLS = """cells => cells.filter(cell => {
+    const range = document.createRange();
+    range.selectNodeContents(cell);
+    const text = range.getBoundingClientRect();
+    const edge = cell.closest('.scroll').getBoundingClientRect().right;
+    return text.left < edge - 1 && text.right > edge + 1;
+}).map(cell => cell.textContent)"""
 A4_MARGIN = 14 / 25.4 * 72  # in points
 
 
@@ -40,13 +49,13 @@ def browser():
 def opened(browser):
     with browser.new_context(offline=True) as context:
 
-        def open_page(run, width=1280):
+        def open_page(run, width=1280, place=""):
             page = context.new_page()
             page.set_viewport_size({"width": width, "height": 800})
             page.requested, page.complaints = [], []
             page.on("request", lambda sent: page.requested.append(sent.url))
             page.on("console", lambda message: page.complaints.append(message.text))
-            page.goto((run.path / "report.html").as_uri())
+            page.goto((run.path / "report.html").as_uri() + place)
             return page
 
         yield open_page
@@ -56,30 +65,64 @@ def opened(browser):
 @pytest.mark.parametrize("name", ["backtest_run", "cumulative_run"])
 def test_the_page_loads_cleanly_and_fits(opened, request, name, width):
     page = opened(request.getfixturevalue(name), width)
-    page.evaluate("document.querySelectorAll('.fold input').forEach(each => each.checked = true)")
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     lefts, rights, heights = zip(*page.evaluate(LABELS), strict=True)
     assert 0 <= min(lefts) < max(rights) <= width
     assert min(heights) >= 12
     assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert AWKWARD in page.locator("#worst-1").inner_text()
+    assert AWKWARD in page.locator("[id='sim_london/1/worst']").inner_text()
     assert page.locator("script").count() == 0
     assert [url for url in page.requested if not url.startswith("data:")] == [page.url]
     assert page.complaints == []
 
 
-def test_the_switches_choose_one_horizon_of_one_target(opened, cumulative_run):
+def charted(page):
+    titles = " ".join(page.locator("figure:visible .caption").all_inner_texts())
+    return set(re.findall(r"(sim_\w+), simulated returns over ([\w ]*?days?)", titles))
+
+
+def test_the_switches_choose_a_market_and_horizon_that_a_reload_keeps(opened, cumulative_run):
     page = opened(cumulative_run)
-
-    def charted():
-        titles = " ".join(page.locator("figure:visible .caption").all_inner_texts())
-        return set(re.findall(r"(sim_\w+), simulated returns over ([\w ]*?days?)", titles))
-
-    assert charted() == {("sim_london", "1 day")}
-    page.locator("label:has(#horizon-5)").click()
-    assert charted() == {("sim_london", "the whole 5 days")}
+    assert charted(page) == {("sim_london", "1 day")}
+    page.get_by_role("link", name="5", exact=True).click()
+    assert charted(page) == {("sim_london", "the whole 5 days")}
     assert "each stock 1 day ahead" not in page.inner_text("main")
-    page.locator("#target-1").press("ArrowRight")
-    assert charted() == {("sim_new_york", "the whole 5 days")}
+    page.get_by_role("link", name="sim_new_york").click()
+    for link in ("Verdict", "and terms"):
+        page.get_by_role("link", name=link).click()
+        page.reload()
+        assert charted(page) == {("sim_new_york", "the whole 5 days")}
+
+
+def test_a_link_opens_one_section_of_one_market_and_horizon(opened, cumulative_run):
+    page = opened(cumulative_run, place="#sim_new_york/5/held")
+    assert charted(page) == {("sim_new_york", "the whole 5 days")}
+    heading = page.get_by_role("heading", name="Has the risk held?").bounding_box()
+    switches = page.locator(".switches:visible").bounding_box()
+    assert switches["y"] + switches["height"] <= heading["y"] < 200
+    assert charted(opened(cumulative_run, place="#no/such")) == {("sim_london", "1 day")}
+
+
+def test_a_search_finds_a_ticker_of_another_market_inside_a_closed_fold(opened, cumulative_run):
+    page = opened(cumulative_run)
+    row = page.locator("#every-stock tr", has_text="SIMN007")
+    assert not row.is_visible()
+    # A text fragment runs the browser's own search, which a test cannot reach by its keys.
+    page = opened(cumulative_run, place="#:~:text=SIMN007")
+    row = page.locator("#every-stock tr", has_text="SIMN007")
+    expect(row).to_be_in_viewport()
+    forecast = cumulative_run.forecast(ticker="SIMN007", target="sim_new_york")
+    assert f"{np.expm1(forecast.quantile(0.05)):+.1%}" in row.inner_text()
+
+
+@pytest.mark.parametrize("width", [320, 390])
+def test_on_a_phone_no_figure_is_cut(opened, cumulative_run, width):
+    page = opened(cumulative_run, width)
+    cut = page.locator(".figures td:visible").evaluate_all(CUT_CELLS)
+    assert cut == []
+    expect(page.get_by_role("columnheader", name="95%", exact=True)).to_have_count(1)
+    box = page.get_by_role("columnheader", name="95%", exact=True).bounding_box()
+    assert box["x"] + box["width"] <= width
 
 
 def test_on_a_phone_the_ticker_stays_beside_its_row(opened, backtest_run):
@@ -102,14 +145,15 @@ def test_the_page_follows_a_dark_theme_but_prints_on_white(opened, backtest_run)
     assert brightness(media="print") == 255
 
 
-def test_on_a4_everything_is_there_uncut_and_legible(opened, cumulative_run):
-    page = opened(cumulative_run)
-    page.evaluate("document.querySelectorAll('.fold input').forEach(each => each.checked = false)")
-    cells = page.locator("td:last-child, figure .caption").evaluate_all(
-        "cells => cells.map(cell => cell.textContent)"
-    )
+def test_on_a4_each_market_is_short_uncut_and_legible(opened, cumulative_run):
+    page = opened(cumulative_run, place="#sim_london/5")
+    page.emulate_media(media="print")
+    assert charted(page) == {(target, "the whole 5 days") for target in cumulative_run.targets}
+    cells = page.locator("td:last-child:visible, figure .caption:visible").all_text_contents()
+    sheets = pypdfium2.PdfDocument(page.pdf(prefer_css_page_size=True))
+    assert len(sheets) <= 10
     text, sizes = "", set()
-    for sheet in pypdfium2.PdfDocument(page.pdf(prefer_css_page_size=True)):
+    for sheet in sheets:
         assert sheet.get_size() == pytest.approx((595, 842), abs=1)
         words = sheet.get_textpage()
         text += words.get_text_range()

@@ -116,10 +116,11 @@ def test_cumulative_skill_ends_at_that_of_the_summary(daily_run, ax, kind):
     assert (len(saved), saved[-1]) == (row["n_days"], pytest.approx(row["skill_vs_trailing"]))
 
 
-def test_skill_is_against_the_stronger_baseline(backtest_run, daily_run):
-    for run, baseline in ((backtest_run, "persistence"), (daily_run, "trailing")):
+def test_skill_is_against_the_baseline_that_the_verdict_names(backtest_run, daily_run):
+    for run, baseline in ((backtest_run, "carry"), (daily_run, "trailing")):
         title = run.plot_cumulative_skill(Figure().add_subplot()).get_title("left")
         assert f"against {baseline}" in title
+        assert f"{baseline}, the strongest baseline" in run._repr_html_()
 
 
 def test_weights_are_those_of_each_window(backtest_run, ax):
@@ -154,7 +155,7 @@ def test_accuracy_needs_an_outcome(unscored_run, ax, name):
         ("plot_calibration", {"models": ["drn", "x"]}, "no model 'x'"),
         ("plot_calibration", {"models": []}, "models is empty"),
         ("plot_cumulative_skill", {"baseline": "x"}, "no model 'x'"),
-        ("plot_risk", {}, "a run with --cumulative"),
+        ("plot_risk", {}, "a run with cumulative=True"),
         ("plot_cumulative_skill", {"score": "pinball"}, "Choose from cramer"),
         ("plot_weights", {"model": "trailing"}, "without hidden layers"),
     ],
@@ -172,6 +173,15 @@ def test_each_plot_says_that_cumulative_returns_span_the_period(cumulative_run, 
     assert ("the whole 5 days" if horizon else "each whole period") in ax.get_title("left")
 
 
+def test_returns_that_can_be_traded_are_drawn_as_simple_ones(cumulative_run, ax):
+    cumulative_run.plot_fan(ax, horizon=5)
+    forecast = cumulative_run.forecast(horizon=5)
+    days, heights = ax.collections[0].get_paths()[0].vertices.T
+    band = np.unique(heights[days == date2num(forecast.target_date)])
+    assert band == pytest.approx(np.expm1(forecast.quantile([0.05, 0.95])))
+    assert ax.get_ylabel() == "simple return"
+
+
 def test_a_cumulative_fan_never_joins_periods_of_different_lengths(cumulative_run, ax):
     cumulative_run.plot_fan(ax)
     assert ax.dataLim.x1 == date2num(cumulative_run.forecast().target_date)
@@ -183,7 +193,7 @@ def test_the_risk_chart_marks_the_breaches_that_the_tests_count(cumulative_run, 
     assert len(lines(ax)["breach of 1%"].get_xdata()) == rows["breaches_01"].sum() > 0
     with pytest.raises(InputError, match="Choose from equal"):
         cumulative_run.plot_risk(portfolio="book", target="sim_new_york")
-    with pytest.raises(InputError, match="--stock-models"):
+    with pytest.raises(InputError, match="among stock_models"):
         cumulative_run.plot_risk(model="ewma")
 
 

@@ -1,0 +1,68 @@
+"""Checking what a reader asks of a run against what the run has."""
+
+import datetime
+import difflib
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from drnflow.errors import InputError
+from drnflow.setting_types import parse_day
+
+Day = datetime.date | np.datetime64 | str
+_Choice = TypeVar("_Choice")
+
+
+def choose(name: str, value: _Choice | None, choices: Sequence[_Choice]) -> _Choice:
+    """The value if it is one of the choices, and the first of them for None."""
+    if value is None:
+        return choices[0]
+    if value not in choices:
+        raise InputError(
+            f"There is no {name} {value!r} here. Choose from {', '.join(map(str, choices))}."
+        )
+    return choices[choices.index(value)]
+
+
+def choose_ticker(ticker: str, tickers: Sequence[str]) -> str:
+    """In capitals, as files' tickers are read, unless it is there as typed."""
+    ticker = ticker if ticker in tickers else str(ticker).upper()
+    if ticker not in tickers:
+        alike = difflib.get_close_matches(ticker, tickers) or tickers[:3]
+        raise InputError(
+            f"There is no forecast of {ticker!r} here: only members with a close on the origin "
+            f"have one, such as {', '.join(alike)}."
+        )
+    return ticker
+
+
+def choose_day(name: str, day: pd.Timestamp, days: "pd.Series[Any]") -> pd.Timestamp:
+    if not (days == day).any():
+        nearest = pd.Series([days[days < day].max(), days[days > day].min()]).dropna()
+        raise InputError(
+            f"No such forecast has its {name} on {day:%Y-%m-%d}. "
+            f"Try {' or '.join(f'{date:%Y-%m-%d}' for date in nearest)}."
+        )
+    return day
+
+
+def as_day(name: str, value: Day) -> pd.Timestamp:
+    if isinstance(value, datetime.datetime | np.datetime64) and not pd.isna(value):
+        value = pd.Timestamp(value).date()
+    return pd.Timestamp(parse_day(name, str(value)))
+
+
+def as_cell(column: pa.Field, value: Any) -> Any:
+    """The value as this column would hold it."""
+    if pa.types.is_timestamp(column.type):
+        return as_day(column.name, value)
+    try:
+        cell = pa.scalar(value, column.type).as_py()
+    except (pa.ArrowException, TypeError, OverflowError):
+        cell = None
+    if cell is None or (pa.types.is_integer(column.type) and cell != value):
+        raise InputError(f"{column.name} cannot be {value!r}: give one {column.type} value.")
+    return cell

@@ -1,0 +1,208 @@
+"""One target's forecasts and scores, day by day, from the few columns that reports need."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from drnflow.catalogue import EQUAL, HISTORICAL, catalogue
+from drnflow.distributions.samples import dispersions, sample_quantiles
+from drnflow.evaluation.risk import is_breach
+from drnflow.store.schemas import DISPERSION_BAND, QUANTILES, TAILS
+
+if TYPE_CHECKING:
+    from drnflow.reports.run import Run
+
+Row = dict[Any, Any]
+FEWEST_TO_RANK = 60  # days, below which a folder is young and nothing is called unusual
+
+_ACTUAL = {"realized_q05": 0.05, "realized_q50": 0.5, "realized_q95": 0.95}
+_RETURNS = ["q05", "q25", "q50", "q75", "q95", *_ACTUAL]
+_COLUMNS = {
+    "moments": [*_RETURNS, "dispersion", "breadth", *DISPERSION_BAND, "realized_dispersion"],
+    "scores": ["cramer", "pinball", "coverage_90", "n_stocks", "n_outside", "provisional"],
+    "portfolios": [
+        *(name + tail for name in ("q", "shortfall_") for tail in TAILS),
+        *("portfolio", "realized", "unforecast", "unpriced", "provisional"),
+    ],
+}
+_MOST_HORIZONS = 4
+_FEWEST_DAYS_A_MONTH = 5
+
+
+class View:
+    """Tables of days are indexed by origin, and `model` defaults to the headline.
+
+    Their returns are as people read them: simple ones, unless they are smoothed.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.manifest, self.target = run, run.manifest, run.target
+        self.headline = run.headline_model
+        self.smoothed = run.manifest.settings["smoothing"] > 1
+        self.return_name = "log return" if self.smoothed else "simple return"
+        self.issued = run.contents[run.contents["model"] == self.headline]
+        self.horizons: list[int] = sorted(self.issued["horizon"].unique().tolist())
+        self.daily = bool((run.contents["kind"] != "backtest").any())
+        self.partial = set(self.issued["origin_date"][self.issued["partial"]])
+        self._grouped: dict[str, tuple[pd.DataFrame, dict[Any, Any]]] = {}
+        self._days: dict[tuple[str, str, int], pd.DataFrame] = {}
+        self._pasts: dict[int, pd.DataFrame] = {}
+
+    def readable(self, log_returns: Any) -> Any:
+        return log_returns if self.smoothed else np.expm1(log_returns)
+
+    def returns_at(self, horizon: int | None) -> str:
+        """What a figure is of, and whether of one day or of the whole period."""
+        quantity = self.manifest.quantity_at(horizon)
+        if not self.manifest.cumulative:
+            return f"{quantity} of one day"
+        return quantity if horizon else f"{quantity} over each whole period"
+
+    def subject(self, horizon: int | None) -> str:
+        """The market and its returns."""
+        return f"{self.target}, {self.returns_at(horizon)}"
+
+    @cached_property
+    def stock_model(self) -> str | None:
+        """Whose stocks and portfolios are shown: the headline's, if the folder keeps them."""
+        if not (self.manifest.cumulative and self.horizons):
+            return None
+        newest = self.run.rows("portfolios", ["model"], [self.issued["origin_date"].max()], True)
+        kept = set(newest["model"].to_pylist()) - {HISTORICAL}
+        return catalogue(True).headline(kept) if kept else None
+
+    @cached_property
+    def portfolio_names(self) -> list[str]:
+        """The user's own come first."""
+        names = self.portfolios(self.horizons[0])["portfolio"].unique() if self.stock_model else []
+        return sorted(names, key=lambda name: (name == EQUAL, name))
+
+    @cached_property
+    def summary(self) -> list[Row]:
+        return as_dicts(self.run.rows("summary", keep=True).to_pandas())
+
+    @cached_property
+    def risk(self) -> list[Row]:
+        return as_dicts(self.run.rows("risk", keep=True).to_pandas())
+
+    def newest(self, as_of: pd.Timestamp | None = None) -> pd.Timestamp | None:
+        """The headline model's last origin, up to `as_of`."""
+        origins = self.issued["origin_date"]
+        origins = origins[origins <= as_of] if as_of else origins
+        return origins.max() if len(origins) else None
+
+    def scored(self, horizon: int, kind: str) -> list[Row]:
+        """The summary's row for each model."""
+        return [row for row in self.summary if (row["horizon"], row["kind"]) == (horizon, kind)]
+
+    def headline_rows(self, kind: str) -> dict[int, Row]:
+        """The summary's row for each horizon."""
+        own = (row for row in self.summary if (row["model"], row["kind"]) == (self.headline, kind))
+        return {row["horizon"]: row for row in own}
+
+    def kinds(self, horizon: int | None = None) -> list[str]:
+        """The kinds of forecast that have scores, the most telling first."""
+        held = {row["kind"] for row in self.summary if horizon in (None, row["horizon"])}
+        return [kind for kind in ("live", "caught_up", "backtest") if kind in held]
+
+    def longest(self, horizon: int) -> Row | None:
+        """The headline model's row of the summary in the kind with the most scored days."""
+        rows = filter(None, (self.headline_rows(kind).get(horizon) for kind in self.kinds()))
+        return max(rows, key=lambda row: row["n_days"], default=None)
+
+    def forecasts(self, horizon: int, model: str | None = None) -> pd.DataFrame:
+        return self._read("moments", model or self.headline, horizon)
+
+    def scores(self, horizon: int, model: str | None = None) -> pd.DataFrame:
+        return self._read("scores", model or self.headline, horizon)
+
+    def portfolios(self, horizon: int, model: str | None = None) -> pd.DataFrame:
+        return self._read("portfolios", model or self.stock_model or self.headline, horizon)
+
+    def stocks(self, horizon: int, origin: pd.Timestamp) -> pa.Table:
+        """Their forecasts from one origin, in log returns."""
+        columns, labels = ["ticker", "volatility", "beta", *QUANTILES], {"model": self.stock_model}
+        return self.run.rows("stocks", columns, [origin], True, horizon=horizon, **labels)
+
+    def made_on(self, origin: pd.Timestamp, model: str | None = None) -> pd.DataFrame:
+        """The `forecasts` from one origin, by horizon."""
+        days, _ = self._by_model_and_horizon("moments")
+        rows = days.loc[origin:origin]
+        return rows[rows["model"] == (model or self.headline)].set_index("horizon").sort_index()
+
+    def months(self, horizon: int, kind: str, model: str | None = None) -> pd.DataFrame:
+        """The share of returns that the 90% band `held`, over the `days` of each month."""
+        scores = self.scores(horizon, model)
+        own = scores["kind"].to_numpy() == kind
+        months, month, days = np.unique(
+            scores["target_date"].to_numpy("datetime64[M]")[own],
+            return_inverse=True,
+            return_counts=True,
+        )
+        held = np.bincount(month, scores["coverage_90"].to_numpy()[own]) / days
+        full = days >= _FEWEST_DAYS_A_MONTH
+        return pd.DataFrame(
+            {"held": held[full], "days": days[full]}, months[full].astype("datetime64[s]")
+        )
+
+    def past(self, horizon: int) -> pd.DataFrame:
+        """How returns were spread on every day since the start, whether forecast or not.
+
+        It reads every return, so it serves only where a folder has too few forecasts to go by.
+        """
+        span = horizon if self.manifest.cumulative else 1
+        if span not in self._pasts:
+            rows = self.run.rows("returns", ["date", "ticker", "return"], keep=True)
+            day, dates = pd.factorize(rows["date"].to_numpy(), sort=True)
+            tickers = rows["ticker"].combine_chunks().dictionary_encode()
+            returns = np.full((len(dates), len(tickers.dictionary)), np.nan)
+            returns[day, tickers.indices.to_numpy()] = rows["return"].to_numpy()
+            if span > 1:
+                sums = np.cumsum(np.nan_to_num(returns), axis=0)
+                sums[span:] -= sums[:-span].copy()
+                dates, returns = dates[span - 1 :], (returns * 0 + sums)[span - 1 :]
+            quantiles = self.readable(sample_quantiles(returns, list(_ACTUAL.values())))
+            table = pd.DataFrame(quantiles, dates, list(_ACTUAL))
+            self._pasts[span] = table.assign(realized_dispersion=dispersions(returns))
+        return self._pasts[span]
+
+    def _read(self, table: str, model: str, horizon: int) -> pd.DataFrame:
+        if (table, model, horizon) not in self._days:
+            days, positions = self._by_model_and_horizon(table)
+            self._days[table, model, horizon] = days.take(positions.get((model, horizon), []))
+        return self._days[table, model, horizon]
+
+    def _by_model_and_horizon(self, table: str) -> tuple[pd.DataFrame, dict[Any, Any]]:
+        if table not in self._grouped:
+            columns = ["model", "horizon", "origin_date", "target_date", "kind", *_COLUMNS[table]]
+            days = self.run.rows(table, columns, keep=True).to_pandas(categories=["model", "kind"])
+            days = days.set_index("origin_date").sort_index(kind="stable")
+            if table == "moments":
+                days[_RETURNS] = self.readable(days[_RETURNS])
+            for tail in TAILS if table == "portfolios" else ():
+                days[f"broke_{tail}"] = is_breach(*days[["realized", f"q{tail}"]].to_numpy().T)
+            self._grouped[table] = days, days.groupby(["model", "horizon"]).indices
+        return self._grouped[table]
+
+
+def main_horizons(horizons: Sequence[int]) -> list[int]:
+    """All of a few; of many, the nearest, a week or else the middle one, and the furthest.
+
+    >>> main_horizons(range(1, 11))
+    [1, 5, 10]
+    """
+    if len(horizons) <= _MOST_HORIZONS:
+        return list(horizons)
+    return [horizons[0], 5 if 5 in horizons[1:-1] else horizons[len(horizons) // 2], horizons[-1]]
+
+
+def as_dicts(frame: pd.DataFrame) -> list[Row]:
+    """A dict a row. On the small, wide frames here, pandas' own `to_dict` is far slower."""
+    names = frame.columns.tolist()
+    return [dict(zip(names, row, strict=True)) for row in frame.to_numpy(object).tolist()]
