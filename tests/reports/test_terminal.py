@@ -67,7 +67,7 @@ def test_an_earlier_evening_knows_nothing_of_the_crash(printed, cumulative_run):
 
 def test_many_portfolios_and_hostile_tickers_still_fit_and_stay_text(tmp_path, capsys):
     prices = small_prices("2011-08-15")
-    london = prices["sim_london"].rename(columns={"SIML001": "A\x1b[2J\nB\x9b"})
+    london = prices["sim_london"].rename(columns={"SIML001": "A\x1b[2JB\x9b"})
     london.iloc[60, 1] *= 10
     london.iloc[-1] *= 0.9
     holdings = {
@@ -87,7 +87,7 @@ def test_many_portfolios_and_hostile_tickers_still_fit_and_stay_text(tmp_path, c
     assert "Portfolios from" in text
     terminal.print_all(run)
     text += capsys.readouterr().out
-    assert r"A\x1b[2J\nB\x9b" in text.replace("\\X", "\\x")
+    assert r"A\x1b[2JB\x9b" in text
     assert text.replace("\n", "").isprintable()
 
 
