@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, NoReturn, get_origin
 
 from drnflow import __version__
-from drnflow.errors import DrnflowError, InputError, command_line, printable
+from drnflow.errors import DrnflowError, InputError, command_line
+from drnflow.progress import notify
 from drnflow.settings import CUMULATIVE_DEFAULTS, Settings
 
 _EVERY = set(Settings.model_fields)
@@ -17,11 +18,11 @@ _COMMANDS: dict[str, tuple[str, Collection[str]]] = {
         "backtest and forecast simulated markets, through Prefect",
         {"out", "seed", "cumulative", "report"},
     ),
-    "ingest": ("fetch or read closes into DIR/prices", _EVERY - {"overwrite", "dask"}),
+    "ingest": ("fetch or read closes into DIR/prices", _EVERY - {"overwrite", "dask", "drop"}),
     "backtest": ("forecast every test day in history, and score the forecasts", _EVERY),
     "forecast": ("bring DIR up to date, and print the newest forecast", _EVERY - {"overwrite"}),
-    "schedule": ("run forecast every trading day", _EVERY - {"overwrite", "dask", "end"}),
-    "sweep": ("backtest a grid of settings, and compare them", _EVERY - {"report"}),
+    "schedule": ("run forecast every trading day", _EVERY - {"overwrite", "dask", "end", "drop"}),
+    "sweep": ("backtest a grid of settings, and compare them", _EVERY - {"report", "drop"}),
     "report": ("write DIR/report.html again, and print the summary", ()),
     "members": ("print a market's member list as CSV, to edit for --members", {"out", "tickers"}),
 }
@@ -141,12 +142,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         getattr(commands, arguments.pop("command"))(settings, **arguments)
     except KeyboardInterrupt:
-        print("drnflow: interrupted. Run it again to carry on.", file=sys.stderr)
+        notify("interrupted. Run it again to carry on.")
         return 130
     except Exception as error:
         if os.environ.get("DRNFLOW_DEBUG"):
             raise
-        print(f"drnflow: {printable(_describe(error))}", file=sys.stderr)
+        notify(_describe(error))
         return 2 if isinstance(error, InputError) else 1
     return 0
 

@@ -1,5 +1,6 @@
 """The failures that reach a user as one plain message, and how a message names a setting."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -34,11 +35,15 @@ def option(name: str, value: object = None, key: str | None = None) -> str:
         flag = "--" + name.replace("_", "-")
         if value is None or value is True:
             return flag
-        return f"{flag} {value}" if key is None else f"{flag} {key}={value}"
+        if isinstance(value, dict):  # the options of models
+            pairs = (f"{model}.{each}={it}" for model in value for each, it in value[model].items())
+            return " ".join(f"{flag} {pair}" for pair in pairs)
+        typed = shlex.quote(str(value) if key is None else f"{key}={value}")
+        return f"{flag}={typed}" if typed.startswith("-") else f"{flag} {typed}"
     if value is None:
         return name
-    typed = value if isinstance(value, int | float) else str(value)
-    return f"{name}={typed!r}" if key is None else f"{name}={{{key!r}: {typed!r}}}"
+    shown = value if isinstance(value, int | float | dict) else str(value)
+    return f"{name}={shown!r}" if key is None else f"{name}={{{key!r}: {shown!r}}}"
 
 
 @contextmanager
@@ -50,12 +55,3 @@ def command_line() -> Iterator[None]:
         yield
     finally:
         _on_command_line = before
-
-
-def printable(text: str) -> str:
-    r"""Users' text, with each character that could command a terminal spelled out.
-
-    >>> print(printable("BP\x1b[2J"))
-    BP\x1b[2J
-    """
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from drnflow.catalogue import EQUAL, MODEL_NAMES, catalogue
-from drnflow.errors import InputError
+from drnflow.errors import InputError, option
 from drnflow.limits import MAX_BINS, MAX_DAYS, MAX_TICKERS
 from drnflow.setting_types import Day, Horizons, Location, Name, Names, Targets, Tickers, Widths
 
@@ -154,6 +154,9 @@ class Settings(BaseModel):
     prefect: bool = _setting(False, "run as a Prefect flow, even with no Prefect API configured")
     report: bool = _setting(True, "write report.html")
     overwrite: bool = _setting(False, "replace the folder's backtest")
+    drop: Names = _setting(
+        (), "remove these portfolios or features, or events, from the folder", "A,B"
+    )
 
     def __init__(self, **values: Any) -> None:
         try:
@@ -203,7 +206,7 @@ class Settings(BaseModel):
             raise InputError(
                 f"'{unknown[0]}' is no model. Choose from "
                 f"{', '.join(catalogue(self.cumulative).paths)} or all, or add one under that "
-                f"name with --options {unknown[0]}.model=drn."
+                f"name with {option('options', {unknown[0]: {'model': 'drn'}})}."
             )
 
     @model_validator(mode="after")

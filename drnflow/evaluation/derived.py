@@ -7,51 +7,74 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from drnflow.catalogue import EQUAL
 from drnflow.data.markets import LONGEST_GAP
-from drnflow.distributions.samples import sample_counts
-from drnflow.evaluation.holdings import portfolios_table, stocks_table
+from drnflow.evaluation.holdings import outcome_inputs, portfolios_table, stocks_table
 from drnflow.evaluation.outcomes import evaluate
 from drnflow.features.observations import Observations
-from drnflow.fingerprints import digest, source_digest
+from drnflow.fingerprints import code_digest, digest
+from drnflow.risk.universe import Universes
 from drnflow.store.folder import RunFolder
-from drnflow.store.record import positions_of
-from drnflow.store.schemas import RECORDS, SCHEMAS
+from drnflow.store.schemas import SCHEMAS
 
 
-def mend_part(
+def mend_scores(
     folder: RunFolder,
+    part: str,
     targets: Mapping[str, Observations],
     longest_horizon: int,
     stock_models: Sequence[str],
-    part: str,
 ) -> None:
-    """Remake a quarter's tables, unless today's record, prices and code made them already."""
+    """Remake a quarter's scores, unless today's record, prices and code made them already."""
+    records = ("forecasts", "stock_forecasts")
     stamp = digest(
-        source_digest(__name__),
-        [folder.stamp(table, part) for table in RECORDS],
-        list(stock_models),
-        *(each for target in targets.values() for each in _outcomes(target, longest_horizon, part)),
+        code_digest(),
+        [folder.stamp(table, part) for table in records],
+        stock_models,
+        [list(_outcomes(target, longest_horizon, part)) for target in targets.values()],
     )
-    tables = ("moments", "scores", *(("stocks", "portfolios") if stock_models else ()))
+    tables = ["moments", "scores", "stocks"] if stock_models else ["moments", "scores"]
     if all(folder.stamp(table, part) == stamp for table in tables):
         return
-    records = [folder.read(table, parts=[part]) for table in RECORDS]
+    stored = [folder.read(table, parts=[part]) for table in records]
     pieces = {table: [SCHEMAS[table].empty_table()] for table in tables}
     for name, target in targets.items():
-        forecasts, stocks, portfolios = (_where(rows, "target", [name]) for rows in records)
-        if not len(forecasts):
-            continue
-        # A kill can leave a stock's forecast without the row that makes it count as issued.
-        if not (issued := positions_of(stocks, forecasts) >= 0).all():
-            stocks = stocks.filter(issued)
-        made = [*evaluate(forecasts, stocks, target)]
-        if stock_models:
-            made.append(stocks_table(_where(stocks, "model", stock_models), target))
-            made.append(portfolios_table(portfolios, target))
-        for table, rows in zip(tables, made, strict=True):
-            pieces[table].append(rows)
+        forecasts, stocks = (_where(rows, "target", [name]) for rows in stored)
+        if len(forecasts):
+            made = [*evaluate(forecasts, stocks, target)]
+            if stock_models:
+                made.append(stocks_table(_where(stocks, "model", stock_models), target))
+            for table, rows in zip(tables, made, strict=True):
+                pieces[table].append(rows)
     for table in tables:
         folder.write(table, part, pa.concat_tables(pieces[table]), stamp)
+
+
+def mend_portfolios(
+    folder: RunFolder,
+    part: str,
+    universes: Universes,
+    longest_horizon: int,
+    targets: Mapping[str, str | None],
+) -> None:
+    """Likewise for the portfolios that the folder has now, each with its target if that is known.
+
+    The record keeps what was issued for one that has since been removed or moved.
+    """
+    quarter = pd.Period(part)
+    stamp = digest(
+        code_digest(),
+        folder.stamp("portfolio_forecasts", part),
+        targets,
+        list(outcome_inputs(universes, quarter.start_time, quarter.end_time, longest_horizon)),
+    )
+    if folder.stamp("portfolios", part) != stamp:
+        current = pc.field("portfolio") == EQUAL
+        for name, target in targets.items():
+            own = pc.field("portfolio") == name
+            current |= own if target is None else own & (pc.field("target") == target)
+        rows = folder.read("portfolio_forecasts", parts=[part]).filter(current)
+        folder.write("portfolios", part, portfolios_table(rows, universes), stamp)
 
 
 def _where(rows: pa.Table, column: str, values: Sequence[str]) -> pa.Table:
@@ -60,13 +83,11 @@ def _where(rows: pa.Table, column: str, values: Sequence[str]) -> pa.Table:
 
 
 def _outcomes(target: Observations, longest_horizon: int, part: str) -> Iterator[object]:
-    """All that the outcomes of a quarter's forecasts depend on."""
+    """All that the outcomes of a quarter's forecasts depend on. A later listing is no part of it."""
     quarter, settled = pd.Period(part), target.settled
     first, stop = target.dates.searchsorted([quarter.start_time, quarter.end_time])
-    cumulative = target.quantity.cumulative
-    rows = slice(first, stop + longest_horizon + 1 + LONGEST_GAP * cumulative)
-    yield from (target.market, target.dates[rows].to_numpy(), settled.provisional[rows])
-    for values in (settled.returns[rows], *[settled.closes[rows]] * cumulative):
-        yield from (values[~np.isnan(values)], sample_counts(values))
-    if cumulative:
-        yield settled.member[rows][~np.isnan(settled.closes[rows])]
+    rows = slice(first, stop + longest_horizon + 1 + LONGEST_GAP)
+    priced = np.flatnonzero(~np.isnan(settled.closes[rows]).all(axis=0))
+    yield from (target.market, target.dates[rows], np.array(target.tickers)[priced].tolist())
+    for values in vars(settled).values():
+        yield values[rows] if values.ndim == 1 else values[rows, priced]

@@ -1,4 +1,4 @@
-"""A market's member list as CSV, to edit in a spreadsheet and give back with --members."""
+"""A market's member list as CSV, to edit in a spreadsheet and give back as members."""
 
 import csv
 

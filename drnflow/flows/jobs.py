@@ -1,94 +1,88 @@
 """The jobs, each written once: ingest, backtest and the daily forecast."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Mapping
 
-import numpy as np
 import pandas as pd
 
 from drnflow.data.markets import current_time
-from drnflow.errors import InputError
-from drnflow.features.period import last_covered_date, last_priced_date, latest_date_anywhere
+from drnflow.errors import InputError, option
+from drnflow.evaluation.portfolios import holding_notices
+from drnflow.features.period import DAY, last_covered_date, last_priced_date, latest_date_anywhere
 from drnflow.flows.executors.local import Executor
 from drnflow.flows.open_job import Job, opened
 from drnflow.flows.steps.build_history import Prepared, prepare
-from drnflow.flows.steps.make_forecasts import NewRows, make_forecasts
-from drnflow.flows.steps.make_portfolios import complete_portfolios
 from drnflow.flows.steps.plan import Plan, plan_backtest, plan_daily
-from drnflow.flows.steps.refusals import check_support, refuse_changed_inputs, refuse_shorter
+from drnflow.flows.steps.refusals import check_support, refuse_shorter, require_space
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.flows.steps.save import (
-    clear_results,
+    drop_stale_backtest,
     save_forecasts,
     save_inputs,
     save_outcomes,
+    save_portfolios,
 )
-from drnflow.flows.steps.waits import (
-    absence_notices,
-    find_waits,
-    holding_notices,
-    out_of_date_error,
-)
+from drnflow.flows.steps.waits import absence_notices, find_waits, out_of_date_error
 from drnflow.progress import notify, with_progress
 from drnflow.reports.run import Run, load_run
 from drnflow.setting_types import parse_days
-from drnflow.store.fits import FitStore
 from drnflow.store.folder import WHOLE
 from drnflow.store.inputs import quality_table
-from drnflow.store.ledger import less_superseded
 
 
 def ingest(request: Request, executor: Executor) -> Run:
     """Fetch or read each market's closes into the folder."""
     _refuse_overwrite(request)
     with opened(request, executor, "ingest") as job:
-        save_inputs(job.folder, job.manifest, job.markets, job.books)
-        if job.stored is None:
+        save_inputs(job)
+        if job.kept is None:
             findings = [finding for market in job.markets for finding in market.findings]
             job.folder.write("quality", WHOLE, quality_table(findings))
+        job.commit()
         return load_run(job.folder.path)
 
 
 def backtest(request: Request, executor: Executor) -> Run:
-    """Forecast from every test origin that the folder lacks, and score all that it holds."""
+    """Forecast from every test origin, unless the folder has done so from the same inputs."""
     with opened(request, executor, "backtest") as job:
         limit, is_daily = job.last_finished_date(), job.manifest.daily
         # A daily folder has gone on without a late market, and a backtest cannot take that back.
         last_date = last_priced_date if is_daily else last_covered_date
         prepared = _prepare(job, limit, last_date(job.markets, job.settings, limit))
-        check_support(prepared, job.settings, job.stored)
-        plan = plan_backtest(prepared, job.held, job.models, job.settings.horizons)
-        if job.held["revision"].isin([model.revision for model in job.models]).any():
-            refuse_changed_inputs(job.folder, prepared, job.settings.kernel_bandwidth, is_daily)
-        _tell(prepared, "market_away", "lone_row", *["kept_closes"] * (not is_daily))
-        _issue(job, prepared, plan)
-        if len(plan.superseded):
-            names = ", ".join(plan.superseded["model"].unique())
-            notify(f"Made the backtest of {names} again, as other code had made the stored one.")
-        return _finish(job, prepared, is_backtest=True)
+        check_support(prepared, job.settings, job.kept)
+        _tell(prepared, "market_away", "lone_row", *(() if is_daily else ["kept_closes"]))
+        save_inputs(job)
+        last_origins = {
+            name: target.history.dates[-2 if is_daily else -1]  # the newest is the daily job's
+            for name, target in prepared.targets.items()
+        }
+        _make_backtest(job, prepared, last_origins)
+        return _finish(job, prepared, since=None)
 
 
 def forecast(request: Request, executor: Executor, as_of: datetime.date | str | None = None) -> Run:
     """Issue every forecast that is due, and fill in the outcomes of earlier ones.
 
     `as_of` is a date whose evening is replayed, or "A..B" for each evening in a span. It fails
-    where a target's prices are out of date, after doing all that can be done without them.
+    where prices are out of date or a portfolio is at fault, after doing all else that it can.
     """
     _refuse_overwrite(request)
-    span = None if as_of is None else parse_days("--as-of", as_of)
+    span = None if as_of is None else parse_days(option("as_of"), as_of)
     if span and span[1] > latest_date_anywhere(current_time()).date():
-        raise InputError(f"--as-of {span[1]} is in the future. Leave it out for today's forecast.")
+        raise InputError(
+            f"{option('as_of', span[1])} is in the future. Leave it out for today's forecast."
+        )
     with opened(request, executor, "forecast") as job:
         prepared, evenings, done = None, _evenings(job, span), job.done()
         for evening in with_progress(evenings, "Replaying", len(evenings)) if span else evenings:
             prepared = _run_evening(job, evening, is_first=prepared is None)
         if prepared is None:
             return load_run(job.folder.path)
+        run = _finish(job, prepared, since=done and done + DAY)
         _tell(prepared, "lone_row")
         for notice in absence_notices(prepared, job.markets, done or evenings[0]):
             notify(notice)
-        run = _finish(job, prepared, is_backtest=False)
-        _fail_on_missing_prices(job)
+        _fail_on_missing_inputs(job)
         return run
 
 
@@ -99,20 +93,26 @@ def _tell(prepared: Prepared, *kinds: str) -> None:
             notify(f"{finding.market}{day}: {finding.seen} ({finding.done}).")
 
 
-def _fail_on_missing_prices(job: Job) -> None:
+def _fail_on_missing_inputs(job: Job) -> None:
     """A failed download is an error only where it holds a forecast back."""
     waits = job.manifest.waits
+    errors = [*job.portfolios.faults.values()]
+    if overdue := [wait for wait in waits if wait.overdue]:
+        errors.insert(0, out_of_date_error(overdue))
     for name, failure in job.failures.items():
         if any(name in wait.markets for wait in waits):
-            raise failure
-        notify(str(failure))
-    if overdue := [wait for wait in waits if wait.overdue]:
-        raise out_of_date_error(overdue)
+            errors.insert(0, failure)
+        else:
+            notify(str(failure))
+    for error in errors[1:]:
+        notify(str(error))
+    if errors:
+        raise errors[0]
 
 
 def _refuse_overwrite(request: Request) -> None:
     if request.settings.overwrite:
-        raise InputError("Only a backtest can be overwritten. Leave the setting overwrite out.")
+        raise InputError(f"Only a backtest can be overwritten. Leave {option('overwrite')} out.")
 
 
 def _evenings(job: Job, span: tuple[datetime.date, datetime.date] | None) -> list[pd.Timestamp]:
@@ -131,12 +131,16 @@ def _evenings(job: Job, span: tuple[datetime.date, datetime.date] | None) -> lis
 
 def _run_evening(job: Job, limit: pd.Timestamp, is_first: bool) -> Prepared:
     prepared = _prepare(job, limit, last_priced_date(job.markets, job.settings, limit))
+    job.manifest.waits = waits = find_waits(prepared, job.markets, job.portfolios.sound)
     if is_first:
-        check_support(prepared, job.settings, job.stored)
+        check_support(prepared, job.settings, job.kept)
+        if job.kept is None and sum(wait.overdue for wait in waits) == len(prepared.targets):
+            raise out_of_date_error(waits)  # a record begun here would shut out every earlier day
+        save_inputs(job)
+    if job.manifest.revised:
+        _make_backtest(job, prepared, job.last_backtest_origins())
+
     replayed = limit < job.last_finished_date()
-    job.manifest.waits = waits = find_waits(prepared, job.markets, job.books)
-    if job.stored is None and sum(wait.overdue for wait in waits) == len(prepared.targets):
-        raise out_of_date_error(waits)  # a record begun here would shut out every earlier --as-of
     # A forecast is live while the target's next close, its first outcome, is still to come.
     live_days = {
         name: target.market.trading_days(target.history.dates[-1], limit)[-1]
@@ -146,59 +150,36 @@ def _run_evening(job: Job, limit: pd.Timestamp, is_first: bool) -> Prepared:
     }
     plan = plan_daily(prepared, job.held, job.models, job.settings.horizons, waits, live_days)
     job.manifest.replayed |= replayed and any(rows.any() for rows in plan.wanted.values())
-    _issue(job, prepared, plan)
+    _carry_out(job, prepared, plan)
     return prepared
 
 
 def _prepare(job: Job, limit: pd.Timestamp, end: pd.Timestamp) -> Prepared:
     if done := job.done():
         refuse_shorter(job.folder, done, limit)
-    return job.executor.stage(
-        "features", lambda: prepare(job.markets, job.settings, limit, end, job.manifest.windows)
-    )
+    arguments = job.markets, job.settings, limit, end, job.manifest.windows, job.outside
+    return job.executor.stage("features", lambda: prepare(*arguments))
 
 
-def _issue(job: Job, prepared: Prepared, plan: Plan) -> None:
-    job.executor.stage("forecast", lambda: _make_and_save(job, prepared, plan))
+def _make_backtest(job: Job, prepared: Prepared, last_origins: Mapping[str, pd.Timestamp]) -> None:
+    """Drop what other inputs or other code made, and then make whatever is missing."""
+    drop_stale_backtest(job, prepared)
+    plan = plan_backtest(prepared, job.held, job.models, job.settings.horizons, last_origins)
+    _carry_out(job, prepared, plan)
+
+
+def _carry_out(job: Job, prepared: Prepared, plan: Plan) -> None:
+    require_space(prepared, plan, job.settings)
+    job.executor.stage("forecast", lambda: save_forecasts(job, prepared, plan))
     if job.stock_models:
-        arguments = job.folder, prepared, job.books, job.stock_models, plan
-        job.executor.stage("portfolios", lambda: complete_portfolios(*arguments))
-    job.take_stock()
+        job.executor.stage("portfolios", lambda: save_portfolios(job, prepared, plan))
 
 
-def _make_and_save(job: Job, prepared: Prepared, plan: Plan) -> None:
-    """Nothing in the folder changes until every new forecast has been made."""
-    store, manifest = FitStore(job.folder, afresh=job.stored is None), job.manifest
-    rows = make_forecasts(prepared, job.models, plan, job.settings.seed, store, job.executor)
-    _require_stocks(rows, job.stock_models)
-    manifest.last_date = max(each.history.dates[-1] for each in prepared.targets.values()).date()
-    for name, target in prepared.targets.items():
-        dates, begun = target.history.dates, manifest.windows.setdefault(name, [])
-        # A window that has no origin yet stays open to prices that fill the gap.
-        newest = np.flatnonzero(target.history.usable)[-1]
-        new = (each for each in target.windows[len(begun) :] if each.test_start <= newest)
-        begun += [each.start_dates(dates) for each in new]
-    if job.stored is None:
-        clear_results(job.folder)
-    manifest.record = less_superseded(manifest.record, plan.superseded)
-    save_inputs(job.folder, manifest, job.markets, job.books)
-    save_forecasts(job.folder, prepared, store, plan, rows)
-
-
-def _require_stocks(rows: NewRows, stock_models: Sequence[str]) -> None:
-    pooled, by_stock = (set(table["model"].unique().to_pylist()) for table in rows)
-    if lacking := sorted((pooled - by_stock) & set(stock_models)):
-        raise InputError(
-            f"{lacking[0]} forecasts only the cross-section. Give --stock-models one that "
-            "forecasts each stock, such as ewma."
-        )
-
-
-def _finish(job: Job, prepared: Prepared, is_backtest: bool) -> Run:
-    for notice in holding_notices(prepared, job.books, job.manifest.waits):
+def _finish(job: Job, prepared: Prepared, since: pd.Timestamp | None) -> Run:
+    for notice in holding_notices(job.portfolios.sound, prepared.universes, since):
         notify(notice)
-    arguments = job.folder, prepared, max(job.settings.horizons), job.stock_models
-    job.executor.stage("score", lambda: save_outcomes(*arguments, is_backtest))
+    job.executor.stage("score", lambda: save_outcomes(job, prepared))
+    job.commit()
     run = load_run(job.folder.path)
     if job.settings.report:
         from drnflow.reports.html.page import write_page

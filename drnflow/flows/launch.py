@@ -19,6 +19,7 @@ from drnflow.settings import Settings
 from drnflow.sweep_settings import Sweep
 
 Frames = Mapping[str, pd.DataFrame]
+Features = Mapping[str, pd.Series | pd.DataFrame]
 
 
 def ingest(
@@ -42,7 +43,10 @@ def backtest(
     prices: Frames | None = None,
     members: Frames | None = None,
     forecasters: Sequence[Model] = (),
-    portfolios: Frames | None = None,
+    portfolios: Mapping[str, Any] | None = None,
+    events: pd.DataFrame | None = None,
+    features: Features | None = None,
+    fx: pd.DataFrame | None = None,
 ) -> Run:
     """Walk forward through history, and write every forecast and score to `settings.out`.
 
@@ -51,13 +55,17 @@ def backtest(
         prices, members: DataFrames by market name, in any shape that a file may have.
         forecasters: models of your own, which run beside those that the settings name.
         portfolios: DataFrames of ticker, weight and optionally date, by name.
+        events, features, fx: results dates, features by name, and exchange rates.
 
     >>> prices = {"mine": drnflow.simulate_markets(stocks=6)["sim_london"]}
     >>> settings = drnflow.Settings(out="runs/mine", calendar={"mine": "XLON"}, horizons=[5])
     >>> drnflow.backtest(settings.replace(models=["carry"]), prices=prices).models
     ['persistence', 'trailing', 'carry']
     """
-    return _launch("backtest", _request(settings, prices, members, forecasters, portfolios))
+    return _launch(
+        "backtest",
+        _request(settings, prices, members, forecasters, portfolios, events, features, fx),
+    )
 
 
 def forecast(
@@ -67,7 +75,10 @@ def forecast(
     prices: Frames | None = None,
     members: Frames | None = None,
     forecasters: Sequence[Model] = (),
-    portfolios: Frames | None = None,
+    portfolios: Mapping[str, Any] | None = None,
+    events: pd.DataFrame | None = None,
+    features: Features | None = None,
+    fx: pd.DataFrame | None = None,
 ) -> Run:
     """Bring `settings.out` up to date. It takes what `backtest` does, and is safe to repeat.
 
@@ -79,7 +90,7 @@ def forecast(
     >>> drnflow.forecast(settings, prices=prices, as_of="2012-06-01").forecast().kind
     'live'
     """
-    request = _request(settings, prices, members, forecasters, portfolios)
+    request = _request(settings, prices, members, forecasters, portfolios, events, features, fx)
     if as_of is not None:
         first, last = parse_days("as_of", as_of)
         as_of = first if first == last else f"{first}..{last}"
@@ -109,15 +120,26 @@ def _request(
     prices: Frames | None,
     members: Frames | None,
     forecasters: Sequence[Model] = (),
-    portfolios: Frames | None = None,
+    portfolios: Mapping[str, Any] | None = None,
+    events: pd.DataFrame | None = None,
+    features: Features | None = None,
+    fx: pd.DataFrame | None = None,
 ) -> Request:
-    for name, frames in (("prices", prices), ("members", members), ("portfolios", portfolios)):
+    by_name = {"prices": prices, "members": members, "portfolios": portfolios, "features": features}
+    for name, frames in by_name.items():
         if frames is not None and not isinstance(frames, Mapping):
-            raise InputError(f"{name} maps each name to its DataFrame: {name}={{'ftse100': df}}.")
+            raise InputError(f"{name} maps each name to its DataFrame: {name}={{'name': df}}.")
     if not isinstance(settings, Settings | None):
         raise InputError(f"Pass a drnflow.Settings first, not a {type(settings).__name__}.")
     return Request(
-        settings or Settings(), prices or {}, members or {}, forecasters, portfolios or {}
+        settings or Settings(),
+        prices or {},
+        members or {},
+        forecasters,
+        portfolios or {},
+        events,
+        features or {},
+        fx,
     )
 
 

@@ -1,8 +1,9 @@
-"""What every job begins with: a locked folder, the settings in force, and the prices."""
+"""What every job begins with: a locked folder, the settings in force, and the inputs."""
 
-from collections.abc import Iterator
+import importlib.metadata
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -11,58 +12,68 @@ import pandas as pd
 from drnflow.catalogue import CUMULATIVE
 from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import current_time
-from drnflow.errors import DrnflowError, InputError
+from drnflow.errors import DrnflowError, InputError, option
 from drnflow.features.period import last_finished_date, last_priced_date
 from drnflow.features.windows import require_room
-from drnflow.files import locked
+from drnflow.fingerprints import digest
 from drnflow.flows.executors.local import Executor
 from drnflow.flows.steps.conflicts import ConflictError, with_way_out
+from drnflow.flows.steps.load_outside import Outside, load_outside
+from drnflow.flows.steps.load_portfolios import Portfolios, load_portfolios
 from drnflow.flows.steps.load_prices import Keeping, receive_prices, with_start
-from drnflow.flows.steps.load_weights import Book, load_books
 from drnflow.flows.steps.plan import HELD_COLUMNS
-from drnflow.flows.steps.resolve_settings import FIXED_BY_RESULTS, Request, require_targets, resolve
-from drnflow.flows.steps.save import new_manifest
+from drnflow.flows.steps.resolve_settings import (
+    FIXED_BY_RESULTS,
+    Request,
+    remembered,
+    require_targets,
+    resolve,
+)
 from drnflow.models.registry import NamedModel, build_models
 from drnflow.progress import notify
 from drnflow.settings import Settings
-from drnflow.store.folder import RunFolder
-from drnflow.store.ledger import count_rows, require_whole_record
-from drnflow.store.manifest import Manifest
+from drnflow.store.folder import RunFolder, changing
+from drnflow.store.ledger import count_rows, find_losses, require_whole_record
+from drnflow.store.manifest import Manifest, MarketRecord
 
-_PROGRESS = ("last_date", "windows", "replayed", "daily", "record")
+_LIBRARIES = ("drnflow", "numpy", "pandas", "pyarrow", "torch", "exchange-calendars", "yfinance")
 
 Command = Literal["ingest", "backtest", "forecast"]
 
 
 @dataclass
 class Job:
+    command: Command
     executor: Executor
     settings: Settings
     folder: RunFolder
-    stored: Manifest | None  # None where the folder's results, if any, are to be replaced
-    held: pd.DataFrame  # the forecasts that it keeps
+    kept: Manifest | None  # None where the folder's results, if any, are to be replaced
+    held: pd.DataFrame  # the labels of the forecasts that it has
     markets: list[MarketPrices]
-    books: list[Book]
+    outside: Outside
+    portfolios: Portfolios
     models: list[NamedModel]
-    manifest: Manifest
+    manifest: Manifest  # as it will be stored
     now: pd.Timestamp
     failures: dict[str, DrnflowError]  # of downloads, by market
 
     def last_finished_date(self) -> pd.Timestamp:
         """The last day that the job may use."""
-        finished = last_finished_date((received.market for received in self.markets), self.now)
-        return min(finished, pd.Timestamp(self.settings.end or finished))
+        return min(self._finished, pd.Timestamp(self.settings.end or self._finished))
 
     def done(self) -> pd.Timestamp | None:
         """The last day of the folder's results, less any that a misdated row had brought."""
-        if self.stored is None or self.stored.last_date is None:
+        if self.kept is None or self.kept.last_date is None:
             return None
-        return min(pd.Timestamp(self.stored.last_date), self._last_priced_date)
+        return min(pd.Timestamp(self.kept.last_date), self._last_priced)
 
     @cached_property
-    def _last_priced_date(self) -> pd.Timestamp:
-        finished = last_finished_date((received.market for received in self.markets), self.now)
-        return last_priced_date(self.markets, self.settings, finished)
+    def _finished(self) -> pd.Timestamp:
+        return last_finished_date((received.market for received in self.markets), self.now)
+
+    @cached_property
+    def _last_priced(self) -> pd.Timestamp:
+        return last_priced_date(self.markets, self.settings, self._finished)
 
     @cached_property
     def stock_models(self) -> tuple[str, ...]:
@@ -71,33 +82,45 @@ class Job:
             return ()
         return self.settings.stock_models or (CUMULATIVE.headline(self.settings.models),)
 
+    def last_backtest_origins(self) -> dict[str, pd.Timestamp]:
+        rows = self.held[self.held["kind"] == "backtest"]
+        return {str(name): day for name, day in rows.groupby("target")["origin_date"].max().items()}
+
     def take_stock(self) -> None:
-        """Count what has just been saved, and go on from it."""
+        """Go on from the forecasts that the folder has now."""
         self.held = _held(self.folder)
         self.manifest.daily |= _has_issued(self.held)
+
+    def commit(self) -> None:
+        """The one step at which the folder changes."""
         self.manifest.record = count_rows(self.folder)
         self.folder.write_manifest(self.manifest)
-        self.stored = self.manifest.model_copy()
+        self.folder.commit()
 
 
 @contextmanager
 def opened(request: Request, executor: Executor, command: Command) -> Iterator[Job]:
-    folder = RunFolder(request.settings.out)
-    folder.manifest()  # refuses someone else's folder before a lock file is put in it
-    with locked(folder.path):
-        require_whole_record(folder)
-        stored, held = folder.manifest(), _held(folder)
+    with changing(request.settings.out) as folder:
+        stored, overwrite = folder.manifest(), request.settings.overwrite
+        if stored and stored.holds_only_a_backtest and command == "backtest":
+            for loss in find_losses(folder, thoroughly=False):
+                folder.remove_part(loss.table, loss.part)
+                stored.backtests = {}
+        elif stored:
+            require_whole_record(folder, stored)
+        held = _held(folder)
         if stored:
             stored.daily |= _has_issued(held)
-        is_daily, overwrite = bool(stored and stored.daily), request.settings.overwrite
+        is_daily = bool(stored and stored.daily)
         if is_daily and overwrite:
             raise InputError(
-                f"{folder.path} holds forecasts that the daily job issued, and --overwrite never "
-                "replaces those. Give another --out, with all the settings."
+                f"{folder.path} holds forecasts that the daily job issued, and "
+                f"{option('overwrite')} never replaces those. Give another {option('out')}, with "
+                "all the settings."
             )
         kept = stored if (is_daily or len(held)) and not overwrite else None
         try:
-            yield _job(request, executor, command, stored, kept, held if kept else held.iloc[:0])
+            yield _job(request, executor, command, folder, kept, held if kept else held.iloc[:0])
         except InputError as error:
             may_overwrite = command == "backtest" and not is_daily
             told = with_way_out(error, FIXED_BY_RESULTS if kept else (), may_overwrite)
@@ -110,37 +133,97 @@ def _job(
     request: Request,
     executor: Executor,
     command: Command,
-    stored: Manifest | None,
+    folder: RunFolder,
     kept: Manifest | None,
     held: pd.DataFrame,
 ) -> Job:
-    """`kept` is `stored` where the folder has results that stay."""
-    folder, now, forecasting = RunFolder(request.settings.out), current_time(), command != "ingest"
+    stored, now = folder.manifest(), current_time()
     settings = resolve(request, stored, has_results=kept is not None)
     models = build_models(settings, request.forecasters)
-    _require_stock_models(settings, {*(model.name for model in models), *held["model"].unique()})
-    if forecasting:
+    if unknown := {*settings.stock_models} - {model.name for model in models} - {*held["model"]}:
+        raise InputError(
+            f"{option('stock_models')} names '{min(unknown)}', which is not in this run. Add it "
+            f"to {option('models')}."
+        )
+    if command != "ingest":
         require_targets(settings)
-    if forecasting or kept:
+    if command != "ingest" or kept:
         require_room(settings)
+
+    # A backtest with no daily record beside it owes nothing to what the folder has been through.
+    continues = kept is not None and (kept.daily or command != "backtest")
+    goes_on = kept is not None and command == "forecast"
     failures: dict[str, DrnflowError] = {}
-    keeping = Keeping(
-        members=kept is not None and (kept.daily or command != "backtest"),
-        failures=failures if kept and command == "forecast" else None,
-    )
+    keeping = Keeping(continues, continues or kept is None, failures if goes_on else None)
     markets = executor.stage(
         "ingest", lambda: receive_prices(request, settings, stored, now, keeping)
     )
-    if forecasting:
+    if command != "ingest":
         settings = with_start(settings, markets)
-    books = load_books(request, settings, kept.portfolios if kept else (), markets)
-    manifest = new_manifest(request, settings, markets, books)
+    outside = load_outside(request, settings, kept)
+    portfolios = load_portfolios(request, settings, kept, markets, outside.rates, goes_on)
+    files = {name: path for name, path in settings.portfolio.items() if name in portfolios.targets}
+    settings = settings.replace(portfolio=files)
+    if outside.events is not None or outside.features:  # a fit without them would ignore them
+        given = outside.events is not None, list(outside.features)
+        models = [replace(model, revision=digest(model.revision, given)) for model in models]
+
+    manifest = _new_manifest(request, settings, markets, outside, portfolios)
     if kept:
         _require_the_same_past(folder, kept, manifest, settings)
-        carried = (*_PROGRESS, *(() if forecasting else ("waits",)))
-        manifest = manifest.model_copy(update={name: getattr(kept, name) for name in carried})
+        carried = ["last_date", "replayed", "daily", "backtests", "revised"]
+        carried += ["windows"] if continues else []
+        manifest = manifest.model_copy(update=kept.model_dump(include={*carried}))
+        manifest.waits = kept.waits if command == "ingest" else []
     return Job(
-        executor, settings, folder, kept, held, markets, books, models, manifest, now, failures
+        command,
+        executor,
+        settings,
+        folder,
+        kept,
+        held,
+        markets,
+        outside,
+        portfolios,
+        models,
+        manifest,
+        now,
+        failures,
+    )
+
+
+def _new_manifest(
+    request: Request,
+    settings: Settings,
+    markets: Sequence[MarketPrices],
+    outside: Outside,
+    portfolios: Portfolios,
+) -> Manifest:
+    records = {}
+    for received in markets:
+        name, closes, members = received.market.name, received.closes, received.members
+        records[name] = MarketRecord(
+            source=received.source,
+            from_frame=name in request.prices,
+            calendar=received.market.calendar,
+            simulated=received.simulated,
+            fingerprint=digest(closes.index, closes.columns, closes.fillna(0)),
+            tickers=closes.shape[1],
+            first_date=closes.index[0].date(),
+            last_date=closes.index[-1].date(),
+            members=members.version if members else None,
+            members_from_frame=name in request.members,
+            survivors_only=received.survivors_only,
+            date_order=received.date_order,
+        )
+    return Manifest(
+        settings=remembered(settings),
+        location=settings.out.absolute(),
+        libraries={name: importlib.metadata.version(name) for name in _LIBRARIES},
+        markets=records,
+        portfolios=list(portfolios.targets),
+        events=outside.events is not None,
+        features=list(outside.features),
     )
 
 
@@ -168,10 +251,3 @@ def _has_issued(held: pd.DataFrame) -> bool:
 
 def _held(folder: RunFolder) -> pd.DataFrame:
     return folder.read("forecasts", HELD_COLUMNS).to_pandas()
-
-
-def _require_stock_models(settings: Settings, models: set[str]) -> None:
-    if unknown := sorted(set(settings.stock_models) - models):
-        raise InputError(
-            f"--stock-models names '{unknown[0]}', which is not in this run. Add it to --models."
-        )

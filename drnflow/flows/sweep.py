@@ -10,15 +10,16 @@ from typing import Any
 import pandas as pd
 
 from drnflow.data.markets import current_time
-from drnflow.errors import InputError
+from drnflow.errors import InputError, option
 from drnflow.evaluation.comparison import COMPARISON, Variant, compare
 from drnflow.evaluation.outcomes import evaluate
 from drnflow.features.period import last_covered_date, last_finished_date
 from drnflow.features.windows import windows_around_gaps
 from drnflow.files import locked, replacing
-from drnflow.fingerprints import digest, source_digest
+from drnflow.fingerprints import digest
 from drnflow.flows.executors.local import Executor
 from drnflow.flows.steps.build_history import Target, prepare
+from drnflow.flows.steps.load_outside import load_outside
 from drnflow.flows.steps.load_prices import receive_prices, with_start
 from drnflow.flows.steps.make_forecasts import forecast_rows, joined
 from drnflow.flows.steps.resolve_settings import Request, require_targets, resolve
@@ -44,11 +45,13 @@ def sweep(plan: Sweep, executor: Executor) -> pd.DataFrame:
     out = plan.out
     shared = resolve(Request(plan.settings), None, has_results=False)
     if shared.portfolio:
-        raise InputError("A sweep compares models, not portfolios. Leave --portfolio out.")
+        raise InputError(
+            f"A sweep compares models, not portfolios. Leave {option('portfolio')} out."
+        )
     for run in plan.runs(shared):
         require_targets(run)
     if (out / COMPARISON).exists() and not (out / _SCORES).exists():
-        raise InputError(f"{out / COMPARISON} is not from a sweep. Give another --out.")
+        raise InputError(f"{out / COMPARISON} is not from a sweep. Give another {option('out')}.")
 
     with locked(out):
         now = current_time()
@@ -58,6 +61,7 @@ def sweep(plan: Sweep, executor: Executor) -> pd.DataFrame:
         )
         limit = last_finished_date((received.market for received in markets), now)
         limit = min(limit, pd.Timestamp(shared.end or limit))
+        outside = load_outside(Request(shared), shared, None)
         groups = defaultdict(list)
         for run in plan.runs(shared if "start" in plan.grid else with_start(shared, markets)):
             groups[tuple(getattr(run, key) for key in HISTORY_KEYS if key != "target")].append(run)
@@ -67,7 +71,9 @@ def sweep(plan: Sweep, executor: Executor) -> pd.DataFrame:
             for runs in groups.values():
                 together = runs[0].replace(target=[run.target for run in runs])
                 end = last_covered_date(markets, together, limit)
-                for name, target in prepare(markets, together, limit, end, {}).targets.items():
+                for name, target in prepare(
+                    markets, together, limit, end, {}, outside
+                ).targets.items():
                     own = [run for run in runs if run.target == name]
                     _score(target, list(_plan(target, own, plan, variants)), executor)
 
@@ -85,7 +91,7 @@ def _plan(
     target: Target, runs: Sequence[Settings], plan: Sweep, seen: dict[Path, Variant]
 ) -> Iterator[_Batch]:
     """Add the variants of `runs` to `seen`, and yield the work that no file holds yet."""
-    history, inputs = target.history, _inputs_digest(target)
+    history, inputs = target.history, digest(target.history, target.observations.settled)
     for run in runs:
         windows = windows_around_gaps(history, run)
         first, last = history.dates[windows[0].test_start], history.dates[-1]
@@ -129,22 +135,6 @@ def _choices(model: NamedModel, models: Sequence[NamedModel], run: Settings) -> 
         if getattr(each.model, "uses_seed", True):
             choices["seed"] = run.seed
     return choices
-
-
-def _inputs_digest(target: Target) -> str:
-    """Of the data and the scoring code, so that scores made from others are never taken up."""
-    history, settled = target.history, target.observations.settled
-    return digest(
-        source_digest(evaluate.__module__),
-        history.markets,
-        history.quantity,
-        history.dates.to_numpy(),
-        history.prices,
-        history.pmfs,
-        history.market_returns,
-        settled.returns,
-        settled.closes,
-    )
 
 
 def _score(target: Target, batches: Sequence[_Batch], executor: Executor) -> None:

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
 import pandas as pd
@@ -37,6 +38,7 @@ class Fit(BaseModel):
     sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
     seconds: float
     info: Mapping[str, Any]
+    inputs: str = ""  # a hash of what it learnt from
 
     @property
     def key(self) -> FitKey:
@@ -52,60 +54,65 @@ def short_hash(sha256: str) -> str:
 
 
 class FitStore:
-    """New fits stay in memory until `save`. `afresh` sets aside, then deletes, the stored ones."""
+    """A key may have several fits, as one that an issued forecast refers to always stays."""
 
     def __init__(self, folder: RunFolder, afresh: bool) -> None:
         self._folder = folder
-        self._unsaved: dict[str, bytes] = {}
-        self._indexed = {fit.key: fit for fit in _read_index(folder)}
-        self.fits = {} if afresh else dict(self._indexed)
+        self._indexed = _read_index(folder)
+        self._fits: dict[FitKey, list[Fit]] = defaultdict(list)  # the newest last
+        for fit in () if afresh else self._indexed:
+            self._fits[fit.key].append(fit)
 
-    def load(self, key: FitKey) -> bytes | None:
-        """The stored state, or None where there is none and the model has to be fitted."""
-        fit = self.fits.get(key)
-        if fit is None or not (path := self._folder.path / fit.file).exists():
+    def load(self, key: FitKey, inputs: str | None) -> bytes | None:
+        """The newest stored state, of those from these `inputs` if given. None if there is none."""
+        fits = [fit for fit in self._fits[key] if inputs in (None, fit.inputs)]
+        if not fits or not (path := self._folder.find(fits[-1].file)):
             return None
         state = path.read_bytes()
-        if hashlib.sha256(state).hexdigest() != fit.sha256:
+        if hashlib.sha256(state).hexdigest() != fits[-1].sha256:
             raise DrnflowError(
                 f"{path} does not match its hash in {_INDEX}. Restore it from a backup, or "
                 "delete it to have the model fitted again."
             )
         return state
 
-    def add(self, key: FitKey, state: bytes, seconds: float, info: Mapping[str, Any]) -> None:
-        sha256 = hashlib.sha256(state).hexdigest()
-        self.fits[key] = Fit(**key._asdict(), sha256=sha256, seconds=seconds, info=info)
-        self._unsaved[self.fits[key].file] = state
+    def add(self, fit: Fit, state: bytes) -> None:
+        others = [each for each in self._fits[fit.key] if each.sha256 != fit.sha256]
+        self._fits[fit.key] = [*others, fit]
+        if not self._folder.find(fit.file):
+            self._folder.write_bytes(fit.file, state)
 
-    def keep_only(self, revisions: Collection[str]) -> None:
-        self.fits = {key: fit for key, fit in self.fits.items() if key.revision in revisions}
+    def keep_only_used(self) -> None:
+        """Forget each fit that no forecast refers to."""
+        columns = [*FitKey._fields, "state"]
+        rows = self._folder.read("forecasts", columns).group_by(columns).aggregate([]).to_pylist()
+        used = {tuple(row[name] for name in columns) for row in rows}
+        for key, fits in self._fits.items():
+            fits[:] = [fit for fit in fits if (*key, short_hash(fit.sha256)) in used]
+
+    @property
+    def fits(self) -> list[Fit]:
+        return [fit for key in sorted(self._fits) for fit in self._fits[key]]
 
     def save(self) -> None:
-        """The index never names a file that is not there."""
-        for name, state in self._unsaved.items():
-            self._folder.write_bytes(name, state)
         if self.fits != self._indexed:
             self.write_index()
-        before, after = ({fit.file for fit in each.values()} for each in (self._indexed, self.fits))
-        for name in before - after:
-            (self._folder.path / name).unlink(missing_ok=True)
-        self._unsaved, self._indexed = {}, dict(self.fits)
+        for name in {fit.file for fit in self._indexed} - {fit.file for fit in self.fits}:
+            self._folder.remove(name)
 
     def write_index(self) -> None:
-        fits = [self.fits[key].model_dump() for key in sorted(self.fits)]
-        index = {"format_version": FORMAT_VERSION, "fits": fits}
+        index = {"format_version": FORMAT_VERSION, "fits": self.fits}
         self._folder.write_bytes(_INDEX, to_json(index, indent=1))
 
     def table(self, target: str, windows: Sequence[Window], dates: pd.DatetimeIndex) -> pa.Table:
         """One target's part of the `windows` table: a row a fit."""
         spans = [_segment_dates(window, dates) for window in windows]
         rows = []
-        for key, fit in sorted(self.fits.items()):
-            if key.target == target and fit.window < len(spans):
+        for fit in self.fits:
+            if fit.target == target and fit.window < len(spans):
                 details = dict(fit.info)
                 rows.append(
-                    key._asdict()
+                    fit.key._asdict()
                     | spans[fit.window]
                     | {
                         "train_loss": details.pop("train_loss", None),
@@ -120,8 +127,8 @@ class FitStore:
 
 
 def _read_index(folder: RunFolder) -> list[Fit]:
-    path = folder.path / _INDEX
-    if not path.exists():
+    path = folder.find(_INDEX)
+    if path is None:
         return []
     try:
         index = json.loads(path.read_bytes())

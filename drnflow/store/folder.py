@@ -1,74 +1,90 @@
-"""The files of a run folder. Each is replaced atomically; the caller holds the folder's lock."""
+"""The tables and the manifest of a run folder."""
 
 import re
-import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from drnflow.errors import DrnflowError, InputError
-from drnflow.files import replacing
+from drnflow.errors import DrnflowError, InputError, option
+from drnflow.files import locked
 from drnflow.store.manifest import MANIFEST, Manifest, read_manifest, require_known_format
 from drnflow.store.migrations import FORMAT_VERSION, steps_from
-from drnflow.store.schemas import RECORDS, SCHEMAS, TABLES, predates
+from drnflow.store.schemas import BY_QUARTER, CUMULATIVE_TABLES, RECORDS, SCHEMAS, TABLES, predates
+from drnflow.store.staging import StagedFiles
 
 REPORT = "report.html"
 WHOLE = "all"  # the one part of a table that is not split by quarter
 REVISIONS = "revisions"  # the part of `quality` that accumulates from run to run
 ACCEPT_LOSS = "accept-loss"  # a file that the user makes, to go on without lost forecasts
 
-_OWN_PART = re.compile(rf"\d{{4}}Q[1-4]|{WHOLE}|{REVISIONS}")
+_OWN_PART = re.compile(rf"(\d{{4}}Q[1-4]|{WHOLE}|{REVISIONS})\.parquet")
 _STAMP, _FORMAT = b"drnflow.stamp", b"drnflow.format"
 
 
-class RunFolder:
-    """Tables with a row a forecast have a part for each quarter, so a day's run rewrites little."""
+class RunFolder(StagedFiles):
+    """Tables with a row a forecast have a part for each quarter, so a day's run rewrites little.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    A reader is refused a table that lacks a part. A job, which is `staging`, mends it instead.
+    """
 
     def manifest(self) -> Manifest | None:
         """None for a new folder, which must not hold files that a run would replace."""
         if self.path.exists() and not self.path.is_dir():
-            raise InputError(f"{self.path} is a file. Give a folder with --out.")
-        manifest = read_manifest(self.path)
+            raise InputError(f"{self.path} is a file. Give a folder with {option('out')}.")
+        manifest = read_manifest(self.path, self.staging)
         for name in () if manifest else (*TABLES, "prices", "members", "models", REPORT):
             if (self.path / name).exists():
                 raise InputError(
                     f"{self.path} is not a run folder, and a run would write over its '{name}'. "
-                    "Give a new or empty folder with --out."
+                    f"Give a new or empty folder with {option('out')}."
                 )
         return manifest
 
     @cached_property
     def first_target(self) -> str:
         """The only target of anything in format 1. Targets that are added come after it."""
-        manifest = read_manifest(self.path)
+        manifest = read_manifest(self.path, self.staging)
         return manifest.targets[0] if manifest else ""
 
     def write_manifest(self, manifest: Manifest) -> None:
         self.write_bytes(MANIFEST, manifest.model_dump_json(indent=2).encode())
 
-    def write_bytes(self, name: str, data: bytes) -> None:
-        with replacing(self.path / name, scratch=self.path) as temporary:
-            temporary.write_bytes(data)
-
     def parts(self, table: str) -> list[str]:
-        """The parts that drnflow wrote; a user's own files beside them are left alone."""
-        names = (file.stem for file in (self.path / table).glob("*.parquet"))
-        return sorted(filter(_OWN_PART.fullmatch, names))
+        """The parts that drnflow wrote. A user's own files beside them are left alone."""
+        return [found[1] for name in self.names_in(table) if (found := _OWN_PART.fullmatch(name))]
 
     def read(
         self, table: str, columns: Sequence[str] | None = None, parts: Sequence[str] | None = None
     ) -> pa.Table:
-        """The rows in the newest format. Of `parts`, those that do not exist have none."""
+        """The rows in the newest format. Of `parts`, those that the table never had have none."""
         schema = pa.schema(map(SCHEMAS[table].field, columns or SCHEMAS[table].names))
-        present = [part for part in self.parts(table) if parts is None or part in parts]
-        pieces = [self._read_part(table, part, schema) for part in present]
-        return pa.concat_tables(pieces) if pieces else schema.empty_table()
+        due = {} if self.staging else self.rows_due(table)
+        pieces = [schema.empty_table()]
+        for part in sorted({*self.parts(table), *due} if parts is None else parts):
+            rows = self._read_part(table, part, schema) if self.has(table, part) else None
+            if part in due and (rows is None or len(rows) < due[part]):
+                state = (
+                    "is missing" if rows is None else f"has only {len(rows)} of {due[part]} rows"
+                )
+                raise DrnflowError(f"{self.file(table, part)} {state}. {self.remedy(table)}")
+            if rows is not None:
+                pieces.append(rows)
+        return pa.concat_tables(pieces[1:] or pieces)
+
+    def rows_due(self, table: str) -> dict[str, int]:
+        """The parts that the table must have, and the fewest rows of each."""
+        manifest = read_manifest(self.path, self.staging)
+        if manifest is None or (table in CUMULATIVE_TABLES and not manifest.cumulative):
+            return {}
+        # Format 1 kept no count, but a quarter's moments were always written after its forecasts.
+        quarters = manifest.record.get("forecasts") or dict.fromkeys(self.parts("moments"), 0)
+        if table in RECORDS:
+            return quarters if table == "forecasts" else manifest.record.get(table, {})
+        return dict.fromkeys(quarters if table in BY_QUARTER or not quarters else [WHOLE], 0)
 
     def _read_part(self, table: str, part: str, schema: pa.Schema) -> pa.Table:
         path = self.file(table, part)
@@ -76,23 +92,33 @@ class RunFolder:
             with pq.ParquetFile(path, page_checksum_verification=True) as file:
                 version = int((file.metadata.metadata or {}).get(_FORMAT, 1))
                 require_known_format(path, version)
-                rows = file.read(schema.names if version == FORMAT_VERSION else None)
-            for step in steps_from(version):
-                rows = step.table(table, rows, self.first_target)
-            for name in {*schema.names} - {*rows.column_names}:
-                if not predates(version, table, name):
-                    raise pa.ArrowInvalid(f"it lacks the column {name}")
-                rows = rows.append_column(name, pa.nulls(len(rows)))
+                rows = file.read(schema.names)
+                count = file.metadata.num_rows
+            for field in schema:
+                if field.name not in rows.column_names:
+                    values = pa.nulls(count, field.type)
+                    for step in steps_from(version):
+                        values = step.column(values, field.name, self.first_target)
+                    if values.null_count and not predates(version, table, field.name):
+                        raise pa.ArrowInvalid(f"it lacks the column {field.name}")
+                    rows = rows.append_column(field.name, values)
             return rows.select(schema.names).cast(schema)
         except (pa.ArrowException, OSError, UnicodeError) as error:
-            remedy = self.record_remedy() if table in RECORDS else "Delete it, and run again."
-            raise DrnflowError(f"Cannot read {path} ({error}). {remedy}") from error
+            raise DrnflowError(f"Cannot read {path} ({error}). {self.remedy(table)}") from error
 
-    def record_remedy(self) -> str:
+    def remedy(self, table: str) -> str:
+        """What to do about a missing or damaged part."""
+        if table not in RECORDS:
+            return (
+                "Delete it if it is there, and run `drnflow forecast` or `drnflow backtest` on the "
+                "folder, which rebuilds it."
+            )
+        cause = "Forecasts cannot be issued again as they were, so restore the file from a backup."
+        if (manifest := self.manifest()) and manifest.holds_only_a_backtest:
+            cause = "Restore the file from a backup, or have `drnflow backtest` make it again."
         return (
-            "Forecasts cannot be issued again as they were, so restore the file from a backup. "
-            f"To go on without them, create the empty file {self.path / ACCEPT_LOSS} and run "
-            "`drnflow forecast` or `drnflow backtest` again."
+            f"{cause} To go on without it, create the empty file {self.path / ACCEPT_LOSS} and "
+            "run `drnflow forecast` or `drnflow backtest` again."
         )
 
     def count(self, table: str, part: str, thoroughly: bool = False) -> int | None:
@@ -105,24 +131,17 @@ class RunFolder:
         except (pa.ArrowException, OSError, UnicodeError, DrnflowError):
             return None
 
-    def set_aside(self, table: str, part: str) -> None:
-        """Move a part, if it is there, to where no run reads or replaces it."""
-        if (path := self.file(table, part)).exists():
-            (aside := self.path / "set-aside").mkdir(exist_ok=True)
-            path.replace(aside / f"{table}-{part}-{time.time_ns()}.parquet")
-
-    def write(self, table: str, part: str, rows: pa.Table, stamp: str = "") -> None:
-        """Replace one part. `stamp` identifies what it was made from."""
-        rows = rows.replace_schema_metadata({_STAMP: stamp, _FORMAT: str(FORMAT_VERSION)})
-        plain = [field.name for field in rows.schema if _is_label(field.type)]
-        with replacing(self.file(table, part), scratch=self.path) as temporary:
-            pq.write_table(
-                rows,
-                temporary,
-                use_dictionary=[*plain, "tickers.list.element"],
-                write_statistics=plain,
-                write_page_checksum=True,
-            )
+    def write(
+        self, table: str, part: str, rows: pa.Table | Iterable[pa.Table], stamp: str = ""
+    ) -> None:
+        """Replace one part, a piece at a time. `stamp` identifies what it was made from."""
+        schema = SCHEMAS[table].with_metadata({_STAMP: stamp, _FORMAT: str(FORMAT_VERSION)})
+        with (
+            self.writing(f"{table}/{part}.parquet") as temporary,
+            pq.ParquetWriter(temporary, schema, **_encodings(schema)) as writer,
+        ):
+            for piece in [rows] if isinstance(rows, pa.Table) else rows:
+                writer.write_table(piece)
 
     def stamp(self, table: str, part: str) -> str | None:
         """None for a part that is missing or unreadable, and so has to be made again."""
@@ -131,16 +150,50 @@ class RunFolder:
         except (pa.ArrowException, OSError, KeyError, TypeError, UnicodeError):
             return None
 
+    def remove_part(self, table: str, part: str) -> None:
+        self.remove(f"{table}/{part}.parquet")
+
     def clear_results(self) -> None:
-        """Delete the tables and the report. The forecasts go last, as the rest follow from them."""
-        (self.path / REPORT).unlink(missing_ok=True)
-        for table in reversed(SCHEMAS):
+        self.remove(REPORT)
+        for table in SCHEMAS:
             for part in self.parts(table):
-                self.file(table, part).unlink()
+                self.remove_part(table, part)
+
+    def has(self, table: str, part: str) -> bool:
+        return self.find(f"{table}/{part}.parquet") is not None
 
     def file(self, table: str, part: str) -> Path:
-        return self.path / table / f"{part}.parquet"
+        name = f"{table}/{part}.parquet"
+        return self.find(name) or self.path / name
 
 
-def _is_label(kind: pa.DataType) -> bool:
-    return not (pa.types.is_floating(kind) or pa.types.is_list(kind))
+@contextmanager
+def changing(path: Path) -> Iterator[RunFolder]:
+    """Be the folder's only writer. What is not committed when the block ends is forgotten."""
+    RunFolder(path).manifest()  # refuses someone else's folder before a lock file is put in it
+    with locked(path):
+        folder = RunFolder(path, staging=True)
+        folder.settle()
+        try:
+            yield folder
+        finally:
+            folder.settle()
+
+
+def _encodings(schema: pa.Schema) -> dict[str, object]:
+    """Labels repeat, and so do the leading bytes of numbers, once each byte has its own stream."""
+    labels, numbers = [], []
+    for field in schema:
+        is_list = pa.types.is_list(field.type)
+        kind = field.type.value_type if is_list else field.type
+        is_number = pa.types.is_floating(kind) or (is_list and pa.types.is_integer(kind))
+        (numbers if is_number else labels).append(
+            f"{field.name}.list.element" if is_list else field.name
+        )
+    return {
+        "use_dictionary": labels,
+        "write_statistics": labels,
+        "column_encoding": dict.fromkeys(numbers, "BYTE_STREAM_SPLIT"),
+        "compression": "zstd",
+        "write_page_checksum": True,
+    }

@@ -1,7 +1,6 @@
 """The run folder's record of its inputs: prices, member lists, observed pmfs and findings."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 import numpy as np
@@ -9,41 +8,100 @@ import pandas as pd
 import pyarrow as pa
 
 from drnflow.data.market_prices import Finding, MarketPrices, MemberList
+from drnflow.data.markets import Market
 from drnflow.distributions.samples import sample_counts
 from drnflow.errors import DrnflowError
 from drnflow.features.observations import Observations
 from drnflow.features.returns import log_returns
 from drnflow.store.folder import REVISIONS, RunFolder
+from drnflow.store.manifest import Manifest
 from drnflow.store.schemas import SCHEMAS, build_table
 
 # Vendors round adjusted prices, so each dividend moves old returns by up to about this much.
 REVISION_TOLERANCE = 1e-4
-_COLUMNS = {"prices": (), "members": ("ticker", "joined", "left"), "weights": ("ticker", "weight")}
+ROUNDING = 0.002  # the most that the same return differs by between vendors
+InputKind = Literal[
+    "prices", "members", "splits", "corrections", "weights", "events", "features", "rates"
+]
+_COLUMNS = {"members": {"ticker", "joined", "left"}, "weights": {"ticker"}, "events": {"ticker"}}
+_CELLS_AT_ONCE = 500_000
 _KEPT = "outcomes follow the new data; issued forecasts stay as they were"
 
 
-def fingerprint(closes: pd.DataFrame) -> str:
-    digest = hashlib.sha256(repr(list(closes.columns)).encode())
-    digest.update(closes.index.to_numpy().tobytes())
-    digest.update(np.nan_to_num(closes.to_numpy(), nan=-np.inf).T.tobytes())
-    return digest.hexdigest()
+def store_market(folder: RunFolder, received: MarketPrices) -> list[Finding]:
+    """Keep all that cleaning reads, and say how it revises what was kept before."""
+    name = received.market.name
+    findings = _store_prices(folder, received)
+    if received.members:
+        findings += _store_members(folder, name, received.members)
+    if received.splits is not None:
+        store_input(folder, "splits", name, received.splits)
+    else:
+        folder.remove(f"splits/{name}.parquet")
+    return findings + _store_corrections(folder, name, received.corrections)
 
 
-def store_prices(folder: RunFolder, received: MarketPrices) -> None:
-    """Keep the closes as received, after listing how they revise the ones kept before."""
-    name, closes = received.market.name, received.closes
-    stored = stored_input(folder, "prices", name)
-    attrs = {"adjusted": bool(received.adjusted)} | (
-        {"simulated": True} if received.simulated else {}
+def stored_market(folder: RunFolder, manifest: Manifest, name: str) -> MarketPrices:
+    """A market's prices before cleaning, as the folder's last job had them."""
+    record, closes = manifest.markets[name], stored_input(folder, "prices", name)
+    if closes is None:
+        raise DrnflowError(
+            f"{folder.path / 'prices' / name}.parquet is missing. Restore it from a backup, or run "
+            f"`drnflow ingest` on the folder with the prices of {name} in full."
+        )
+    members = None
+    if record.members and (spells := stored_input(folder, "members", name)) is not None:
+        members = MemberList(spells, record.members, record.survivors_only)
+    facts, closes.attrs = closes.attrs, {}
+    return MarketPrices(
+        Market(name, record.calendar),
+        closes,
+        record.source,
+        record.simulated,
+        stored_input(folder, "splits", name),
+        members,
+        adjusted=facts.get("adjusted", False),
+        corrections=stored_input(folder, "corrections", name),
+        renamed=facts.get("renamed", {}),
     )
-    if stored is not None:
-        if stored.equals(closes) and stored.attrs == attrs:
-            return
-        list_revisions(folder, _revised_returns(name, stored, closes))
-    closes = closes.copy(deep=False)
-    closes.attrs = dict(attrs.items())
-    content = closes.to_parquet(use_dictionary=False, write_page_checksum=True)
-    folder.write_bytes(f"prices/{name}.parquet", content)
+
+
+def is_material(revision: Finding, last_day: pd.Timestamp) -> bool:
+    """Whether it changes the days up to `last_day` by more than a vendor's rounding does."""
+    is_small = revision.size is not None and revision.size <= ROUNDING
+    return not is_small and (revision.date is None or revision.date <= last_day)
+
+
+def _store_corrections(folder: RunFolder, market: str, given: pd.DataFrame | None) -> list[Finding]:
+    stored, manifest = stored_input(folder, "corrections", market), folder.manifest()
+    if given is None:
+        folder.remove(f"corrections/{market}.parquet")
+    else:
+        store_input(folder, "corrections", market, given)
+    both = [rows.drop_duplicates() for rows in (stored, given) if rows is not None]
+    if not (both and manifest and manifest.format_version >= 3):  # earlier ones kept none
+        return []
+    changed = pd.concat(both).drop_duplicates(keep=False).drop_duplicates(["ticker", "date"])
+    return [
+        Finding(market, ticker, date, "revision", "its correction changed", _KEPT)
+        for ticker, date in zip(changed["ticker"], changed["date"], strict=True)
+    ]
+
+
+def _store_prices(folder: RunFolder, received: MarketPrices) -> list[Finding]:
+    """Keep the closes as received, and say how they revise the ones kept before."""
+    name, closes = received.market.name, received.closes.copy(deep=False)
+    stored = stored_input(folder, "prices", name)
+    closes.attrs = {"adjusted": bool(received.adjusted)}
+    if received.renamed:
+        closes.attrs["renamed"] = dict(received.renamed)
+    if received.simulated:
+        closes.attrs["simulated"] = True
+    if stored is not None and stored.equals(closes) and stored.attrs == closes.attrs:
+        return []
+    with folder.writing(f"prices/{name}.parquet") as temporary:
+        closes.to_parquet(temporary, use_dictionary=False, write_page_checksum=True)
+    return [] if stored is None else list(_revised_returns(name, stored, closes))
 
 
 def _revised_returns(market: str, stored: pd.DataFrame, closes: pd.DataFrame) -> Iterable[Finding]:
@@ -52,34 +110,37 @@ def _revised_returns(market: str, stored: pd.DataFrame, closes: pd.DataFrame) ->
     before, after = (log_returns(frame.where(frame > 0).to_numpy()) for frame in both)
     revised = ~np.isnan(before) & ~(np.abs(after - before) <= REVISION_TOLERANCE)
     for column in np.flatnonzero(revised.any(axis=0)).tolist():
-        rows = np.flatnonzero(revised[:, column]).tolist()
-        old, new = before[rows[0], column], after[rows[0], column]
-        seen = f"the stored return {old:.5f} is now {'missing' if np.isnan(new) else f'{new:.5f}'}"
+        rows = np.flatnonzero(revised[:, column])
+        old, new = before[rows, column], after[rows, column]
+        now = "missing" if np.isnan(new[0]) else f"{new[0]:.5f}"
+        seen = f"the stored return {old[0]:.5f} is now {now}"
         if len(rows) > 1:
             seen += f", and {len(rows) - 1} more changed, to {stored.index[rows[-1]]:%Y-%m-%d}"
-        yield Finding(
-            market, stored.columns[column], stored.index[rows[0]], "revision", seen, _KEPT
-        )
+        ticker, size = stored.columns[column], float(np.abs(np.nan_to_num(new) - old).max())
+        yield Finding(market, ticker, stored.index[rows[0]], "revision", seen, _KEPT, size=size)
 
 
-def store_members(folder: RunFolder, market: str, members: MemberList) -> None:
-    """Keep the list in use, after listing each ticker whose spells differ from those kept."""
+def _store_members(folder: RunFolder, market: str, members: MemberList) -> list[Finding]:
+    """Keep the list in use, and name each ticker whose spells differ from those kept before."""
     stored = stored_input(folder, "members", market)
-    if stored is not None:
-        changed = pd.concat([stored.drop_duplicates(), members.spells.drop_duplicates()])
-        changed = changed.drop_duplicates(keep=False)
-        if changed.empty:
-            return
-        current = set(members.spells["ticker"][members.spells["left"].isna()])
-        dates = changed[["joined", "left"]].max(axis=1).groupby(changed["ticker"]).max()
-        findings = []
-        for ticker, date in zip(dates.index, dates, strict=True):
-            now = "a member" if ticker in current else "no member"
-            seen = f"its spells changed in {members.version}, and it is {now} now"
-            day = None if pd.isna(date) else date
-            findings.append(Finding(market, ticker, day, "member_change", seen, _KEPT))
-        list_revisions(folder, findings)
-    folder.write_bytes(f"members/{market}.parquet", members.spells.to_parquet())
+    store_input(folder, "members", market, members.spells)
+    if stored is None:
+        return []
+    changed = pd.concat([stored.drop_duplicates(), members.spells.drop_duplicates()])
+    changed = changed.drop_duplicates(keep=False)
+    current = set(members.spells["ticker"][members.spells["left"].isna()])
+    dates = changed[["joined", "left"]].max(axis=1).groupby(changed["ticker"]).max()
+    findings = []
+    for ticker, date in zip(dates.index, dates, strict=True):
+        now = "a member" if ticker in current else "no member"
+        seen = f"its spells changed in {members.version}, and it is {now} now"
+        day = None if pd.isna(date) else date
+        findings.append(Finding(market, ticker, day, "member_change", seen, _KEPT))
+    return findings
+
+
+def store_input(folder: RunFolder, kind: InputKind, name: str, frame: pd.DataFrame) -> None:
+    folder.write_bytes(f"{kind}/{name}.parquet", frame.to_parquet())
 
 
 def list_revisions(folder: RunFolder, findings: Iterable[Finding]) -> None:
@@ -89,21 +150,20 @@ def list_revisions(folder: RunFolder, findings: Iterable[Finding]) -> None:
         folder.write("quality", REVISIONS, pa.concat_tables([listed, quality_table(new)]))
 
 
-def stored_input(
-    folder: RunFolder, kind: Literal["prices", "members", "weights"], market: str
-) -> pd.DataFrame | None:
-    path = folder.path / kind / f"{market}.parquet"
-    if not path.exists():
+def stored_input(folder: RunFolder, kind: InputKind, name: str) -> pd.DataFrame | None:
+    """What the folder keeps of a market, a portfolio or a feature, or None."""
+    path = folder.find(f"{kind}/{name}.parquet")
+    if path is None:
         return None
     try:
         frame = pd.read_parquet(path, page_checksum_verification=True)
-        is_whole = {*_COLUMNS[kind]} <= {*frame.columns}
+        is_whole = _COLUMNS.get(kind, set()) <= {*frame.columns}
         if not is_whole or (kind == "prices" and not isinstance(frame.index, pd.DatetimeIndex)):
             raise ValueError("it is not as drnflow wrote it")
     except (pa.ArrowException, OSError, ValueError, KeyError) as error:
         raise DrnflowError(
             f"Cannot read {path} ({error}). Restore it from a backup, or delete it and give the "
-            f"{kind} of {market} in full again."
+            f"{kind} of {name} in full again."
         ) from error
     return frame
 
@@ -131,17 +191,23 @@ def observed_table(market: Observations, start: pd.Timestamp, simulated: bool) -
     return build_table("observed", len(pmfs), columns)
 
 
-def returns_table(target: Observations, start: pd.Timestamp, simulated: bool) -> pa.Table:
-    scored = ~np.isnan(target.settled.returns) & (target.dates >= start)[:, None]
-    rows, columns = np.nonzero(scored)
-    values = {
-        "target": target.market,
-        "date": target.dates.to_numpy()[rows],
-        "ticker": pa.array(target.tickers, pa.string()).take(columns),
-        "smoothing": target.quantity.smoothing,
-        "cumulative": target.quantity.cumulative,
-        "known": ~np.isnan(target.raw_returns[scored]),
-        "simulated": simulated,
-        "return": target.settled.returns[scored],
-    }
-    return build_table("returns", len(rows), values)
+def returns_tables(
+    target: Observations, start: pd.Timestamp, simulated: bool
+) -> Iterator[pa.Table]:
+    """A few years of a small market at a time, or a few months of a large one."""
+    first, step = int(target.dates.searchsorted(start)), _CELLS_AT_ONCE // len(target.tickers)
+    for days in (slice(row, row + step) for row in range(first, len(target.dates), step)):
+        returns = target.settled.returns[days]
+        scored = ~np.isnan(returns)
+        rows, columns = np.nonzero(scored)
+        values = {
+            "target": target.market,
+            "date": target.dates[days].to_numpy()[rows],
+            "ticker": pa.array(target.tickers, pa.string()).take(columns),
+            "smoothing": target.quantity.smoothing,
+            "cumulative": target.quantity.cumulative,
+            "known": ~np.isnan(target.raw_returns[days][scored]),
+            "simulated": simulated,
+            "return": returns[scored],
+        }
+        yield build_table("returns", len(rows), values)

@@ -1,9 +1,6 @@
-"""Telling when a part of the record has been lost, and going on without it once the user agrees.
+"""Telling when a part of the record has been lost, and going on without it once the user agrees."""
 
-The manifest counts each part's rows only after they are written, and before any are removed. So
-after a kill a part may hold more than is counted, but never less.
-"""
-
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,22 +12,18 @@ from drnflow.progress import notify
 from drnflow.store.folder import ACCEPT_LOSS, RunFolder
 from drnflow.store.inputs import list_revisions
 from drnflow.store.manifest import Manifest
-from drnflow.store.schemas import RECORDS
-from drnflow.store.upgrade import upgrade_folder
-
-Ledger = dict[str, dict[str, int]]  # rows, by table and part
-
-_DERIVED = ("moments", "scores", "stocks", "portfolios")
+from drnflow.store.schemas import BY_QUARTER, RECORDS
 
 
-class _Loss(NamedTuple):
+class Loss(NamedTuple):
     table: str
     part: str
     state: str
     readable: bool = False
 
 
-def count_rows(folder: RunFolder) -> Ledger:
+def count_rows(folder: RunFolder) -> dict[str, dict[str, int]]:
+    """The rows of the record, by table and part."""
     return {
         table: {part: folder.count(table, part) or 0 for part in parts}
         for table in RECORDS
@@ -38,57 +31,44 @@ def count_rows(folder: RunFolder) -> Ledger:
     }
 
 
-def less_superseded(ledger: Ledger, superseded: pd.DataFrame) -> Ledger:
-    """The fewest rows that each part can have while these forecasts are being replaced."""
-    going = superseded["origin_date"].dt.to_period("Q").astype(str).value_counts().to_dict()
-    return {
-        table: {part: max(rows - going.get(part, 0), 0) for part, rows in parts.items()}
-        for table, parts in ledger.items()
-    }
-
-
-def require_whole_record(folder: RunFolder) -> None:
-    """Refuse to go on from a record with a hole, unless the user has made the file that says to."""
-    manifest, consent = folder.manifest(), folder.path / ACCEPT_LOSS
-    if manifest is None:
-        return
-    if losses := list(_losses(folder, manifest, thoroughly=consent.exists())):
-        if not consent.exists():
-            faults = [f"{folder.file(table, part)} {state}" for table, part, state, _ in losses]
-            more = f", and {len(faults) - 3} more" if faults[3:] else ""
-            raise DrnflowError(f"{'; '.join(faults[:3])}{more}. {folder.record_remedy()}")
-        _write_off(folder, manifest, losses)
-    consent.unlink(missing_ok=True)
-
-
-def _losses(folder: RunFolder, manifest: Manifest, thoroughly: bool) -> Iterator[_Loss]:
+def find_losses(folder: RunFolder, thoroughly: bool) -> Iterator[Loss]:
     for table in RECORDS:
-        # Format 1 kept no count, but a quarter's moments were always written after its forecasts.
-        implied = folder.parts("moments") if table == "forecasts" else []
-        present, counted = folder.parts(table), manifest.record.get(table, {})
-        for part in sorted({*present, *implied, *counted}):
+        present, due = folder.parts(table), folder.rows_due(table)
+        for part in sorted({*present, *due}):
             rows = folder.count(table, part, thoroughly)
             if rows is None:
-                yield _Loss(table, part, "is damaged" if part in present else "is missing")
-            elif rows < counted.get(part, 0):
-                yield _Loss(table, part, f"has only {rows} of its {counted[part]} rows", True)
+                yield Loss(table, part, "is damaged" if part in present else "is missing")
+            elif rows < due.get(part, 0):
+                yield Loss(table, part, f"has only {rows} of its {due[part]} rows", True)
 
 
-def _write_off(folder: RunFolder, manifest: Manifest, losses: list[_Loss]) -> None:
+def require_whole_record(folder: RunFolder, manifest: Manifest) -> None:
+    """Refuse to go on from a record with a hole, unless the user has made the file that says to."""
+    agreed = folder.find(ACCEPT_LOSS) is not None
+    if losses := list(find_losses(folder, thoroughly=agreed)):
+        if not agreed:
+            faults = [f"{folder.file(table, part)} {state}" for table, part, state, _ in losses]
+            more = f", and {len(faults) - 3} more" if faults[3:] else ""
+            raise DrnflowError(f"{'; '.join(faults[:3])}{more}. {folder.remedy('forecasts')}")
+        _write_off(folder, manifest, losses)
+    folder.remove(ACCEPT_LOSS)
+
+
+def _write_off(folder: RunFolder, manifest: Manifest, losses: list[Loss]) -> None:
     done = "written off; what is forecast again for those days is not marked live"
     findings = []
-    for table, part, state, _ in losses:
+    for table, part, state, readable in losses:
         seen, date = f"{table}/{part}.parquet {state}", pd.Period(part).start_time
         findings += [
-            Finding(it, None, date, "lost_forecasts", seen, done) for it in manifest.targets
+            Finding(target, None, date, "lost_forecasts", seen, done) for target in manifest.targets
         ]
         notify(f"{seen}, and is {done}.")
+        going = [*BY_QUARTER] if readable else [*BY_QUARTER, table]
+        if table == "stock_forecasts":
+            going.append("forecasts")  # a day is forecast again only if this table lacks it
+        for name in going:
+            if path := folder.find(f"{name}/{part}.parquet"):
+                aside = f"set-aside/{name}-{part}-{time.time_ns()}.parquet"
+                folder.write_bytes(aside, path.read_bytes())
+                folder.remove_part(name, part)
     list_revisions(folder, findings)
-    for table, part, _, readable in losses:
-        # Stocks are forecast only along with their cross-section, which so has to be made again.
-        along = ["forecasts"] * (table == "stock_forecasts")
-        for name in (*_DERIVED, *along, *[table] * (not readable)):
-            folder.set_aside(name, part)
-    upgrade_folder(folder)
-    manifest = folder.manifest() or manifest
-    folder.write_manifest(manifest.model_copy(update={"record": count_rows(folder)}))

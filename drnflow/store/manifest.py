@@ -7,9 +7,10 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, PositiveInt, ValidationError, field_validator
 
-from drnflow.errors import InputError
+from drnflow.errors import InputError, option
 from drnflow.features.quantity import describe_returns
 from drnflow.store.migrations import FORMAT_VERSION, steps_from
+from drnflow.store.staging import StagedFiles
 
 MANIFEST = "manifest.json"
 
@@ -61,13 +62,17 @@ class Manifest(BaseModel):
     libraries: dict[str, str]
     markets: dict[str, MarketRecord]
     portfolios: list[str] = []  # the user's own, whose weights the folder keeps
+    events: bool = False  # it keeps results dates
+    features: list[str] = []
     last_date: datetime.date | None = None  # of the prices that the tables follow from
     # For each target, the first training, validation and test date of each window.
     windows: dict[str, list[list[str]]] = {}
     waits: list[Wait] = []
     replayed: bool = False  # some forecasts were issued as of a date in the past
     daily: bool = False  # the daily job has issued forecasts here
-    record: dict[str, dict[str, int]] = {}  # the fewest rows that each part of the record holds
+    record: dict[str, dict[str, int]] = {}  # the rows of each part of the record
+    backtests: dict[str, str] = {}  # for each target, a hash of the inputs behind its backtest
+    revised: bool = False  # prices or members behind the backtest have changed since it was made
 
     @field_validator("settings")
     @classmethod
@@ -84,6 +89,11 @@ class Manifest(BaseModel):
     def waiting(self) -> Wait | None:
         """The first of `waits`, or None where every target's newest forecast is issued."""
         return self.waits[0] if self.waits else None
+
+    @property
+    def holds_only_a_backtest(self) -> bool:
+        """Format 1 did not say whether the daily job had run."""
+        return not self.daily and self.format_version > 1
 
     @property
     def simulated(self) -> bool:
@@ -116,9 +126,9 @@ def require_known_format(path: Path, version: int) -> None:
         )
 
 
-def read_manifest(folder: Path) -> Manifest | None:
-    path = folder / MANIFEST
-    if not path.is_file():
+def read_manifest(folder: Path, staging: bool = False) -> Manifest | None:
+    path = StagedFiles(folder, staging).find(MANIFEST)
+    if path is None:
         return None
     text = path.read_bytes()
     try:
@@ -132,5 +142,5 @@ def read_manifest(folder: Path) -> Manifest | None:
         reason = error.errors()[0]["msg"] if isinstance(error, ValidationError) else repr(error)
         raise InputError(
             f"{path} is damaged or is not drnflow's ({reason}). "
-            "Restore it from a backup, or give another --out."
+            f"Restore it from a backup, or give another {option('out')}."
         ) from None

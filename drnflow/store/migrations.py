@@ -1,8 +1,7 @@
 """The steps from each older format of a run folder to the next.
 
 The manifest, the index of fits and every Parquet part say their own format. Readers take each
-through these steps in memory, so a folder opens at any point of a migration. `upgrade_folder`
-writes the same results back, the manifest last.
+through these steps in memory, and the first job that writes to the folder stores the results.
 """
 
 from collections.abc import Callable
@@ -16,11 +15,11 @@ UNRECORDED = "unrecorded"  # the revision of what was made before revisions were
 
 
 class Step(NamedTuple):
-    """`target` is the folder's first. A column that a step does not fill is null."""
+    """Each takes the folder's first target last. `column` fills one that a part lacks."""
 
-    manifest: Callable[[Json], Json]
-    fit: Callable[[Json, str], Json]
-    table: Callable[[str, pa.Table, str], pa.Table]
+    manifest: Callable[[Json], Json] = lambda manifest: manifest
+    fit: Callable[[Json, str], Json] = lambda fit, target: fit
+    column: Callable[[pa.Array, str, str], pa.Array] = lambda nulls, name, target: nulls
 
 
 def _manifest_by_target(manifest: Json) -> Json:
@@ -35,16 +34,13 @@ def _fit_by_target(fit: Json, target: str) -> Json:
     return fit | {"target": target, "revision": UNRECORDED}
 
 
-def _table_by_target(name: str, rows: pa.Table, target: str) -> pa.Table:
+def _column_by_target(nulls: pa.Array, name: str, target: str) -> pa.Array:
     added: Json = {"cumulative": False, "revision": UNRECORDED, "target": target}
-    for column, value in added.items():
-        if column not in rows.column_names:
-            rows = rows.append_column(column, pa.repeat(value, len(rows)))
-    return rows
+    return pa.repeat(added[name], len(nulls)) if name in added else nulls
 
 
-# The first step takes format 1 to format 2, and so on.
-STEPS = (Step(_manifest_by_target, _fit_by_target, _table_by_target),)
+# The first step takes format 1 to format 2. Format 3 only adds columns, which may be null.
+STEPS = (Step(_manifest_by_target, _fit_by_target, _column_by_target), Step())
 FORMAT_VERSION = len(STEPS) + 1
 
 

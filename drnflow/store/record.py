@@ -1,9 +1,6 @@
-"""Adding to the tables that are the record: the forecasts, as they were made."""
+"""Adding to the tables that are the record, and taking a backtest's rows out of them."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -13,32 +10,35 @@ import pyarrow.compute as pc
 from drnflow.distributions import Integers
 from drnflow.fingerprints import digest
 from drnflow.store.folder import RunFolder
-from drnflow.store.schemas import KEY, RECORDS, SCHEMAS
-
-_WRITERS = 2
+from drnflow.store.schemas import KEY, RECORDS
 
 
-def add_to_record(
-    folder: RunFolder, table: str, rows: pa.Table, superseded: pd.DataFrame | None = None
-) -> None:
-    """Add `rows`. Stored ones go if their key is among the new ones, or in `superseded`."""
-    key, pieces = RECORDS[table], _by_quarter(rows)
-    leaving = rows.select(key)
-    if superseded is not None and len(superseded):
-        gone = pa.Table.from_pandas(superseded[key], leaving.schema, preserve_index=False)
-        leaving = pa.concat_tables([leaving, gone])
+def append(folder: RunFolder, table: str, part: str, new: pa.Table) -> None:
+    """Add rows of one quarter. One whose key the quarter holds already is left out."""
+    key, kept = RECORDS[table], folder.read(table, parts=[part])
+    if len(kept):
+        new = new.filter(positions_of(new, kept, key) < 0)
+    if len(new):
+        rows = pa.concat_tables([kept, new])
+        order = [(name, "ascending") for name in ("origin_date", *key)]
+        _write(folder, table, part, rows.sort_by(order))
 
-    def add(part: str) -> None:
-        merged = pa.Table.from_batches(pieces[part], SCHEMAS[table])
-        if len(kept := folder.read(table, parts=[part])):
-            merged = pa.concat_tables([kept.filter(positions_of(kept, leaving, key) < 0), merged])
-        merged = merged.sort_by([(name, "ascending") for name in ("origin_date", *key)])
-        # Rows only ever come with a new time of issue, so these identify the part.
-        made = (merged[name].to_numpy() for name in ("origin_date", "issued_at"))
-        folder.write(table, part, merged, digest(*made, merged["revision"].unique().to_pylist()))
 
-    with ThreadPoolExecutor(_WRITERS) as pool:
-        list(pool.map(add, quarters_of(leaving["origin_date"].unique().to_pandas())))
+def drop_backtest(folder: RunFolder, table: str, which: pc.Expression) -> None:
+    """Remove the backtest's rows for which `which` holds. Issued rows are never removed."""
+    stays = ~((pc.field("kind") == "backtest") & which)
+    for part in folder.parts(table):
+        labels = folder.read(table, [*RECORDS[table], "kind", "revision"], [part])
+        if not (left := len(labels.filter(stays))):
+            folder.remove_part(table, part)
+        elif left < len(labels):
+            _write(folder, table, part, folder.read(table, parts=[part]).filter(stays))
+
+
+def _write(folder: RunFolder, table: str, part: str, rows: pa.Table) -> None:
+    # Rows only ever come with a new time of issue, so these identify the part.
+    stamp = digest(*(rows[name].to_numpy() for name in ("origin_date", "issued_at")))
+    folder.write(table, part, rows, stamp)
 
 
 def positions_of(rows: pa.Table, among: pa.Table, key: Sequence[str] = KEY) -> Integers:
@@ -57,13 +57,11 @@ def quarters_of(dates: Iterable[pd.Timestamp]) -> list[str]:
     return sorted(pd.DatetimeIndex(pd.Index(dates).unique()).to_period("Q").unique().astype(str))
 
 
-def _by_quarter(rows: pa.Table) -> dict[str, list[pa.RecordBatch]]:
-    """Slices, which copy nothing, of each run of rows whose origins are in one quarter."""
-    pieces = defaultdict(list)
-    for batch in rows.to_batches():
-        quarters = batch["origin_date"].to_numpy().astype("datetime64[M]").astype(int) // 3
-        starts = np.flatnonzero(np.diff(quarters, prepend=np.inf)).tolist()
-        for start, stop in pairwise([*starts, len(batch)]):
-            years, quarter = divmod(quarters[start], 4)
-            pieces[f"{1970 + years}Q{quarter + 1}"].append(batch[start:stop])
-    return pieces
+def quarter_slices(dates: pd.DatetimeIndex) -> dict[str, slice]:
+    """Where each quarter lies among sorted dates."""
+    quarters = dates.to_numpy().astype("datetime64[M]").astype(int) // 3
+    numbers, starts, counts = np.unique(quarters, return_index=True, return_counts=True)
+    return {
+        f"{1970 + number // 4}Q{number % 4 + 1}": slice(start, start + count)
+        for number, start, count in zip(numbers, starts, counts, strict=True)
+    }

@@ -191,6 +191,8 @@ _ADDED: dict[int, dict[str, _Columns]] = {
     },
     3: {
         "stock_forecasts": {"results_shares": _SINGLES},
+        "portfolio_forecasts": _MONEY,
+        "portfolios": _MONEY,
         "summary": _numbers(*_LATER_RISK_TESTS),
         "risk": _numbers(*_LATER_RISK_TESTS),
         "quality": _numbers("size"),

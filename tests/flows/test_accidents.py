@@ -13,9 +13,6 @@ import pytest
 import drnflow
 from drnflow import DrnflowError, files
 from drnflow.cli import main
-from drnflow.models import registry
-from drnflow.store.folder import RunFolder
-from drnflow.store.ledger import require_whole_record
 from drnflow.store.schemas import KEY, TABLES
 from tests.small import assert_same_tables, options, small_prices, small_settings, write_prices
 
@@ -76,22 +73,28 @@ def test_a_run_that_cannot_get_the_lock_says_so(settings, monkeypatch):
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
-def test_a_backtest_that_is_cut_short_while_it_replaces_rows_looks_like_no_loss(
+def test_a_backtest_that_is_killed_leaves_the_old_results_or_the_new(
     tmp_path, monkeypatch, overwrite
 ):
-    settings = small_settings(tmp_path, horizons=(1, 2), end="2011-07-08")
+    settings, revised = small_settings(tmp_path, horizons=1, end="2011-07-08"), small_prices()
+    revised["sim_london"].loc["2011-06-20":, "SIML003"] *= 1.1
+
+    def results():
+        run = drnflow.load_run(tmp_path)
+        return (
+            run.forecasts["dispersion"].sum(),
+            run.scores["crps"].sum(),
+            run.summary()["crps"].sum(),
+        )
+
     drnflow.backtest(settings, prices=small_prices())
-    monkeypatch.setattr(registry, "source_digest", lambda name: "changed")
-    checked = []
+    old, seen, real = results(), [], Path.replace
 
-    def checking(change):
-        def after_a_kill_here(*arguments, **options):
-            require_whole_record(RunFolder(tmp_path))
-            checked.append(change)
-            return change(*arguments, **options)
+    def after_a_kill_here(source, target):
+        seen.append(results())
+        return real(source, target)
 
-        return after_a_kill_here
-
-    monkeypatch.setattr(Path, "replace", checking(Path.replace))
-    drnflow.backtest(settings.replace(overwrite=overwrite, horizons=1), prices=small_prices())
-    assert len(checked) > 10
+    monkeypatch.setattr(Path, "replace", after_a_kill_here)
+    drnflow.backtest(settings.replace(overwrite=overwrite), prices=revised)
+    assert results() != old
+    assert set(seen) == {old, results()}

@@ -88,7 +88,7 @@ def test_pandas_duckdb_and_polars_open_each_table(run, table):
 
 def test_the_manifest_and_prices_say_that_they_are_simulated(run, tmp_path):
     manifest = json.loads((run.path / "manifest.json").read_text())
-    assert manifest["format_version"] == 2
+    assert manifest["format_version"] == 3
     assert manifest["markets"]["sim_tokyo"]["simulated"]
     files = {name: run.path / "prices" / f"{name}.parquet" for name in manifest["markets"]}
     assert drnflow.backtest(small_settings(tmp_path, prices=files)).summary()["simulated"].all()
@@ -104,12 +104,14 @@ def test_the_same_seed_gives_the_same_tables_and_another_does_not(tmp_path):
 
 
 def test_a_later_run_inherits_and_adds_models_horizons_and_days(settings, tmp_path):
-    before = drnflow.load_run(settings.out).forecasts
+    before = drnflow.load_run(settings.out).windows
     grown = drnflow.backtest(Settings(out=settings.out, models="carry", horizons=2, report=False))
     whole = drnflow.backtest(settings.replace(out=tmp_path / "b", models="carry", horizons="1-3"))
     assert len(grown.forecasts) == len(whole.forecasts)
     assert_same_forecasts(grown.forecasts, whole.forecasts)
-    assert len(grown.forecasts.merge(before, on=[*KEY, "issued_at"])) == len(before)
+    assert len(grown.windows.merge(before, on=["model", "horizon", "window", "seconds"])) == len(
+        before
+    )
     pd.testing.assert_frame_equal(grown.summary(), whole.summary())
 
 
@@ -143,8 +145,8 @@ def too_few_later(prices):
     prices["sim_london"].loc["2011-06-27":, prices["sim_london"].columns[3:]] = np.nan
 
 
-def revise(prices):
-    prices["sim_tokyo"].loc["2011-07-01", "SIMT003"] *= 1.05
+def blank(prices):
+    prices["sim_tokyo"].loc["2011-07-01", "SIMT003"] = np.nan
 
 
 @pytest.mark.parametrize(
@@ -152,21 +154,21 @@ def revise(prices):
     [
         ({"smoothing": 20}, None, "smoothing is 50 there and 20 here"),
         ({"models": "dnr"}, None, "'dnr' is no model"),
-        ({"models": "pooled"}, None, "with --cumulative"),
+        ({"models": "pooled"}, None, "cumulative"),
         ({"end": "2011-08-31"}, None, "holds results up to 2011-09-30"),
-        ({"train_size": 400, "overwrite": True}, None, "Too little history.*--train-size"),
-        ({"start": "2007-01-01", "overwrite": True}, None, "--start 2011-01-04"),
+        ({"train_size": 400, "overwrite": True}, None, "Too little history.*train_size"),
+        ({"start": "2007-01-01", "overwrite": True}, None, "start='2011-01-04'"),
         ({"target": "ftse100", "overwrite": True}, None, "not among the markets"),
-        ({"calendar": {"sim_paris": "XPAR"}}, None, "--calendar names 'sim_paris'"),
+        ({"calendar": {"sim_paris": "XPAR"}}, None, "calendar names 'sim_paris'"),
         ({"calendar": {"sim_tokyo": "TOKYO"}}, None, "no known exchange"),
         ({"members": {"sim_tokyo": "absent.csv"}}, None, "absent.csv"),
-        ({"overwrite": True}, stop_early, "sim_tokyo stop on 2011-08-01.*--end 2011-08-01"),
+        ({"overwrite": True}, stop_early, "sim_tokyo stop on 2011-08-01.*end='2011-08-01'"),
         ({"overwrite": True}, weekly, "sim_tokyo has no usable prices.*daily closes"),
         ({"overwrite": True}, constant, "sim_london has no usable prices"),
         ({"overwrite": True, "min_stocks": 50}, None, "at most 12 stocks"),
         ({"overwrite": True}, too_few_later, "No test day, from 2011-06-28 on"),
         ({"overwrite": True}, no_prices, "sim_tokyo has no usable prices"),
-        ({}, revise, "sim_tokyo differ .* first on 2011-07-01"),
+        ({}, blank, "lacks 1 closes of sim_tokyo .* SIMT003 on 2011-07-01"),
     ],
 )
 def test_bad_input_names_its_cause_and_changes_nothing(settings, changes, damage, message):
@@ -210,7 +212,7 @@ def test_one_market_on_its_own_calendar_is_the_target(tmp_path):
     prices = small_prices()["sim_new_york"]
     sizes = {"train_size": 60, "validation_size": 20, "start": "2011-03-01", "horizons": 1}
     settings = Settings(out=tmp_path, report=False, **sizes)
-    with pytest.raises(InputError, match="--calendar mine=XNYS"):
+    with pytest.raises(InputError, match="calendar={'mine': 'XNYS'}"):
         drnflow.backtest(settings, prices={"mine": prices})
     run = drnflow.backtest(settings.replace(calendar={"mine": "XNYS"}), prices={"mine": prices})
     assert set(run.summary()["target"]) == {"mine"}
@@ -230,11 +232,11 @@ def test_no_job_takes_other_data_for_the_folders_own(settings, job):
 
 def test_a_remembered_file_that_is_gone_is_named(settings):
     settings.prices["sim_tokyo"].unlink()
-    with pytest.raises(InputError, match="--prices sim_tokyo=PATH"):
+    with pytest.raises(InputError, match="prices={'sim_tokyo': 'PATH'}"):
         drnflow.backtest(Settings(out=settings.out))
 
 
 def test_another_exchanges_calendar_is_refused(tmp_path):
     calendars = drnflow.SIMULATED_CALENDARS | {"sim_new_york": "XTKS"}
-    with pytest.raises(InputError, match="--calendar sim_new_york=XNYS"):
+    with pytest.raises(InputError, match="calendar={'sim_new_york': 'XNYS'}"):
         drnflow.backtest(small_settings(tmp_path, calendar=calendars), prices=small_prices())

@@ -10,7 +10,6 @@ import drnflow
 from drnflow import InputError, Settings
 from drnflow.cli import main
 from drnflow.evaluation import derived
-from drnflow.models import registry
 from drnflow.store.schemas import KEY
 from tests.small import assert_same_forecasts, options, small_prices, small_settings, write_prices
 
@@ -67,7 +66,7 @@ def test_scores_are_made_again_by_changed_code(settings, monkeypatch):
 
     monkeypatch.setattr(derived, "evaluate", halved)
     assert drnflow.backtest(settings).scores["cramer"].equals(before)
-    monkeypatch.setattr(derived, "source_digest", lambda name: "changed")
+    monkeypatch.setattr(derived, "code_digest", lambda: "changed")
     assert drnflow.backtest(settings).scores["cramer"].equals(before / 2)
 
 
@@ -145,7 +144,7 @@ def test_two_networks_run_under_two_names(settings, tmp_path):
         ({"trailing": {"weeks": 3}}, "no option 'weeks'. Its options are days"),
         ({"trailing": {"days": "many"}}, "trailing.days cannot be 'many'"),
         ({"trailing": {"days": 0}}, "trailing.days cannot be 0"),
-        ({"deep": {"hidden": "3,3"}}, "--options deep.model=drn"),
+        ({"deep": {"hidden": "3,3"}}, "options={'deep': {'model': 'drn'}}"),
         ({"carry": {"model": "drn"}}, "'carry' is taken"),
     ],
 )

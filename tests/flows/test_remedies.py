@@ -136,18 +136,16 @@ def test_leavers_that_vanish_from_the_prices_and_the_list_change_no_past_score(d
     assert desk.run.forecast().kind == "live"
 
 
-def test_a_correction_moves_scores_and_no_forecast_and_a_backtest_says_how_to_go_on(desk):
+@pytest.mark.parametrize("job", [("backtest", "--end", DAY), ("forecast", "--as-of", DAY)])
+def test_a_correction_moves_scores_and_no_issued_forecast(desk, job):
     file, before = desk.folder / "corrections.csv", desk.run
     forecasts, stocks = before.forecasts, before.scores["n_stocks"].sum()
     file.write_text("market,ticker,date,verdict\nsim_london,SIML001,2011-07-12,bad_price\n")
-    backtest = "backtest", "--corrections", file, "--end", DAY
-    said = desk(*backtest, status=2)
-    assert "Run `drnflow forecast` first" in said
-    assert "--overwrite" not in said
-    desk.evening(DAY, "--corrections", file)
-    pd.testing.assert_frame_equal(desk.run.forecasts, forecasts)
-    assert desk.run.scores["n_stocks"].sum() == stocks - 2 * 2  # two returns, two models
-    desk(*backtest)
+    desk(*job, "--corrections", file)
+    issued = desk.run.forecasts.query("kind != 'backtest'").reset_index(drop=True)
+    pd.testing.assert_frame_equal(issued, forecasts)
+    scored = desk.run.scores.query("kind != 'backtest'")["n_stocks"].sum()
+    assert scored == stocks - 2 * 2  # two returns, two models
 
 
 @pytest.mark.parametrize("command", ["ingest", "forecast", "backtest"])
@@ -261,9 +259,7 @@ def test_the_other_records_are_guarded_too(tmp_path, capsys, table):
     assert remade.tolist() == ["live", "caught_up", "caught_up", "live"]
 
 
-@pytest.mark.parametrize(
-    "name", ["prices/sim_tokyo.parquet", "models/index.json", "observed/all.parquet"]
-)
+@pytest.mark.parametrize("name", ["prices/sim_tokyo.parquet", "models/index.json"])
 def test_a_damaged_file_that_may_be_deleted_says_so(desk, name):
     tear(desk.out / name)
     said = desk("backtest", "--end", NEXT, status=1)

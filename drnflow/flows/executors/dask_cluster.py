@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from drnflow import __version__
-from drnflow.errors import DrnflowError, InputError
+from drnflow.errors import DrnflowError, InputError, option
 from drnflow.flows.executors.local import Executor, Item, Output, Shared
 
 _WORKER_WAIT_SECONDS = 60
@@ -59,7 +59,7 @@ def cluster_executor(address: str, local: Executor) -> Iterator[Executor]:
         from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
         raise InputError(
-            "--dask needs the optional extra: in the checkout, run pip install '.[dask]'."
+            f"{option('dask')} needs the optional extra: in the checkout, run pip install '.[dask]'."
         ) from None
 
     with ExitStack() as stack:
@@ -71,6 +71,7 @@ def cluster_executor(address: str, local: Executor) -> Iterator[Executor]:
             client.wait_for_workers(1, timeout=_WORKER_WAIT_SECONDS)
         except (OSError, ValueError) as error:
             raise DrnflowError(
-                f"No Dask scheduler with workers answers at {address} ({error}). Check --dask."
+                f"No Dask scheduler with workers answers at {address} ({error}). "
+                f"Check {option('dask')}."
             ) from error
         yield ClusterExecutor(client, local)

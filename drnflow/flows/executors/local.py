@@ -2,8 +2,9 @@
 
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TypeVar
@@ -16,7 +17,7 @@ Shared = TypeVar("Shared")
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-_MOST_THREADS = 4  # the interpreter's lock leaves little to gain from more
+THREADS = min(os.cpu_count() or 1, 4)  # the interpreter's lock leaves little to gain from more
 
 
 class Executor:
@@ -33,10 +34,16 @@ class Executor:
 
 
 def map_on_threads(function: Callable[[Item], Output], items: Sequence[Item]) -> Iterator[Output]:
-    pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
+    """In order. Work keeps only one item ahead of the threads, so results do not pile up."""
+    pool, running = ThreadPoolExecutor(THREADS), deque[Future[Output]]()
     with single_threaded_libraries():
         try:
-            yield from pool.map(function, items)
+            for item in items:
+                running.append(pool.submit(function, item))
+                if len(running) > THREADS:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
         finally:
             pool.shutdown(cancel_futures=True)
 

@@ -42,7 +42,8 @@ def serve_schedule(settings: Settings, cron: str | None, announce: Callable[[str
     schedule = _schedule(settings, cron)
     build_models(settings)
     files = (*settings.prices.values(), *settings.members.values(), *settings.portfolio.values())
-    for path in filter(None, (*files, settings.corrections)):
+    files += (*settings.feature.values(),)
+    for path in filter(None, (*files, settings.corrections, settings.events, settings.fx)):
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the option that names it.")
 

@@ -1,7 +1,7 @@
 """Prices as received -> for each target, the history that models see and its windows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import pandas as pd
@@ -9,13 +9,17 @@ import pandas as pd
 from drnflow.data.cleaning.steps import CleanPrices, clean_prices
 from drnflow.data.market_prices import Finding, MarketPrices
 from drnflow.data.markets import Market
-from drnflow.errors import InputError
+from drnflow.errors import InputError, option
 from drnflow.features.gaps import absence_findings, member_coverage
 from drnflow.features.history import History, align
 from drnflow.features.observations import Observations, observe
+from drnflow.features.outside import with_outside
 from drnflow.features.period import used_dates, warm_up_start
 from drnflow.features.windows import Window, windows_around_gaps
+from drnflow.fingerprints import digest
 from drnflow.flows.executors.local import map_on_threads
+from drnflow.flows.steps.load_outside import Outside
+from drnflow.risk.universe import Universes
 from drnflow.settings import Settings
 
 
@@ -29,6 +33,18 @@ class Target:
     windows: list[Window]
     calendar: pd.DatetimeIndex  # the history's dates, and on to the furthest target date
     simulated: bool
+    _digests: dict[object, str] = field(default_factory=dict, compare=False)
+
+    def inputs(self, seed: int) -> str:
+        """A hash of all that the target's backtest depends on, but for the models."""
+        return digest(self.history, self.windows, self.calendar, self.simulated, seed)
+
+    def learnt_from(self, window: Window, seed: int) -> str:
+        """The same for the fits of one window, which later days leave as it is."""
+        key = replace(window, test_stop=window.test_start), seed
+        if key not in self._digests:
+            self._digests[key] = digest(self.history.before(window.test_start), key)
+        return self._digests[key]
 
 
 @dataclass(frozen=True)
@@ -40,6 +56,7 @@ class Prepared:
     observations: dict[str, Observations]
     targets: dict[str, Target]
     findings: list[Finding]
+    universes: Universes
 
 
 def prepare(
@@ -48,36 +65,58 @@ def prepare(
     limit: pd.Timestamp,
     end: pd.Timestamp,
     begun: Mapping[str, Sequence[Sequence[str]]],
+    outside: Outside,
 ) -> Prepared:
     """Use the prices dated up to `end`. `begun` holds the dates of the windows already in use."""
     observed = list(map_on_threads(partial(_observe, settings, limit, end), markets))
-    observations = {market.market: market for market, _ in observed}
-    findings = [finding for _, found in observed for finding in found]
+    observations = {market.market: market for _, market, _ in observed}
+    findings = [finding for _, _, found in observed for finding in found]
     simulated = any(received.simulated for received in markets)
     by_name = {received.market.name: received.market for received in markets}
     targets = {
         name: _target(by_name[name], observations, settings, begun.get(name, ()), simulated)
         for name in settings.targets
     }
+    if outside.events is not None or outside.features:
+        tickers = {ticker for market in observations.values() for ticker in market.tickers}
+        for name, target in targets.items():
+            history, found = with_outside(
+                target.history, target.calendar, outside.events, outside.features, tickers
+            )
+            targets[name] = replace(target, history=history)
+            findings += found
+    cleaned = {clean.market.name: clean for clean, _, _ in observed}
+    universes = Universes(markets, cleaned, outside.rates)
     return Prepared(
-        pd.Timestamp(settings.start), limit, end, simulated, observations, targets, findings
+        pd.Timestamp(settings.start),
+        limit,
+        end,
+        simulated,
+        observations,
+        targets,
+        findings,
+        universes,
     )
 
 
 def _observe(
     settings: Settings, limit: pd.Timestamp, end: pd.Timestamp, received: MarketPrices
-) -> tuple[Observations, list[Finding]]:
+) -> tuple[CleanPrices, Observations, list[Finding]]:
     clean = clean_prices(received, warm_up_start(settings), end)
     observed = observe(clean, settings)
     priced = observed.settled.priced & (observed.dates >= pd.Timestamp(settings.start))
-    return observed, [
-        *received.findings,
-        *clean.findings,
-        *observed.findings,
-        *_unused_days(received, clean, limit),
-        *absence_findings(observed, settings.targets),
-        *member_coverage(received, observed.dates[priced]),
-    ]
+    return (
+        clean,
+        observed,
+        [
+            *received.findings,
+            *clean.findings,
+            *observed.findings,
+            *_unused_days(received, clean, limit),
+            *absence_findings(observed, settings.targets),
+            *member_coverage(received, observed.dates[priced]),
+        ],
+    )
 
 
 def _target(
@@ -94,7 +133,8 @@ def _target(
     if not history.usable[windows[0].test_start :].any():
         raise InputError(
             f"No test day, from {history.dates[windows[0].test_start]:%Y-%m-%d} on, has one-day "
-            f"returns for enough stocks of {market.name}. Check its prices and --members."
+            f"returns for enough stocks of {market.name}. Check its prices and "
+            f"{option('members')}."
         )
     calendar = market.extended(history.dates, max(settings.horizons))
     return Target(market, own, history, windows, calendar, simulated)

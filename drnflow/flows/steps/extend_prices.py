@@ -1,20 +1,23 @@
 """Closes as delivered + those that the folder holds -> one history that has lost none."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from drnflow.data.cleaning.renames import same_past
 from drnflow.data.market_prices import Finding, MarketPrices
 from drnflow.data.splicing import shared_days, spliced
 from drnflow.distributions import Floats
+from drnflow.errors import option
 from drnflow.features.period import DAY, ends_alone, latest_date_anywhere
 from drnflow.features.returns import latest_rows, log_returns
 from drnflow.flows.steps.conflicts import ConflictError
 from drnflow.progress import notify
+from drnflow.store.inputs import ROUNDING
 
 _MOST_REVISED = 0.2
-_ROUNDING = 0.002  # lets in the same prices from another vendor
 _CORRECTED_DAYS = 3  # whose returns may all change, however few days are shared
 _LARGEST_MOVE = 0.25  # of the typical stock, overnight
 _LARGEST_DRIFT = 0.02  # on top of that, times the root of the days that have passed
@@ -28,7 +31,7 @@ def extended(
     received = _without_unfinished(received, now)
     if stored is None:
         return received
-    # Release 0.1.0 stored rows that were dated in the future.
+    # A folder of format 1 may hold rows that were dated in the future.
     stored = stored.loc[: latest_date_anywhere(now)]
     findings = []
     while len(stored) > 1 and _last_row_is_misdated(stored, received):
@@ -37,17 +40,15 @@ def extended(
         stored = stored.iloc[:-1]
 
     closes = received.closes
-    days = pd.DatetimeIndex(stored.index.union(closes.index))
-    tickers = closes.columns.append(stored.columns.difference(closes.columns, sort=False))
-    old, new = (
-        np.array(each.reindex(days, columns=tickers), order="F") for each in (stored, closes)
-    )
+    tickers = closes.columns.union(stored.columns, sort=False)
+    old, new, days = _side_by_side(stored, closes)
     _refuse_other_data(old, new, days, received)
-    lacking = np.isnan(new) & ~np.isnan(old)
+    lacking, renamed = np.isnan(new) & ~np.isnan(old), dict(stored.attrs.get("renamed", {}))
     if not lacking.any():
-        return replace(received, findings=received.findings + findings)
+        return replace(received, renamed=renamed, findings=received.findings + findings)
 
     for before, after in _renamings(old, new):
+        renamed[tickers[before]] = tickers[after]
         last = np.flatnonzero(~np.isnan(old[:, before]))[-1]
         new[:last, after] = np.nan
         seen = f"its past is that of {tickers[before]}, which the prices no longer have"
@@ -71,9 +72,39 @@ def extended(
         # In the stored order, so that sums over stocks come out as they did.
         closes=whole[stored.columns.union(tickers, sort=False)],
         adjusted=adjusted,
+        renamed=renamed,
         simulated=received.simulated or stored.attrs.get("simulated", False),
         findings=still + findings,
     )
+
+
+def refuse_omissions(received: MarketPrices, stored: pd.DataFrame, folder: Path) -> None:
+    """A whole history with closes missing may be a correction or an accident."""
+    closes, name = received.closes, received.market.name
+    if closes.index[0] > stored.index[0]:
+        return  # a rolling file, or the newest days
+    lacking = (stored.notna() & closes.reindex_like(stored).isna()).to_numpy()
+    if lacking.any():
+        _refuse_other_data(*_side_by_side(stored, closes), received)
+        row, column = np.argwhere(lacking)[0]
+        raise ConflictError(
+            f"{received.source} lacks {lacking.sum():,} closes of {name} that {folder} holds, "
+            f"first {stored.columns[column]} on {stored.index[row]:%Y-%m-%d}. To keep them, run "
+            "`drnflow ingest` with these prices, and then backtest with "
+            f"{option('prices', folder / 'prices' / f'{name}.parquet', name)}."
+        )
+
+
+def _side_by_side(
+    stored: pd.DataFrame, closes: pd.DataFrame
+) -> tuple[Floats, Floats, pd.DatetimeIndex]:
+    """Both on the same days and tickers, which are those of `closes` and then the others."""
+    days = pd.DatetimeIndex(stored.index.union(closes.index))
+    tickers = closes.columns.union(stored.columns, sort=False)
+    old, new = (
+        np.array(each.reindex(days, columns=tickers), order="F") for each in (stored, closes)
+    )
+    return old, new, days
 
 
 def _note(
@@ -141,15 +172,11 @@ def _renamings(old: Floats, new: Floats) -> list[tuple[int, int]]:
     had, has = ~np.isnan(old), ~np.isnan(new)
     vanished = np.flatnonzero(had.any(axis=0) & ~has.any(axis=0))
     arrived = np.flatnonzero((has & ~had).sum(axis=0) > _FEWEST_FOR_RENAMING)
-    pairs = []
-    for before in vanished.tolist() if len(arrived) else ():
-        rows = np.flatnonzero(had[:, before])[-3 * _FEWEST_FOR_RENAMING :]
-        own, others = _returns(old[rows, before])[:, None], _returns(new[np.ix_(rows, arrived)])
-        moved = (np.abs(own) > _ROUNDING) & ~np.isnan(others)
-        equal = (moved & (np.abs(own - others) < _ROUNDING / 10)).sum(axis=0)
-        same = equal >= np.maximum(_FEWEST_FOR_RENAMING, 0.9 * moved.sum(axis=0))
-        pairs += [(before, after) for after in arrived[same].tolist()]
-    return pairs
+    return [
+        (before, after)
+        for before in (vanished.tolist() if len(arrived) else ())
+        for after in arrived[same_past(old[:, before], new[:, arrived])].tolist()
+    ]
 
 
 def _refuse_other_data(
@@ -174,7 +201,7 @@ def _refuse_other_data(
     shared = had & has
     compared = (shared[1:] & shared[:-1]).sum()
     changed = (shared & (old != new)).any(axis=0)
-    revised = (np.abs(_returns(new[:, changed]) - _returns(old[:, changed])) > _ROUNDING).sum()
+    revised = (np.abs(_returns(new[:, changed]) - _returns(old[:, changed])) > ROUNDING).sum()
     if revised > _MOST_REVISED * compared + _CORRECTED_DAYS * both.sum():
         refuse(f"{revised / compared:.0%} of the returns that they share differ")
     if revised < compared / 2:

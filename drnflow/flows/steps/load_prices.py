@@ -11,7 +11,7 @@ from drnflow.errors import DrnflowError, InputError
 from drnflow.features.period import DAY, later_start
 from drnflow.flows.steps.corrections import with_corrections
 from drnflow.flows.steps.extend_members import with_past_members
-from drnflow.flows.steps.extend_prices import extended
+from drnflow.flows.steps.extend_prices import extended, refuse_omissions
 from drnflow.flows.steps.read_files import file_hints, given_members, read_market
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.progress import notify
@@ -25,7 +25,9 @@ from drnflow.store.manifest import Manifest
 class Keeping:
     """What a job takes over from its folder, besides the stored closes."""
 
-    members: bool = False  # the list's past, which a backtest would rather refuse to change
+    members: bool = False  # the list's past, where a backtest takes the list as it is
+    # Whether a file that begins as early as the stored closes may lack some of them.
+    fills_in: bool = True
     # Where given, a failed download goes here by its market, and the stored closes serve.
     failures: dict[str, DrnflowError] | None = None
 
@@ -50,6 +52,8 @@ def receive_prices(
             shown = kept.markets[name].date_order if kept and name in kept.markets else None
             own = replace(hints, date_order=hints.date_order or shown)
             received = read_market(market, request, settings, members, findings, own)
+            if closes is not None and not keeping.fills_in:
+                refuse_omissions(received, closes, folder.path)
         else:
             listed, found = (
                 (members, findings) if members else index_members(name, settings, manifest, now)
@@ -127,5 +131,5 @@ def _survivors(received: MarketPrices) -> list[Finding]:
         return []
     name = received.market.name
     seen = "no list of past members, so today's may stand in for them (survivorship bias)"
-    done = f"every ticker counts whenever it has prices; --members {name}=PATH dates them"
+    done = "every ticker counts whenever it has prices; a dated list of members would mend that"
     return [Finding(name, None, None, "survivorship", seen, done)]

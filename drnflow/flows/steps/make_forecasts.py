@@ -1,9 +1,12 @@
 """The walk forward: split a plan into units, run them, and lay out their forecasts as rows."""
 
+import hashlib
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from drnflow import __version__
@@ -16,7 +19,8 @@ from drnflow.models.registry import NamedModel, with_members
 from drnflow.models.walk_forward import HorizonWork, ModelOutput, Unit, run_unit
 from drnflow.progress import with_progress
 from drnflow.store.by_ticker import ticker_lists, value_lists
-from drnflow.store.fits import FitKey, FitStore, short_hash
+from drnflow.store.fits import Fit, FitKey, FitStore, short_hash
+from drnflow.store.record import quarter_slices, quarters_of
 from drnflow.store.schemas import DISPERSION_BAND, SCHEMAS, build_table
 
 
@@ -32,32 +36,56 @@ def make_forecasts(
     seed: int,
     store: FitStore,
     executor: Executor,
-) -> NewRows:
-    """The forecasts that `plan` wants. New fits go into `store`."""
-    units = list(_units(prepared, models, plan, seed, store))
+) -> Iterator[tuple[str, NewRows]]:
+    """The forecasts that `plan` wants, a quarter at a time. New fits go into `store`."""
+
+    def first_origin(unit: Unit) -> pd.Timestamp:
+        first = min(int(work.origins[0]) for work in unit.horizons)
+        return prepared.targets[unit.target].history.dates[first]
+
+    units = sorted(_units(prepared, models, plan, seed, store), key=first_origin)
     histories = {name: target.history for name, target in prepared.targets.items()}
     results = with_progress(executor.map(_run, histories, units), "Forecasting", len(units))
-    pieces, issued_at = [], current_time()
-    for outputs, unit in zip(results, units, strict=True):
-        for output in outputs:
-            key = FitKey(
-                output.model, unit.target, unit.window.number, output.horizon, output.revision
-            )
+    waiting: dict[str, list[NewRows]] = defaultdict(list)
+    issued_at = current_time()
+    for number, outputs in enumerate(results):
+        unit, target = units[number], prepared.targets[units[number].target]
+        while outputs:
+            output = outputs.pop()
             if output.seconds is not None:
-                store.add(key, output.state, output.seconds, output.info)
+                store.add(_fit_of(output, target, unit), output.state)
+            origins = target.history.dates[output.origins]
             rows = forecast_rows(
-                prepared.targets[unit.target],
+                target,
                 unit,
                 output,
-                kind=plan.kinds[unit.target][output.origins],
+                kind=plan.kinds(unit.target, origins),
                 issued_at=issued_at,
-                state=short_hash(store.fits[key].sha256),
+                state=short_hash(hashlib.sha256(output.state).hexdigest()),
             )
             wanted = plan.wanted[unit.target, output.model, output.horizon][output.origins]
             if not wanted.all():
                 rows = NewRows(*(table.filter(wanted[: len(table)]) for table in rows))
-            pieces.append(rows)
-    return joined(pieces)
+            for part, days in quarter_slices(origins[wanted]).items():
+                waiting[part].append(NewRows(*(table[days] for table in rows)))
+        still_open = quarters_of(map(first_origin, units[number + 1 :]))
+        for part in sorted(waiting):
+            if not still_open or part < still_open[0]:
+                yield part, joined(waiting.pop(part))
+
+
+def _fit_of(output: ModelOutput, target: Target, unit: Unit) -> Fit:
+    return Fit(
+        model=output.model,
+        target=unit.target,
+        window=unit.window.number,
+        horizon=output.horizon,
+        revision=output.revision,
+        sha256=hashlib.sha256(output.state).hexdigest(),
+        seconds=output.seconds or 0,
+        info=output.info,
+        inputs=target.learnt_from(unit.window, unit.seed),
+    )
 
 
 def joined(pieces: Sequence[NewRows]) -> NewRows:
@@ -84,8 +112,12 @@ def _units(
                 if not needed:
                     continue
                 window.split(target.history, horizon)  # refuses a bad window before any work
+                # A daily record keeps its fits when prices are revised, and a backtest does not.
+                inputs = None if plan.live_days else target.learnt_from(window, seed)
                 states = {
-                    m.name: store.load(FitKey(m.name, name, window.number, horizon, m.revision))
+                    m.name: store.load(
+                        FitKey(m.name, name, window.number, horizon, m.revision), inputs
+                    )
                     for m in needed
                 }
                 stored = {model: state for model, state in states.items() if state is not None}

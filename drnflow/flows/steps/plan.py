@@ -1,11 +1,13 @@
 """Which forecasts a run owes, given those that the folder already holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from drnflow.distributions.grid import Flags
@@ -21,35 +23,42 @@ _Series = tuple[str, str, int]  # target, model, horizon: each has a record of i
 
 @dataclass(frozen=True)
 class Plan:
-    """`wanted` has a flag, and `kinds` a label, for each row of a target's history."""
+    """`wanted` has a flag for each row of a target's history."""
 
     wanted: dict[_Series, Flags]
-    kinds: dict[str, NDArray[np.object_]]
-    superseded: pd.DataFrame  # held forecasts that go
-    is_backtest: bool
+    live_days: Mapping[str, pd.Timestamp] | None = None  # by target; None in a backtest
 
+    def kinds(self, target: str, origins: pd.DatetimeIndex) -> NDArray[np.object_]:
+        if self.live_days is None:
+            return np.full(len(origins), "backtest", dtype=object)
+        return np.where(origins == self.live_days[target], "live", "caught_up").astype(object)
 
-def outdated_backtest(held: pd.DataFrame, models: Sequence[NamedModel]) -> "pd.Series[bool]":
-    """Which held forecasts a backtest made with other code than these models have now."""
-    current = held["model"].map({model.name: model.revision for model in models})
-    return (held["kind"] == "backtest") & current.notna() & (held["revision"] != current)
+    def without_late_live(self, rows: pa.Table) -> pa.Table:
+        """Portfolios' rows, which are live only if they are made on the day, as their stocks' were."""
+        on_time = np.zeros(len(rows), bool)
+        for target, day in (self.live_days or {}).items():
+            on_time |= (rows["target"].to_numpy() == target) & (
+                rows["origin_date"].to_numpy() >= day
+            )
+        kinds = pc.if_else(
+            pc.and_(pc.equal(rows["kind"], "live"), ~on_time), "caught_up", rows["kind"]
+        )
+        return rows.set_column(rows.column_names.index("kind"), "kind", kinds)
 
 
 def plan_backtest(
-    prepared: Prepared, held: pd.DataFrame, models: Sequence[NamedModel], horizons: Sequence[int]
+    prepared: Prepared,
+    held: pd.DataFrame,
+    models: Sequence[NamedModel],
+    horizons: Sequence[int],
+    last_origins: Mapping[str, pd.Timestamp],
 ) -> Plan:
-    """Every test origin without a current forecast. A daily folder's newest is the daily job's."""
-    outdated = outdated_backtest(held, models)
-    is_daily = (held["kind"] != "backtest").any()
+    """Every test origin without a forecast, up to each target's last."""
     wanted = {}
-    for series, missing, _ in _missing(prepared, held[~outdated], models, horizons):
-        missing[-1] &= not is_daily
-        wanted[series] = missing
-    kinds = {
-        name: np.full(len(target.history.dates), "backtest", dtype=object)
-        for name, target in prepared.targets.items()
-    }
-    return Plan(wanted, kinds, held[outdated], is_backtest=True)
+    for series, missing, _ in _missing(prepared, held, models, horizons):
+        dates = prepared.targets[series[0]].history.dates
+        wanted[series] = missing & (dates <= last_origins.get(series[0], pd.NaT))
+    return Plan(wanted)
 
 
 def plan_daily(
@@ -61,18 +70,14 @@ def plan_daily(
     live_days: dict[str, pd.Timestamp],
 ) -> Plan:
     """The newest origin, and every day that a model has missed since its own record began."""
-    ready, kinds = {}, {}
-    for name, target in prepared.targets.items():
-        dates = target.history.dates
-        ready[name] = ready_days(target.history, waits)
-        kinds[name] = np.where(dates == live_days[name], "live", "caught_up").astype(object)
+    ready = {name: ready_days(target.history, waits) for name, target in prepared.targets.items()}
     wanted = {}
     for series, missing, began in _missing(prepared, held, models, horizons):
         name = series[0]
         days = prepared.targets[name].history.dates > began
         days[np.flatnonzero(ready[name])[-1:]] = True
         wanted[series] = missing & days & ready[name]
-    return Plan(wanted, kinds, held.iloc[:0], is_backtest=False)
+    return Plan(wanted, live_days)
 
 
 def _missing(

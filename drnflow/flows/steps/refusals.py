@@ -1,17 +1,25 @@
-"""Refusals that keep a folder's results true to one set of inputs."""
+"""Work that is refused before it starts."""
 
-import numpy as np
+import shutil
+from collections import Counter
+
 import pandas as pd
+import psutil
 
-from drnflow.errors import InputError
+from drnflow.errors import InputError, option
 from drnflow.features.support import support_misfit
+from drnflow.flows.executors.local import THREADS
 from drnflow.flows.steps.build_history import Prepared
 from drnflow.flows.steps.conflicts import ConflictError
-from drnflow.flows.steps.save import all_observed
+from drnflow.flows.steps.plan import Plan
 from drnflow.progress import notify
 from drnflow.settings import Settings
 from drnflow.store.folder import RunFolder
 from drnflow.store.manifest import Manifest
+
+# Bytes for each bin of a forecast's pmf, and for each of its stocks.
+_DISK_A_BIN, _DISK_A_STOCK = 6, 9
+_MEMORY_A_BIN, _MEMORY_A_STOCK = 16, 40
 
 
 def refuse_shorter(folder: RunFolder, done: pd.Timestamp, end: pd.Timestamp) -> None:
@@ -19,7 +27,7 @@ def refuse_shorter(folder: RunFolder, done: pd.Timestamp, end: pd.Timestamp) -> 
     if end < done:
         raise ConflictError(
             f"{folder.path} holds results up to {done:%Y-%m-%d}, and this run would end on "
-            f"{end:%Y-%m-%d}. Leave --end out, or give that day or a later one."
+            f"{end:%Y-%m-%d}. Leave {option('end')} out, or give that day or a later one."
         )
 
 
@@ -28,30 +36,34 @@ def check_support(prepared: Prepared, settings: Settings, stored: Manifest | Non
     for name, target in prepared.targets.items():
         if misfit := support_misfit(target.observations, settings):
             if stored is None or name not in stored.windows:
-                raise InputError(misfit)
-            notify(f"{misfit} That takes another --out, with all the settings.")
+                raise InputError(misfit, advises=["support", "bandwidth"])
+            notify(f"{misfit} That takes another {option('out')}, with all the settings.")
 
 
-def refuse_changed_inputs(
-    folder: RunFolder, prepared: Prepared, bandwidth: float, is_daily: bool
-) -> None:
-    """A backtest keeps the forecasts that it finds, so they must be what it would make itself."""
-    columns = ["market", "date", "n_stocks", "mean", "variance", "provisional"]
-    before = folder.read("observed", columns).to_pandas()
-    after = all_observed(prepared).select(columns).to_pandas()
-    settled = before[~before["provisional"]].groupby("market")["date"].max()
-    both = before.merge(after, "outer", ["market", "date"], suffixes=("", "_now"))
-    both = both[both["date"] <= settled.reindex(both["market"]).to_numpy()]
-    tolerance = 1e-3 * bandwidth
-    same = (
-        (both["n_stocks"] == both["n_stocks_now"])
-        & ((both["mean"] - both["mean_now"]).abs() < tolerance)
-        & ((np.sqrt(both["variance"]) - np.sqrt(both["variance_now"])).abs() < tolerance)
-    )
-    if not same.all():
-        first = both[~same].iloc[0]
-        remedy = " Run `drnflow forecast` first, which takes such revisions in." * is_daily
-        raise ConflictError(
-            f"The prices or members of {first['market']} differ from those behind the results in "
-            f"{folder.path}, first on {first['date']:%Y-%m-%d}.{remedy}"
-        )
+def require_space(prepared: Prepared, plan: Plan, settings: Settings) -> None:
+    """Refuse work that would fill the memory or the disk, going by the sizes of measured runs."""
+    disk, by_window = 0.0, Counter[tuple[str, int]]()
+    for (name, _, _), wanted in plan.wanted.items():
+        target = prepared.targets[name]
+        stocks = target.history.listed.sum(axis=1) if settings.cumulative else 0
+        disk += (wanted * (_DISK_A_BIN * settings.bins + _DISK_A_STOCK * stocks)).sum()
+        memory = wanted * (_MEMORY_A_BIN * settings.bins + _MEMORY_A_STOCK * stocks)
+        for window in target.windows:
+            by_window[name, window.number] += memory[window.test_start : window.test_stop].sum()
+    memory_needed = sum(size for _, size in by_window.most_common(THREADS + 1))
+    fewer = f"fewer {option('horizons')} or {option('models')}"
+    for place, needed, free, remedy in (
+        ("disk", disk, shutil.disk_usage(settings.out).free, f"a later {option('start')}"),
+        (
+            "memory",
+            memory_needed,
+            psutil.virtual_memory().available,
+            f"a lower {option('test_size')}",
+        ),
+    ):
+        if needed > free:
+            raise InputError(
+                f"This job needs about {needed / 1e9:.2g} GB of {place}, and {free / 1e9:.2g} GB is "
+                f"free. Free more, or cut it to {free / needed:.0%} with {remedy}, or {fewer}.",
+                advises=["start" if place == "disk" else "test_size"],
+            )

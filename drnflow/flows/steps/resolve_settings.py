@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 
 from drnflow.data.markets import BUILT_IN_CALENDARS, find_market
-from drnflow.errors import InputError
+from drnflow.errors import InputError, option
 from drnflow.flows.steps.conflicts import ConflictError
 from drnflow.models.interface import Model
 from drnflow.settings import CUMULATIVE_DEFAULTS, Settings, merged
 from drnflow.store.manifest import MANIFEST, Manifest
 
-_OF_ONE_RUN = {"out", "end", "device", "dask", "prefect", "report", "overwrite"}
+_OF_ONE_RUN = {"out", "end", "device", "dask", "prefect", "report", "overwrite", "drop"}
 _SOURCES = {"prices", "tickers", "markets"}
 _READING = {
     "date_order",
@@ -35,6 +35,8 @@ _OF_THE_QUANTITY = {
     "options",
     "portfolio",
     "stock_models",
+    "events",
+    "feature",
 }
 _MAY_CHANGE = {
     "prices",
@@ -62,7 +64,10 @@ class Request:
     prices: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     members: Mapping[str, pd.DataFrame] = field(default_factory=dict)
     forecasters: Sequence[Model] = ()
-    portfolios: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    portfolios: Mapping[str, Any] = field(default_factory=dict)
+    events: pd.DataFrame | None = None
+    features: Mapping[str, pd.Series | pd.DataFrame] = field(default_factory=dict)
+    fx: pd.DataFrame | None = None
 
 
 def remembered(settings: Settings) -> dict[str, Any]:
@@ -85,16 +90,22 @@ def resolve(request: Request, manifest: Manifest | None, has_results: bool) -> S
         given = _without(given, _SOURCES)
     if given.get("cumulative", stored.cumulative) != stored.cumulative:
         inherited = _without(inherited, _OF_THE_QUANTITY)
-    added_to = ("calendar", "members", "options", "portfolio")
+    added_to = ("calendar", "members", "options", "portfolio", "feature")
     both = {name: merged(inherited.get(name), given[name]) for name in added_to if name in given}
     settings = _with_markets(Settings(**inherited | given | both), request, given)
     settings.require_known_models()
     settings = settings.replace(models=settings.model_names)
-    if not settings.cumulative and (
-        request.portfolios or settings.portfolio or settings.stock_models
-    ):
+    settings = _without_dropped(settings, manifest)
+    of_stocks = {
+        "portfolio": request.portfolios or settings.portfolio,
+        "stock_models": settings.stock_models,
+        "events": request.events is not None or settings.events,
+        "feature": request.features or settings.feature,
+    }
+    if not settings.cumulative and (used := [name for name in of_stocks if of_stocks[name]]):
         raise InputError(
-            "Portfolios and --stock-models are of cumulative returns. Add --cumulative."
+            f"{option(used[0])} is for cumulative returns. Add {option('cumulative', True)}.",
+            advises=["cumulative"],
         )
 
     if has_results and not settings.overwrite:
@@ -110,17 +121,33 @@ def resolve(request: Request, manifest: Manifest | None, has_results: bool) -> S
     return settings
 
 
+def _without_dropped(settings: Settings, manifest: Manifest | None) -> Settings:
+    held = [*settings.portfolio, *settings.feature, *(["events"] if settings.events else [])]
+    if manifest:
+        held += [*manifest.portfolios, *manifest.features, *(["events"] if manifest.events else [])]
+    if unknown := {*settings.drop} - {*held}:
+        raise InputError(
+            f"{option('drop')} names '{min(unknown)}', and {settings.out} has "
+            f"{', '.join(dict.fromkeys(held)) or 'no portfolio, feature or events'}."
+        )
+    return settings.replace(
+        portfolio=_without(settings.portfolio, {*settings.drop}),
+        feature=_without(settings.feature, {*settings.drop}),
+        events=None if "events" in settings.drop else settings.events,
+    )
+
+
 def require_targets(settings: Settings) -> None:
     if settings.target == Settings().target and settings.target not in settings.markets:
         raise InputError(
-            f"Say what to forecast, as with --target {settings.markets[0]} or --target all. "
-            f"The usual target, {settings.target}, is not among the markets."
+            f"Say what to forecast, as with {option('target', settings.markets[0])} or "
+            f"{option('target', 'all')}. The usual target, {settings.target}, is not among the markets."
         )
     for target in settings.targets:
         if target not in settings.markets:
             raise InputError(
                 f"The target, {target}, is not among the markets "
-                f"({', '.join(settings.markets)}). Choose from those with --target."
+                f"({', '.join(settings.markets)}). Choose from those with {option('target')}."
             )
 
 
@@ -140,7 +167,7 @@ def _stored_settings(manifest: Manifest, out: Path) -> Settings:
     except InputError as error:
         raise InputError(
             f"{out / MANIFEST} is damaged ({error}). Restore it from a backup, or give another "
-            "--out."
+            f"{option('out')}."
         ) from None
     return stored.with_paths(followed) if manifest.location else stored
 
@@ -151,14 +178,14 @@ def _with_markets(settings: Settings, request: Request, given: Mapping[str, Any]
     if twice := {name for name in named if named.count(name) > 1}:
         raise InputError(f"The market '{twice.pop()}' is given two sources of prices. Keep one.")
     changes: dict[str, Any] = {"markets": markets}
-    for option, names in (("calendar", ()), ("members", request.members)):
-        if unknown := {*given.get(option, ()), *names} - {*markets}:
+    for setting, names in (("calendar", ()), ("members", request.members)):
+        if unknown := {*given.get(setting, ()), *names} - {*markets}:
             raise InputError(
-                f"--{option} names '{unknown.pop()}', and the markets are {', '.join(markets)}. "
-                "Use the same name as for its prices."
+                f"{option(setting)} names '{unknown.pop()}', and the markets are "
+                f"{', '.join(markets)}. Use the same name as for its prices."
             )
-        values = getattr(settings, option)
-        changes[option] = {name: values[name] for name in markets if name in values}
+        values = getattr(settings, setting)
+        changes[setting] = {name: values[name] for name in markets if name in values}
     if "all" in set(settings.targets) - set(markets):
         changes["target"] = sorted(markets, key=lambda name: name != Settings().target)
     elif "target" not in given and len(markets) == 1:
@@ -170,11 +197,11 @@ def _refuse_changes(stored: Settings, settings: Settings) -> None:
     before, after = _fixed(stored), _fixed(settings)
     for model in stored.model_names:
         old, new = stored.options_of(model), settings.options_of(model)
-        for option in sorted(
+        for key in sorted(
             {*old, *new} & {*stored.options.get(model, ()), *settings.options.get(model, ())}
         ):
-            before[f"{model}.{option}"] = str(old.get(option, "the default"))
-            after[f"{model}.{option}"] = str(new.get(option, "the default"))
+            before[f"{model}.{key}"] = str(old.get(key, "the default"))
+            after[f"{model}.{key}"] = str(new.get(key, "the default"))
     differences = [
         f"{name} is {before[name]} there and {after[name]} here"
         for name in before
@@ -206,5 +233,5 @@ def _require_frames_again(request: Request, settings: Settings, manifest: Manife
             if from_frame and name not in sources:
                 raise InputError(
                     f"The {kind} of {name} in {settings.out} came as a DataFrame. Pass it again, "
-                    f"or give --{kind} {name}={settings.out / kind / name}.parquet."
+                    f"or give {option(kind, settings.out / kind / f'{name}.parquet', name)}."
                 )

@@ -1,0 +1,78 @@
+"""Results dates, features and exchange rates: as given now, and as the folder keeps them."""
+
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from drnflow.data.readers import read_events, read_feature, read_rates
+from drnflow.flows.steps.resolve_settings import Request
+from drnflow.progress import notify
+from drnflow.setting_types import checked_name
+from drnflow.settings import Settings
+from drnflow.store.folder import WHOLE, RunFolder
+from drnflow.store.inputs import store_input, stored_input
+from drnflow.store.manifest import Manifest
+
+_FOR_ALL = ""  # the stored column of a feature that all stocks share
+
+
+class Outside(NamedTuple):
+    events: pd.DataFrame | None
+    features: dict[str, pd.Series | pd.DataFrame]
+    rates: pd.DataFrame | None
+
+    def store(self, folder: RunFolder) -> None:
+        if self.rates is not None:
+            store_input(folder, "rates", WHOLE, self.rates)
+        if self.events is None:
+            folder.remove(f"events/{WHOLE}.parquet")
+        else:
+            store_input(folder, "events", WHOLE, self.events)
+        for name, values in self.features.items():
+            frame = values.to_frame(_FOR_ALL) if isinstance(values, pd.Series) else values
+            store_input(folder, "features", name, frame)
+
+
+def load_outside(request: Request, settings: Settings, kept: Manifest | None) -> Outside:
+    """What is not given again stays as it was. A daily folder also keeps the past of what is."""
+    folder, is_daily = RunFolder(settings.out), bool(kept and kept.daily)
+    reading: dict[str, Any] = settings.model_dump(include={"date_order", "decimal", "encoding"})
+
+    keeps_events = kept and kept.events and "events" not in settings.drop
+    events = stored_input(folder, "events", WHOLE) if keeps_events else None
+    if (source := settings.events if request.events is None else request.events) is not None:
+        stored, events = events, read_events(source, **reading)
+        _tell("results dates", events)
+        if kept and is_daily and stored is not None:
+            events = _with_past_events(events, stored, pd.Timestamp(str(kept.last_date)))
+
+    features: dict[str, pd.Series | pd.DataFrame] = {}
+    for name in {*(kept.features if kept else ())} - {*settings.drop}:
+        if (frame := stored_input(folder, "features", name)) is not None:
+            features[name] = frame.get(_FOR_ALL, frame)
+    for name, given in (settings.feature | dict(request.features)).items():
+        values: Any = read_feature(given, **reading)
+        _tell(f"feature {checked_name(name)}", values)
+        continues = is_daily and type(features.get(name)) is type(values)
+        features[name] = values.combine_first(features[name]) if continues else values
+
+    rates = stored_input(folder, "rates", WHOLE) if kept else None
+    if (source := settings.fx if request.fx is None else request.fx) is not None:
+        stored, rates = rates, read_rates(source, **reading)
+        _tell("exchange rates", rates)
+        if is_daily and stored is not None:
+            rates = rates.combine_first(stored)
+    return Outside(events, dict(sorted(features.items())), rates)
+
+
+def _tell(subject: str, read: pd.Series | pd.DataFrame) -> None:
+    for note in read.attrs.pop("notes", ()):
+        notify(f"{subject}: {note}")
+
+
+def _with_past_events(
+    given: pd.DataFrame, stored: pd.DataFrame, last_day: pd.Timestamp
+) -> pd.DataFrame:
+    """A file may hold only the coming dates. A stored date still to come may have been moved."""
+    is_past = (stored["date"] <= last_day) & ~(stored["date"] >= given["date"].min())
+    return pd.concat([stored[is_past], given], ignore_index=True)
