@@ -1,19 +1,28 @@
 """Forecasts of stocks and of portfolios, beside what they returned."""
 
-import numpy as np
-import pyarrow as pa
+from collections.abc import Iterator
+from typing import Any
 
-from drnflow.distributions.quantile_functions import LEVELS, deviations
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from drnflow.data.markets import LONGEST_GAP
+from drnflow.distributions import Floats, Integers
+from drnflow.distributions.quantile_functions import deviations
 from drnflow.evaluation.outcomes import find_outcomes
 from drnflow.features.observations import Observations
-from drnflow.store.by_ticker import cells, flat_values
+from drnflow.risk.universe import Universe, Universes
+from drnflow.store.by_ticker import cells, flat_values, stock_quantiles
 from drnflow.store.schemas import FORECAST_LABELS, QUANTILES, build_table
 
 
 def stocks_table(forecasts: pa.Table, target: Observations) -> pa.Table:
     """One target's `stock_forecasts` -> a row a stock."""
     rows, places = cells(forecasts, target.tickers)
-    quantiles = flat_values(forecasts, "quantiles").reshape(-1, len(LEVELS))
+    quantiles = stock_quantiles(forecasts)
     outcomes = find_outcomes(forecasts, target)
     columns = {name: forecasts[name].take(rows) for name in FORECAST_LABELS} | {
         "target_date": outcomes.target_dates[rows],
@@ -26,25 +35,73 @@ def stocks_table(forecasts: pa.Table, target: Observations) -> pa.Table:
     return build_table("stocks", len(rows), columns)
 
 
-def portfolios_table(forecasts: pa.Table, target: Observations) -> pa.Table:
-    """One target's `portfolio_forecasts`, with the simple return of each origin's weights, held."""
-    outcomes = find_outcomes(forecasts, target)
-    rows, places = cells(forecasts, target.tickers)
-    weights, returns = flat_values(forecasts, "weights"), outcomes.of_cells(rows, places)
-    priced = ~np.isnan(returns)
-    realized, unpriced, gross = (
-        np.bincount(rows, values, len(forecasts))
-        for values in (
-            np.where(priced, weights * np.expm1(returns), 0),
-            np.abs(weights) * ~priced,
-            np.abs(weights),
-        )
-    )
-    known = unpriced < gross
-    columns = {name: forecasts[name] for name in forecasts.column_names} | {
-        "target_date": outcomes.target_dates,
-        "realized": np.where(known, realized, np.nan),
-        "unpriced": np.divide(unpriced, gross, out=np.full(len(gross), np.nan), where=known),
-        "provisional": outcomes.provisional[outcomes.of_forecast] & known,
+def portfolios_table(forecasts: pa.Table, universes: Universes) -> pa.Table:
+    """`portfolio_forecasts`, with the simple return of each origin's weights, held."""
+    markets = pc.coalesce(forecasts["markets"], forecasts["target"]).to_pandas()
+    groups = markets.groupby([markets, forecasts["currency"].fill_null("").to_pandas()]).indices
+    columns = {
+        "target_date": forecasts["target_date"].to_numpy().copy(),
+        "realized": np.full(len(forecasts), np.nan),
+        "unpriced": np.full(len(forecasts), np.nan),
+        "provisional": np.zeros(len(forecasts), bool),
     }
-    return build_table("portfolios", len(forecasts), columns)
+    for (names, currency), positions in groups.items():
+        universe = universes.of(names.split(","), currency or None)
+        origins = universe.dates.get_indexer(forecasts["origin_date"].to_numpy()[positions])
+        ends = origins + forecasts["horizon"].to_numpy()[positions]
+        ended = (origins >= 0) & (ends < len(universe.dates))
+        held = forecasts.select(["tickers", "weights"]).take(positions[ended])
+        for name, values in _outcomes(held, universe, origins[ended], ends[ended]).items():
+            columns[name][positions[ended]] = values
+    issued = {name: forecasts[name] for name in forecasts.column_names}
+    return build_table("portfolios", len(forecasts), issued | columns)
+
+
+def outcome_inputs(
+    universes: Universes, first: pd.Timestamp, last: pd.Timestamp, longest_horizon: int
+) -> Iterator[object]:
+    """All that the outcomes of portfolios' forecasts from `first` to `last` depend on."""
+    until = last
+    for market in universes.cleans:
+        universe = universes.of([market])
+        start, stop = universe.dates.searchsorted([first, last], side="right")
+        rows = np.arange(max(start - 1, 0), stop + longest_horizon + LONGEST_GAP + 1)
+        rows = rows[rows < len(universe.dates)]
+        marks = universe.marks(rows[:, None], np.arange(len(universe.tickers)))
+        priced = ~np.isnan(marks)  # so that a stock that lists later changes nothing
+        yield from (universe.dates[rows], marks[priced], universe.last_close[rows][priced])
+        yield universe.pending[rows][priced]
+        until = max([until, *universe.dates[rows[-1:]]])
+    if universes.rates is not None:
+        yield universes.rates.loc[:until]
+
+
+def _outcomes(
+    held: pa.Table, universe: Universe, origins: Integers, ends: Integers
+) -> dict[str, NDArray[Any]]:
+    """Each holding goes from its latest close at the origin to its latest at the end.
+
+    So a move across missing closes is counted once, on the day that it becomes known.
+    """
+    row, column = cells(held, universe.tickers)
+    weights, is_stock = flat_values(held, "weights"), column < len(universe.stocks)
+    start, end, found = origins[row], ends[row], column >= 0
+    growth = universe.marks(end, column) / universe.marks(start, column)
+    growth = np.where(found & ~np.isnan(growth), growth, 1)
+    growth *= universe.conversions(end, column) / universe.conversions(start, column)
+    last_close = np.where(found, universe.last_close[end, column], -1)
+    unpriced = (last_close < end) & ~(found & universe.shut[end, column])
+    may_come = unpriced & (last_close + LONGEST_GAP + 1 >= len(universe.dates))
+    in_doubt = may_come | found & universe.pending[last_close, column]
+
+    def total(values: Floats) -> Floats:
+        return np.bincount(row, values, len(held))
+
+    sizes = np.abs(weights) * is_stock
+    known = total(last_close > start) > 0
+    return {
+        "target_date": universe.dates.to_numpy()[ends],
+        "realized": np.where(known, total(weights * is_stock * (growth - 1)), np.nan),
+        "unpriced": total(sizes * unpriced) / np.where(known, total(sizes), np.nan),
+        "provisional": known & (total(in_doubt) > 0),
+    }

@@ -21,7 +21,7 @@ from drnflow.distributions.samples import (
 )
 from drnflow.distributions.scores import coverage, js_divergence, pinball_losses, score_pmfs
 from drnflow.features.observations import Observations
-from drnflow.store.by_ticker import cells, flat_values
+from drnflow.store.by_ticker import cells, stock_quantiles
 from drnflow.store.record import positions_of
 from drnflow.store.schemas import (
     BANDS,
@@ -138,7 +138,7 @@ def _stock_scores(
     """Each forecast's means over the stocks that have an outcome."""
     rows, places = cells(forecasts, target.tickers)
     actual = outcomes.of_cells(rows, places)
-    quantiles = flat_values(forecasts, "quantiles").reshape(-1, len(LEVELS))
+    quantiles = stock_quantiles(forecasts)
     named = dict(zip(QUANTILES, quantiles.T, strict=True))
     scored = ~np.isnan(actual)
     scores = [

@@ -8,25 +8,30 @@ import pandas as pd
 from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import LONGEST_GAP, Market
 from drnflow.distributions.grid import Flags
-from drnflow.errors import DrnflowError
+from drnflow.errors import DrnflowError, option
 from drnflow.features.gaps import absences
 from drnflow.features.history import History
 from drnflow.flows.steps.build_history import Prepared, Target
-from drnflow.flows.steps.load_weights import Book
+from drnflow.risk.named_portfolio import NamedPortfolio
 from drnflow.store.manifest import Wait
 
 LONGEST_DELAY = 2  # trading days that a target's closes may lag before they are out of date
 
 
 def find_waits(
-    prepared: Prepared, markets: Sequence[MarketPrices], books: Sequence[Book]
+    prepared: Prepared, markets: Sequence[MarketPrices], portfolios: Sequence[NamedPortfolio]
 ) -> list[Wait]:
-    waits = (_find_wait(prepared, target, markets, books) for target in prepared.targets.values())
+    waits = (
+        _find_wait(prepared, target, markets, portfolios) for target in prepared.targets.values()
+    )
     return [wait for wait in waits if wait]
 
 
 def _find_wait(
-    prepared: Prepared, target: Target, markets: Sequence[MarketPrices], books: Sequence[Book]
+    prepared: Prepared,
+    target: Target,
+    markets: Sequence[MarketPrices],
+    portfolios: Sequence[NamedPortfolio],
 ) -> Wait | None:
     """Whether the target's last finished day still lacks closes that can be expected.
 
@@ -44,42 +49,33 @@ def _find_wait(
             continue
         if len(owed) or day in observed.dates[observed.short]:
             late.append(market.name)
-    tickers = [] if name in late else _newly_unpriced(target, books)
+    tickers = [] if name in late else _newly_unpriced(prepared, target, portfolios)
     late += [name] * bool(tickers)
     wait = Wait(target=name, day=day.date(), markets=late, overdue=False, tickers=tickers)
     return wait if late else None
 
 
-def _newly_unpriced(target: Target, books: Sequence[Book]) -> list[str]:
+def _newly_unpriced(
+    prepared: Prepared, target: Target, portfolios: Sequence[NamedPortfolio]
+) -> list[str]:
     """Members that a portfolio holds, with a close the day before and none on the newest day.
 
-    However few they are, its risk would be issued without them, and never corrected.
+    Such a close is most often just late, and a forecast that is issued is never corrected.
     """
-    history = target.history
-    expected = history.listed[-2] & target.observations.settled.member[-1]
-    own = (book for book in books if book.target == target.market.name)
-    lacking = {ticker for book in own for ticker in book.unlisted(history, -1)}
-    return sorted(ticker for ticker in lacking if expected[history.tickers.index(ticker)])
+    history, held = target.history, set()
+    for each in (each for each in portfolios if target.market.name in each.markets):
+        universe = prepared.universes.of(each.markets, each.currency)
+        if each.begins <= history.dates[-1]:
+            row = universe.dates.get_indexer(history.dates[-1:])
+            held.update(universe.tickers[universe.weigh(each.portfolio, row).weights[0] != 0])
+    lacking = history.listed[-2] & ~history.listed[-1] & target.observations.settled.member[-1]
+    return sorted(held.intersection(history.tickers[at] for at in np.flatnonzero(lacking)))
 
 
 def ready_days(history: History, waits: Sequence[Wait]) -> Flags:
     """The days that can be an origin, less any on which the target waits."""
     waiting = [pd.Timestamp(wait.day) for wait in waits if wait.target == history.markets[0]]
     return history.usable & ~history.dates.isin(waiting)
-
-
-def holding_notices(prepared: Prepared, books: Sequence[Book], waits: Sequence[Wait]) -> list[str]:
-    """Which stocks each portfolio's newest forecast goes without."""
-    notices = []
-    for book in books:
-        history = prepared.targets[book.target].history
-        row = int(np.flatnonzero(ready_days(history, waits))[-1])
-        if tickers := book.unlisted(history, row):
-            notices.append(
-                f"The forecast of the portfolio {book.name} from {history.dates[row]:%Y-%m-%d} "
-                f"leaves out what had no close as a member that day: {', '.join(tickers)}."
-            )
-    return notices
 
 
 def _last_day(prepared: Prepared, target: Target) -> pd.Timestamp:
@@ -107,7 +103,7 @@ def out_of_date_error(waits: Sequence[Wait]) -> DrnflowError:
     since = min(wait.since for wait in waits if wait.since)
     return DrnflowError(
         f"{' '.join(map(str, waits))} Bring them up to date, or to forecast from the past, give "
-        f"--as-of {since}."
+        f"{option('as_of', since)}."
     )
 
 

@@ -1,0 +1,190 @@
+"""The stocks' stored forecasts -> those of portfolios."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from drnflow.catalogue import EQUAL, HISTORICAL
+from drnflow.data.markets import current_time
+from drnflow.distributions import Floats, Integers
+from drnflow.distributions.quantile_functions import LEVELS
+from drnflow.features.observations import Observations
+from drnflow.risk.dependence.portfolios import historical_simulation
+from drnflow.risk.named_portfolio import NamedPortfolio
+from drnflow.risk.portfolio_risk import forecast_portfolios
+from drnflow.risk.stand_ins import rows_looked_at, with_stand_ins
+from drnflow.risk.stock_forecasts import StockForecasts
+from drnflow.risk.universe import Universe, Universes
+from drnflow.store.by_ticker import (
+    cells,
+    results_shares,
+    stock_quantiles,
+    ticker_lists,
+    value_lists,
+)
+from drnflow.store.schemas import KINDS, PORTFOLIO_FORECAST, SCHEMAS, build_table
+
+_TABLE = "portfolio_forecasts"
+_NONE = len(KINDS)  # in place of a kind's position, on a day that has no forecast
+
+
+def portfolio_forecasts(
+    stocks: pa.Table,
+    origins: pd.DatetimeIndex,
+    observations: Mapping[str, Observations],
+    portfolios: Sequence[NamedPortfolio],
+    universes: Universes,
+) -> pa.Table:
+    """Rows for `equal` and each portfolio, by each model of `stocks` and by `historical`.
+
+    `stocks` holds the rows of `stock_forecasts` from the `origins` and their `earlier_origins`.
+    """
+    groups: dict[tuple[tuple[str, ...], str | None], list[NamedPortfolio | None]]
+    groups = defaultdict(list)
+    for target in stocks["target"].unique().to_pylist():
+        groups[(target,), None].append(None)
+    for each in portfolios:
+        groups[each.markets, each.currency].append(each)
+    tables = [SCHEMAS[_TABLE].empty_table()]
+    for (markets, currency), held in groups.items():
+        own = stocks.filter(pc.field("target").isin(markets))
+        observed = [observations[market] for market in markets]
+        tables += _forecasts(own, origins, observed, held, universes.of(markets, currency))
+    return pa.concat_tables(tables)
+
+
+def earlier_origins(
+    origins: pd.DatetimeIndex, portfolios: Sequence[NamedPortfolio], universes: Universes
+) -> pd.DatetimeIndex:
+    """The days before `origins` whose forecasts may stand in for those of holdings."""
+    days: list[pd.Timestamp] = []
+    asked = [(universes.of([market]), None) for market in universes.cleans]
+    asked += [(universes.of(each.markets, each.currency), each.portfolio) for each in portfolios]
+    for universe, portfolio in asked:
+        rows = np.flatnonzero(universe.dates.isin(origins))
+        if len(rows):
+            held = universe.weigh(portfolio, rows).weights != 0
+            days += list(universe.dates[rows_looked_at(universe.last_trade[rows][held])])
+    return pd.DatetimeIndex(days).difference(origins)
+
+
+def stock_forecasts_at(stocks: pa.Table, universe: Universe, rows: Integers) -> StockForecasts:
+    """One model's rows of `stock_forecasts` at one horizon, on these rows of a universe."""
+    dates, count = universe.dates[rows], len(universe.tickers)
+    stocks = stocks.filter(pc.field("origin_date").isin(pa.array(dates)))
+    # A ticker that the prices no longer have is at place -1, in the column that is cut off.
+    quantiles = np.full((len(rows), count + 1, len(LEVELS)), np.nan)
+    shares = np.zeros((len(rows), count + 1))
+    for clean in reversed(universe.cleans):
+        own = stocks.filter(pc.field("target") == clean.market.name)
+        row, place = cells(own, universe.tickers)
+        day = dates.searchsorted(own["origin_date"].to_numpy())[row]
+        quantiles[:, universe.columns(clean)] = np.nan
+        quantiles[day, place], shares[day, place] = stock_quantiles(own), results_shares(own)
+    return StockForecasts(quantiles[:, :-1], results_share=shares[:, :-1])
+
+
+def _forecasts(
+    stocks: pa.Table,
+    origins: pd.DatetimeIndex,
+    markets: Sequence[Observations],
+    portfolios: Sequence[NamedPortfolio | None],
+    universe: Universe,
+) -> Iterator[pa.Table]:
+    """Those of the portfolios that share a universe. None is `equal`."""
+    labels = stocks.select(["model", "horizon", "target", "origin_date", "kind"]).to_pandas()
+    rows = np.flatnonzero(universe.dates.isin(origins))
+    kinds: dict[str, dict[int, Integers]] = defaultdict(dict)
+    for (model, horizon), own in labels.groupby(["model", "horizon"]):
+        found = np.max([_kinds(own, market, universe.dates[rows]) for market in markets], axis=0)
+        kinds[model][horizon] = found
+        kinds[HISTORICAL][horizon] = np.minimum(kinds[HISTORICAL].get(horizon, _NONE), found)
+    due = np.min([np.full(len(rows), _NONE), *kinds[HISTORICAL].values()], axis=0) < _NONE
+    if not due.any():
+        return
+    rows, calendar = rows[due], universe.calendar(max(kinds[HISTORICAL]))
+    weighed = [universe.weigh(each and each.portfolio, rows) for each in portfolios]
+    weights = np.array([each.weights for each in weighed])
+    shared = {name: stocks[name][0].as_py() for name in ("smoothing", "cumulative", "simulated")}
+    shared |= {
+        "target": markets[0].market,
+        "markets": ",".join(market.market for market in markets),
+        "currency": universe.currency,
+        "issued_at": current_time(),
+    }
+    for model, by_horizon in kinds.items():
+        figures = _figures(stocks, model, list(by_horizon), universe, rows, weights)
+        for place, (portfolio, held) in enumerate(zip(portfolios, weighed, strict=True)):
+            begun = universe.dates[rows] >= (portfolio.begins if portfolio else pd.Timestamp.min)
+            for horizon, kind in by_horizon.items():
+                days = np.flatnonzero(begun & (kind[due] < _NONE))
+                own = held.weights[days]
+                columns = shared | {
+                    "model": model,
+                    "origin_date": calendar[rows[days]],
+                    "horizon": horizon,
+                    "target_date": calendar[rows[days] + horizon],
+                    "kind": np.array(KINDS)[kind[due][days]],
+                    "portfolio": portfolio.name if portfolio else EQUAL,
+                    **dict(zip(PORTFOLIO_FORECAST, figures[horizon][place, days].T, strict=True)),
+                    "unforecast": held.unforecast[days],
+                    "capital": held.capital[days],
+                    "tickers": ticker_lists(own != 0, universe.tickers),
+                    "weights": value_lists(own != 0, own),
+                    "revision": portfolio.revision if portfolio else "",
+                }
+                yield build_table(_TABLE, len(days), columns)
+
+
+def _figures(
+    stocks: pa.Table,
+    model: str,
+    horizons: Sequence[int],
+    universe: Universe,
+    rows: Integers,
+    weights: Floats,
+) -> dict[int, Floats]:
+    if model == HISTORICAL:
+        return historical_simulation(universe.returns.to_numpy(), rows, horizons, weights)
+
+    def filled(horizon: int) -> StockForecasts:
+        own = stocks.filter((pc.field("model") == model) & (pc.field("horizon") == horizon))
+        made = stock_forecasts_at(own, universe, rows)
+        quantiles = with_stand_ins(
+            universe,
+            rows,
+            horizon,
+            made.quantiles,
+            weights.any(axis=0),
+            lambda earlier: stock_forecasts_at(own, universe, earlier).quantiles,
+        )
+        return StockForecasts(quantiles, results_share=made.results_share)
+
+    forecasts = {horizon: filled(horizon) for horizon in horizons}
+    return forecast_portfolios(universe.returns, rows, forecasts, weights, list(universe.pairs))
+
+
+def _kinds(labels: pd.DataFrame, market: Observations, dates: pd.DatetimeIndex) -> Integers:
+    """The position in `KINDS` that one market's forecasts give a portfolio's from each date.
+
+    A portfolio is also forecast from the days that cannot be its stocks' origins, or the moves
+    after them would go uncounted: the market's holidays, and thin days once a later close is in.
+    """
+    issued = labels[labels["target"] == market.market].sort_values("origin_date")
+    days = pd.DatetimeIndex([pd.Timestamp.min, *issued["origin_date"]])
+    latest = days.searchsorted(dates, side="right") - 1
+    kinds = np.append(_NONE, pd.Index(KINDS).get_indexer(issued["kind"]))[latest]
+
+    usable = market.dates[~np.isnan(market.spans[1].pmfs[:, 0])]
+    passed_over = usable.searchsorted(dates, "right") > usable.searchsorted(days[latest], "right")
+    last_close = market.dates[~np.isnan(market.settled.closes).all(axis=1)][-1]
+    shut = ~dates.isin(market.dates)
+    thin = ~shut & (days[latest] < dates)
+    kinds[thin & (kinds == KINDS.index("live"))] = KINDS.index("caught_up")
+    kinds[shut & (latest > 0)] = 0  # the markets that are open decide
+    kinds[passed_over | thin & (dates >= last_close)] = _NONE
+    return kinds
