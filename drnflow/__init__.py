@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from drnflow.data.simulated import SIMULATED_CALENDARS as SIMULATED_CALENDARS
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from drnflow.models import StockForecasts as StockForecasts
     from drnflow.reports.run import Run as Run
     from drnflow.reports.run import load_run as load_run
+    from drnflow.risk.joint import JointForecast as JointForecast
+    from drnflow.risk.model import RiskModel as RiskModel
+    from drnflow.risk.portfolio import Portfolio as Portfolio
     from drnflow.settings import Settings as Settings
     from drnflow.sweep_settings import Sweep as Sweep
 
@@ -41,6 +44,9 @@ _NAMES_BY_MODULE = {
     "models": ["Forecaster", "Forecasts", "State", "StockForecasts"],
     "distributions.forecast": ["Forecast"],
     "reports.run": ["Run", "load_run"],
+    "risk.joint": ["JointForecast"],
+    "risk.model": ["RiskModel"],
+    "risk.portfolio": ["Portfolio"],
     "settings": ["Settings"],
     "sweep_settings": ["Sweep"],
 }

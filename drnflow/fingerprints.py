@@ -19,7 +19,7 @@ _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "pureli
 
 
 def digest(*values: object) -> str:
-    """A short hash of plain values and arrays, and of mappings, sequences and dataclasses of them."""
+    """A short hash of plain values and arrays, also inside mappings, sequences and dataclasses."""
     hashed = hashlib.sha256()
     for piece in _pieces(values):
         hashed.update(piece)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from drnflow.data.markets import current_time
 from drnflow.errors import InputError, option
-from drnflow.evaluation.portfolios import holding_notices
+from drnflow.evaluation.holding_notices import holding_notices
 from drnflow.features.period import DAY, last_covered_date, last_priced_date, latest_date_anywhere
 from drnflow.flows.executors.local import Executor
 from drnflow.flows.open_job import Job, opened

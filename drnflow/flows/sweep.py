@@ -128,10 +128,10 @@ def _choices(model: NamedModel, models: Sequence[NamedModel], run: Settings) -> 
     """The values, of those that a grid can vary, that this model's forecasts depend on."""
     choices = {key: getattr(run, key) for key in (*HISTORY_KEYS, *WINDOW_KEYS)}
     for each in with_members(models, {model.name}):
-        for option, value in (each.options or {}).items():
-            choices[f"{each.name}.{option}"] = value
-            if each.name == "drn" and option in MODEL_KEYS:
-                choices[option] = value
+        for key, value in (each.options or {}).items():
+            choices[f"{each.name}.{key}"] = value
+            if each.name == "drn" and key in MODEL_KEYS:
+                choices[key] = value
         if getattr(each.model, "uses_seed", True):
             choices["seed"] = run.seed
     return choices

@@ -1,6 +1,6 @@
 """Arrays with a column a ticker <-> list columns that hold only the tickers present."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
@@ -11,9 +11,9 @@ from drnflow.distributions.grid import Flags
 from drnflow.distributions.quantile_functions import LEVELS
 
 
-def ticker_lists(present: Flags, tickers: Sequence[str]) -> pa.ListArray:
+def ticker_lists(present: Flags, tickers: Iterable[str]) -> pa.ListArray:
     """(rows, tickers) -> each row's tickers."""
-    names = pa.array(tickers, pa.string()).take(np.nonzero(present)[1])
+    names = pa.array(list(tickers), pa.string()).take(np.nonzero(present)[1])
     return pa.ListArray.from_arrays(_offsets(present, 1), names)
 
 
@@ -27,10 +27,10 @@ def _offsets(present: Flags, width: int) -> pa.Array:
     return pa.array(np.append(0, present.sum(axis=1).cumsum()) * width, pa.int32())
 
 
-def cells(rows: pa.Table, tickers: Sequence[str]) -> tuple[Integers, Integers]:
+def cells(rows: pa.Table, tickers: Iterable[str]) -> tuple[Integers, Integers]:
     """For each listed ticker in turn, its row, and its place in `tickers` or -1."""
     lists = rows["tickers"].combine_chunks()
-    places = pc.index_in(lists.flatten(), pa.array(tickers, pa.string()))
+    places = pc.index_in(lists.flatten(), pa.array(list(tickers), pa.string()))
     return pc.list_parent_indices(lists).to_numpy(), places.fill_null(-1).to_numpy()
 
 

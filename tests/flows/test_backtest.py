@@ -212,7 +212,7 @@ def test_one_market_on_its_own_calendar_is_the_target(tmp_path):
     prices = small_prices()["sim_new_york"]
     sizes = {"train_size": 60, "validation_size": 20, "start": "2011-03-01", "horizons": 1}
     settings = Settings(out=tmp_path, report=False, **sizes)
-    with pytest.raises(InputError, match="calendar={'mine': 'XNYS'}"):
+    with pytest.raises(InputError, match=r"calendar={'mine': 'XNYS'}"):
         drnflow.backtest(settings, prices={"mine": prices})
     run = drnflow.backtest(settings.replace(calendar={"mine": "XNYS"}), prices={"mine": prices})
     assert set(run.summary()["target"]) == {"mine"}
@@ -232,11 +232,11 @@ def test_no_job_takes_other_data_for_the_folders_own(settings, job):
 
 def test_a_remembered_file_that_is_gone_is_named(settings):
     settings.prices["sim_tokyo"].unlink()
-    with pytest.raises(InputError, match="prices={'sim_tokyo': 'PATH'}"):
+    with pytest.raises(InputError, match=r"prices={'sim_tokyo': 'PATH'}"):
         drnflow.backtest(Settings(out=settings.out))
 
 
 def test_another_exchanges_calendar_is_refused(tmp_path):
     calendars = drnflow.SIMULATED_CALENDARS | {"sim_new_york": "XTKS"}
-    with pytest.raises(InputError, match="calendar={'sim_new_york': 'XNYS'}"):
+    with pytest.raises(InputError, match=r"calendar={'sim_new_york': 'XNYS'}"):
         drnflow.backtest(small_settings(tmp_path, calendar=calendars), prices=small_prices())

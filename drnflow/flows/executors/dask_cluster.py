@@ -59,7 +59,7 @@ def cluster_executor(address: str, local: Executor) -> Iterator[Executor]:
         from prefect_dask.task_runners import DaskTaskRunner
     except ImportError:
         raise InputError(
-            f"{option('dask')} needs the optional extra: in the checkout, run pip install '.[dask]'."
+            f"{option('dask')} needs an extra: in the checkout, run pip install '.[dask]'."
         ) from None
 
     with ExitStack() as stack:

@@ -85,7 +85,7 @@ def prepare(
             )
             targets[name] = replace(target, history=history)
             findings += found
-    cleaned = {clean.market.name: clean for clean, _, _ in observed}
+    cleaned = {market.market: clean for clean, market, _ in observed if market.market in targets}
     universes = Universes(markets, cleaned, outside.rates)
     return Prepared(
         pd.Timestamp(settings.start),

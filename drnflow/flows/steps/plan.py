@@ -34,7 +34,7 @@ class Plan:
         return np.where(origins == self.live_days[target], "live", "caught_up").astype(object)
 
     def without_late_live(self, rows: pa.Table) -> pa.Table:
-        """Portfolios' rows, which are live only if they are made on the day, as their stocks' were."""
+        """Portfolios' rows copy their stocks' kind, but are live only if made on the day."""
         on_time = np.zeros(len(rows), bool)
         for target, day in (self.live_days or {}).items():
             on_time |= (rows["target"].to_numpy() == target) & (
@@ -57,7 +57,7 @@ def plan_backtest(
     wanted = {}
     for series, missing, _ in _missing(prepared, held, models, horizons):
         dates = prepared.targets[series[0]].history.dates
-        wanted[series] = missing & (dates <= last_origins.get(series[0], pd.NaT))
+        wanted[series] = missing & (dates <= last_origins.get(series[0], dates[0]))
     return Plan(wanted)
 
 

@@ -63,7 +63,7 @@ def require_space(prepared: Prepared, plan: Plan, settings: Settings) -> None:
     ):
         if needed > free:
             raise InputError(
-                f"This job needs about {needed / 1e9:.2g} GB of {place}, and {free / 1e9:.2g} GB is "
-                f"free. Free more, or cut it to {free / needed:.0%} with {remedy}, or {fewer}.",
+                f"This job needs about {needed / 1e9:.2g} GB of {place}, and {free / 1e9:.2g} GB "
+                f"is free. Free more, or cut it to {free / needed:.0%} with {remedy}, or {fewer}.",
                 advises=["start" if place == "disk" else "test_size"],
             )

@@ -141,7 +141,8 @@ def require_targets(settings: Settings) -> None:
     if settings.target == Settings().target and settings.target not in settings.markets:
         raise InputError(
             f"Say what to forecast, as with {option('target', settings.markets[0])} or "
-            f"{option('target', 'all')}. The usual target, {settings.target}, is not among the markets."
+            f"{option('target', 'all')}. The usual target, {settings.target}, is not "
+            f"among the markets."
         )
     for target in settings.targets:
         if target not in settings.markets:
