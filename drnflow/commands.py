@@ -76,6 +76,7 @@ def report(settings: Settings, folder: Path) -> None:
 
     run = load_run(folder)
     with locked(run.path):
+        RunFolder(run.path).require_every_part()
         write_page(run)
     if any(run.record(target).daily for target in run.targets):
         terminal.print_newest(console, run, None)

@@ -54,6 +54,10 @@ class RunFolder(StagedFiles):
         self.write_bytes(MANIFEST, manifest.model_dump_json(indent=2).encode())
 
     def parts(self, table: str) -> list[str]:
+        """For a reader, these include any that is missing, so that reading it fails."""
+        return sorted({*self._present(table), *(() if self.staging else self.rows_due(table))})
+
+    def _present(self, table: str) -> list[str]:
         """The parts that drnflow wrote. A user's own files beside them are left alone."""
         return [found[1] for name in self.names_in(table) if (found := _OWN_PART.fullmatch(name))]
 
@@ -64,7 +68,7 @@ class RunFolder(StagedFiles):
         schema = pa.schema(map(SCHEMAS[table].field, columns or SCHEMAS[table].names))
         due = {} if self.staging else self.rows_due(table)
         pieces = [schema.empty_table()]
-        for part in sorted({*self.parts(table), *due} if parts is None else parts):
+        for part in sorted({*self._present(table), *due} if parts is None else parts):
             rows = self._read_part(table, part, schema) if self.has(table, part) else None
             if part in due and (rows is None or len(rows) < due[part]):
                 state = (
@@ -75,13 +79,17 @@ class RunFolder(StagedFiles):
                 pieces.append(rows)
         return pa.concat_tables(pieces[1:] or pieces)
 
+    def require_every_part(self) -> None:
+        for table, schema in SCHEMAS.items():
+            self.read(table, schema.names[:1])
+
     def rows_due(self, table: str) -> dict[str, int]:
         """The parts that the table must have, and the fewest rows of each."""
         manifest = read_manifest(self.path, self.staging)
         if manifest is None or (table in CUMULATIVE_TABLES and not manifest.cumulative):
             return {}
         # Format 1 kept no count, but a quarter's moments were always written after its forecasts.
-        quarters = manifest.record.get("forecasts") or dict.fromkeys(self.parts("moments"), 0)
+        quarters = manifest.record.get("forecasts") or dict.fromkeys(self._present("moments"), 0)
         if table in RECORDS:
             return quarters if table == "forecasts" else manifest.record.get(table, {})
         return dict.fromkeys(quarters if table in BY_QUARTER or not quarters else [WHOLE], 0)

@@ -165,7 +165,7 @@ def blank(prices):
         ({"overwrite": True}, stop_early, "sim_tokyo stop on 2011-08-01.*end='2011-08-01'"),
         ({"overwrite": True}, weekly, "sim_tokyo has no usable prices.*daily closes"),
         ({"overwrite": True}, constant, "sim_london has no usable prices"),
-        ({"overwrite": True, "min_stocks": 50}, None, "at most 12 stocks"),
+        ({"overwrite": True, "min_stocks": 50}, None, "fewer than 50 stocks"),
         ({"overwrite": True}, too_few_later, "No test day, from 2011-06-28 on"),
         ({"overwrite": True}, no_prices, "sim_tokyo has no usable prices"),
         ({}, blank, "lacks 1 closes of sim_tokyo .* SIMT003 on 2011-07-01"),

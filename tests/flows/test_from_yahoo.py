@@ -88,7 +88,7 @@ def test_closes_blanked_overnight_do_not_hold_up_the_live_forecast(settings, clo
 def test_without_a_network_nothing_is_forecast(settings, closes):
     with fake_yahoo(closes) as yahoo:
         yahoo.offline = True
-        with pytest.raises(DrnflowError, match=r"--prices.*drnflow demo"):
+        with pytest.raises(DrnflowError, match=r"prices=.*drnflow demo"):
             drnflow.forecast(settings)
     assert not (settings.out / "forecasts").exists()
 
