@@ -3,19 +3,21 @@
 import re
 from collections.abc import Callable
 from datetime import datetime
-from typing import Literal
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from drnflow.data.markets import Market
-from drnflow.errors import InputError
+from drnflow.data.readers.hints import DateOrder
+from drnflow.data.readers.numbers import MISSING, looks_like_number
+from drnflow.data.readers.table import Days, Table
+from drnflow.distributions.grid import Flags
+from drnflow.errors import InputError, option
 
-DateOrder = Literal["day", "month"]
-Days = NDArray[np.datetime64]
+EARLIEST, LATEST = np.datetime64("1700-01-01"), np.datetime64("2200-01-01")
+_Error = Callable[[str, str], InputError]  # from a cell, and what is wrong with it
 
 _GAP = r"[-/., 年月년월]+"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -26,10 +28,10 @@ _DAY = (
 )
 _TIME = r"(?:[t, ]+(?P<hour>\d\d?):(?P<minute>\d\d)[:.\d]* ?(?P<half>[ap]m)?)?"
 _ZONE = r" ?(?P<zone>z|(?:utc|gmt)?[+-]\d\d:?\d\d|utc|[a-z]{2,3}t)?"
-WRITTEN_DATE = rf"(?i)^{_WEEKDAY}(?P<day>{_DAY})[.日일]?{_TIME}{_ZONE}$"
+_WRITTEN = rf"(?i)^{_WEEKDAY}(?P<day>{_DAY})[.日일]?{_TIME}{_ZONE}$"
 _COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
 # 20240131, or a count of days, seconds or their thousandths. A column's name tells it from a price.
-NUMBERED_DATE = r"^(?:(?:19|2\d|99)\d{6}|\d{5}(?:\.\d+)?|\d{9,10}(?:\d{3}){0,3})(?:\.0)?$"
+_NUMBERED = r"^(?:(?:19|2\d|99)\d{6}|\d{5}(?:\.\d+)?|\d{9,10}(?:\d{3}){0,3})(?:\.0)?$"
 _DAY_ZERO = {"a spreadsheet's": "1899-12-30", "Stata's": "1960-01-01", "R's": "1970-01-01"}
 
 _YEARS = ("%Y", "%y")
@@ -40,12 +42,12 @@ _FORMATS = (
     *(f"{start}-{year}" for start in ("%d-%b", "%b-%d", "%d-%B", "%B-%d") for year in _YEARS),
 )
 _ORDERS: dict[str, DateOrder] = {"%d-%m": "day", "%m-%d": "month"}
-ORDER_NOTES = {order: f"read the dates {order} first" for order in _ORDERS.values()}
-_IS_WRITTEN, _IS_NUMBERED = re.compile(WRITTEN_DATE).match, re.compile(NUMBERED_DATE).match
+_IS_WRITTEN, _IS_NUMBERED = re.compile(_WRITTEN).match, re.compile(_NUMBERED).match
+_UNLIKE = "is not a date, or not in the form of the others. Write them all alike, as 2024-01-31."
 _FIRST_EVENING_MINUTE = 10 * 60  # midnight in the zone furthest east, as a time in UTC
 
 
-def looks_like_date(cell: str, *, named: bool = False) -> bool:
+def looks_like_date(cell: str, named: bool = False) -> bool:
     """Whether a cell has the form of a date. `named` says that its column is called one."""
     return bool(_IS_WRITTEN(cell) or (named and _IS_NUMBERED(cell)))
 
@@ -55,45 +57,85 @@ def is_compact_date(cell: str) -> bool:
     return bool(re.fullmatch(_COMPACT, cell))
 
 
-def iso_days(cells: pa.Array) -> Days | None:
+def dated_rows(table: Table, columns: list[int], named: bool = True) -> Flags:
+    """The rows that have the form of a date in any of these columns."""
+    form = f"{_WRITTEN}|{_NUMBERED}" if named else _WRITTEN
+    none = np.zeros(len(table.body), bool)
+    return np.any([none, *(table.matching(column, form) for column in columns)], axis=0)
+
+
+def take_dates(table: Table, column: int, tidy: bool = False) -> None:
+    """Turn a column into the table's `days`. With `tidy`, rows without a date leave the table."""
+    cells = table.body[column]
+    naive = isinstance(cells.dtype, np.dtype) and cells.dtype.kind == "M"
+    days = _iso_days(pa.array(cells) if naive else table.raw_text(column))
+    if days is None and tidy:
+        _drop_undated(table, column)
+    table.days = read_dates(table, [column])[:, 0] if days is None else days
+    table.refuse(np.isnat(table.days), column, "the date is empty. Fill it in.")
+    check_years(table, table.days, column)
+    table.columns.remove(column)
+
+
+def _drop_undated(table: Table, column: int) -> None:
+    """Remove blank rows, remarks, repeated headers and footers, but never a day's numbers."""
+    dated = max(table.matching(column, _WRITTEN), table.matching(column, _NUMBERED), key=np.sum)
+    last = np.flatnonzero(dated).max(initial=0)
+    for row, cells in zip(np.flatnonzero(~dated).tolist(), table.cells(~dated), strict=True):
+        footer = row > last and not re.match(r"\d", cells[column])
+        if not footer and cells not in table.header and any(map(looks_like_number, cells)):
+            problem = "is not a date, and the row holds numbers. Write its date like the others"
+            raise table.error(f"{cells[column]!r} {problem}, or remove the row.", row, column)
+    table.drop_rows("for having no date", ~dated)
+    if table.body.empty:
+        raise table.error("no row has a date. Write dates as 2024-01-31.")
+
+
+def check_years(table: Table, days: Days, column: int) -> None:
+    outside = (days < EARLIEST) | (days >= LATEST)
+    table.refuse(outside, column, "the date is out of range. Correct the year.")
+
+
+def read_dates(table: Table, columns: list[int], empty: str = MISSING) -> Days:
+    """(rows, columns): each cell's local date, or NaT where it fits the pattern `empty`."""
+    encoded = pa.concat_arrays([table.text(column) for column in columns]).dictionary_encode()
+    given = pc.invert(pc.match_substring_regex(encoded.dictionary, empty))
+    days = np.full(len(given), "NaT", "datetime64[D]")
+    if len(text := encoded.dictionary.filter(given)):
+        days[np.array(given)] = _parse(table, text, partial(table.cell_error, columns))
+    return days[encoded.indices.to_numpy()].reshape(len(columns), -1).T
+
+
+def _iso_days(cells: pa.Array) -> Days | None:
     """The quick way: the dates, if every cell is a plain ISO date or a naive midnight."""
     try:
-        stamps = pc.cast(cells, pa.timestamp("s")).to_numpy(zero_copy_only=False)
+        for part in (cells[:1], cells):  # Arrow is slow to fail on millions
+            stamps = pc.cast(part, pa.timestamp("s")).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
     days = stamps.astype("datetime64[D]")
     return days if (days == stamps).all() else None
 
 
-def parse_dates(
-    text: pa.Array,
-    order: DateOrder | None,
-    error: Callable[[str, int], InputError],
-    notes: list[str],
-    market: Market | None = None,
-) -> Days:
-    """The local date of each cell. `error` places a problem at a position in `text`.
-
-    Where the cells leave the day in doubt, the calendar of `market` decides, or else the weekdays.
-    """
-    if (days := iso_days(text)) is not None:
+def _parse(table: Table, text: pa.Array, error: _Error) -> Days:
+    if (days := _iso_days(text)) is not None:
         return days
     if _IS_NUMBERED(text[0].as_py()):
-        stamps = _numbered_stamps(text, error, notes)
+        stamps = _numbered_stamps(text, error, table.notes)
         if np.isnat(stamps).any():
-            raise _not_a_date(text, stamps, error)
+            raise error(text[np.isnat(stamps).argmax()].as_py(), _UNLIKE)
         text = pa.array(np.datetime_as_string(stamps, "m"))
-    parts = pc.extract_regex(pc.utf8_lower(text), WRITTEN_DATE)
+    parts = pc.extract_regex(pc.utf8_lower(text), _WRITTEN)
     spaced = pc.replace_substring_regex(parts.field("day"), r"(\d)([a-z]{3})(\d)", r"\1-\2-\3")
     dashed = pc.replace_substring(pc.replace_substring_regex(spaced, _GAP, "-"), "sept-", "sep-")
-    return _undo_utc(_in_one_format(text, dashed, order, error, notes), parts, notes, market)
+    return _undo_utc(
+        table, _in_one_format(table, text.to_pylist(), dashed.to_pandas(), error), parts
+    )
 
 
-def _numbered_stamps(
-    text: pa.Array, error: Callable[[str, int], InputError], notes: list[str]
-) -> Days:
+def _numbered_stamps(text: pa.Array, error: _Error, notes: list[str]) -> Days:
     cells = text.to_pandas().str.removesuffix(".0")
-    numbers = pd.to_numeric(cells.where(cells.str.match(NUMBERED_DATE)), errors="coerce")
+    numbers = pd.to_numeric(cells.where(cells.str.match(_NUMBERED)), errors="coerce")
     digits = len(cells[0].partition(".")[0])
     if digits == 8:
         compact = cells.where(cells.str.len() == 8)
@@ -112,23 +154,14 @@ def _numbered_stamps(
         fits = {name: np.is_busday(days).sum() for name, days in readings.items()}
         whose, second, _ = sorted(fits, key=lambda name: -fits[name])
         if fits[whose] == fits[second]:
-            raise error(
-                f"{cells[0]!r} could be {readings[whose][0]} or {readings[second][0]}. "
-                "Write the dates as 2024-01-31.",
-                0,
-            )
+            either = f"{readings[whose][0]} or {readings[second][0]}"
+            raise error(text[0].as_py(), f"could be {either}. Write the dates as 2024-01-31.")
     notes.append(f"read the dates as {whose} day numbers, which count from {_DAY_ZERO[whose]}")
     return readings[whose]
 
 
-def _in_one_format(
-    text: pa.Array,
-    dashed: pa.Array,
-    order: DateOrder | None,
-    error: Callable[[str, int], InputError],
-    notes: list[str],
-) -> Days:
-    cells = dashed.to_pandas()
+def _in_one_format(table: Table, text: list[str], cells: pd.Series, error: _Error) -> Days:
+    """`cells` are those of `text`, with a dash between day, month and year."""
 
     def read(form: str) -> Days:
         return pd.to_datetime(cells, format=form, errors="coerce").to_numpy("datetime64[D]")
@@ -136,26 +169,28 @@ def _in_one_format(
     readings = {form: read(form) for form in _FORMATS if _fits(cells[0], form)}
     whole = {form: days for form, days in readings.items() if not np.isnat(days).any()}
     if not whole:
-        attempts = list(readings.values()) or [read(_FORMATS[0])]
-        raise _not_a_date(text, min(attempts, key=lambda days: np.isnat(days).sum()), error)
+        unread = min(map(np.isnat, readings.values()), key=np.sum, default=np.ones(1, bool))
+        raise error(text[unread.argmax()], _UNLIKE)
 
+    order = table.hints.date_order
     (form, days), *others = whole.items()
     if others and order is None and (differs := days != others[0][1]).any():
         at = int(differs.argmax())
         raise error(
-            f"{text[at].as_py()!r} could be {days[at]} or {others[0][1][at]}, and no other "
-            "date tells which. Give --date-order day or --date-order month.",
-            at,
+            text[at],
+            f"could be {days[at]} or {others[0][1][at]}, and no other date tells which. "
+            f"Give {option('date_order', 'day')} or {option('date_order', 'month')}.",
         )
     if others and order == "month":
         form, days = others[0]
     if form[:5] in _ORDERS and (order or not others):  # 09/09/2015 alone shows no order
-        notes.append(ORDER_NOTES[_ORDERS[form[:5]]])
+        table.date_orders.add(_ORDERS[form[:5]])
+        table.notes.append(f"read the dates {_ORDERS[form[:5]]} first")
     if form.endswith("%y"):
         year_first = read("%y-%m-%d")
         if not np.isnat(year_first).any() and np.ptp(year_first) < np.ptp(days):
-            raise error(f"{text[0].as_py()!r} may start with its year. Write years in full.", 0)
-        notes.append("read two-digit years as 1969 to 2068")
+            raise error(text[0], "may start with its year. Write years in full.")
+        table.notes.append("read two-digit years as 1969 to 2068")
     return days
 
 
@@ -167,16 +202,7 @@ def _fits(cell: str, form: str) -> bool:
     return True
 
 
-def _not_a_date(text: pa.Array, days: Days, error: Callable[[str, int], InputError]) -> InputError:
-    at = int(np.isnat(days).argmax())
-    return error(
-        f"{text[at].as_py()!r} is not a date, or not in the form of the others. "
-        "Write them all alike, best as 2024-01-31.",
-        at,
-    )
-
-
-def _undo_utc(days: Days, parts: pa.StructArray, notes: list[str], market: Market | None) -> Days:
+def _undo_utc(table: Table, days: Days, parts: pa.StructArray) -> Days:
     """Local midnights east of Greenwich, once converted to UTC, fall on the evening before.
 
     The trading days tell them from closing times: they fall a day too early.
@@ -196,19 +222,18 @@ def _undo_utc(days: Days, parts: pa.StructArray, notes: list[str], market: Marke
     if not evening.any():
         return days
     moved = days + evening.astype("timedelta64[D]")
-    if market and market.calendar:
+    if (market := table.hints.market) and market.calendar:
         judge = f"the {market.calendar} calendar"
         open_days = market.trading_days(pd.Timestamp(days.min()), pd.Timestamp(moved.max()))
         fits = [np.isin(each, open_days.to_numpy("M8[D]")).sum() for each in (days, moved)]
         stamps = pd.DatetimeIndex((days + minutes.astype("m8[m]"))[evening], tz="UTC")
-        local_stamps = stamps.tz_convert(market.time_zone())
-        midnights = (local_stamps.hour == 0).all()
+        midnights = (stamps.tz_convert(market.time_zone()).hour == 0).all()
     else:
-        judge = "a week of Monday to Friday, for want of a --calendar"
+        judge = "a week of Monday to Friday, for want of a calendar"
         fits = [np.is_busday(each).sum() for each in (days, moved)]
         midnights = (minutes[evening] == 23 * 60).all()
     if fits[1] > fits[0] or (fits[1] == fits[0] and midnights):
-        notes.append(f"gave evening stamps the next date, as local midnights in UTC, by {judge}")
+        table.notes.append(f"gave evening stamps the next date, as midnights in UTC, by {judge}")
         return moved
-    notes.append("took the dates as written, and ignored their times of day")
+    table.notes.append("took the dates as written, and ignored their times of day")
     return days

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Callable
 from itertools import islice, repeat
 
 import numpy as np
@@ -11,45 +12,23 @@ import pyarrow as pa
 import pyarrow.csv
 import webencodings
 
+from drnflow.data.readers.hints import DecimalMark, Hints
 from drnflow.data.readers.numbers import COMMON_MISSING
-from drnflow.data.readers.table import (
-    PADDING,
-    TOP_ROWS,
-    DecimalMark,
-    HeaderFinder,
-    Table,
-    check_cells,
-    padded,
-    with_header,
-)
-from drnflow.errors import InputError
+from drnflow.data.readers.table import PADDING, TOP_ROWS, Rows, Table, check_cells, shown_rows
+from drnflow.errors import InputError, option
+
+# Given a file's name and top rows, finds the header's rows and the body's first, or raises.
+HeaderFinder = Callable[[str, Rows, Hints], tuple[list[int], int]]
 
 _WIDE = 20  # columns
 _SURE_DECIMAL = re.compile(r"-?\d+([.,])(?:\d\d?|\d{4,})")
 
 
-def as_utf8(origin: str, data: bytes, encoding: str) -> bytes:
-    """A file's text, read by its byte-order mark or else by `encoding`, with plain line ends."""
-    if encoding != "utf-8" or not data.isascii():  # ASCII is UTF-8 as it stands
-        data = _decoded(origin, data, encoding).encode()
-    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
-
-
-def _decoded(origin: str, data: bytes, encoding: str) -> str:
-    choices = "such as windows-1252 (Excel in the West), shift_jis, gbk or euc-kr"
-    try:
-        return webencodings.decode(data, encoding, "strict")[0]
-    except LookupError:
-        raise InputError(f"--encoding {encoding} is unknown. Give a name {choices}.") from None
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{origin}: byte {error.start + 1:,} is not {error.encoding.upper()} text. Give "
-            f'--encoding with the name of its encoding, {choices}, or save it as "CSV UTF-8".'
-        ) from error
-
-
-def split_text(origin: str, data: bytes, find_header: HeaderFinder) -> Table:
+def split_text(origin: str, data: bytes, find_header: HeaderFinder, hints: Hints) -> Table:
     """The table in `data`, under the header that `find_header` finds among its top rows."""
+    if hints.encoding != "utf-8" or not data.isascii():  # ASCII is UTF-8 as it stands
+        data = _decoded(origin, data, hints.encoding).encode()
+    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data
     top_lines = list(islice(io.BytesIO(data), TOP_ROWS))
     lines = [line.decode() for line in top_lines]
     # Commas count for less, since titles and decimals hold them too.
@@ -61,15 +40,18 @@ def split_text(origin: str, data: bytes, find_header: HeaderFinder) -> Table:
         return list(map(str.strip, cells, repeat(PADDING)))
 
     top = [split(line) for line in lines]
-    header, start = find_header(origin, top)
+    header, start = find_header(origin, top, hints)
     width = max(len(top[row]) for row in header or range(len(top)))
     length = data.count(b"\n") + (not data.endswith(b"\n")) - start
     check_cells(origin, length, width)
     if length == 0:
-        return with_header(origin, top, header, pd.DataFrame())
+        return with_header(origin, top, header, pd.DataFrame(columns=range(width)), hints)
 
     below = memoryview(data)[sum(map(len, top_lines[:start])) :]
-    mark = _sure_decimal_mark(top[start:])
+    marks = {
+        found[1] for row in top[start:][:1] for found in map(_SURE_DECIMAL.fullmatch, row) if found
+    }
+    mark: DecimalMark | None = "point" if marks == {"."} else "comma" if marks == {","} else None
     body = _read_numbers(below, separator, width, top[start:], mark) if mark else None
     uneven: dict[int, list[str]] = {}
     if body is None:
@@ -81,10 +63,10 @@ def split_text(origin: str, data: bytes, find_header: HeaderFinder) -> Table:
         raise InputError(f'{origin}: a quote (") is never closed, and hides the rows after it.')
     body.index = pd.Index(numbers[~np.isin(numbers, list(uneven))])
     if uneven:
-        rows = [padded(cells, width) for cells in uneven.values()]
+        rows = [_padded(cells, width) for cells in uneven.values()]
         body = pd.concat([body, pd.DataFrame(rows, list(uneven), dtype="str")]).sort_index()
 
-    table = with_header(origin, top[:start], header, body)
+    table = with_header(origin, top[:start], header, body, hints)
     table.point_is_decimal, table.decimal = separator == ",", mark
     table.misfits = {
         number: len(cells)
@@ -94,15 +76,41 @@ def split_text(origin: str, data: bytes, find_header: HeaderFinder) -> Table:
     return table
 
 
-def _sure_decimal_mark(top: list[list[str]]) -> DecimalMark | None:
-    marks = {
-        found[1] for row in top[:1] for cell in row if (found := _SURE_DECIMAL.fullmatch(cell))
-    }
-    return "point" if marks == {"."} else "comma" if marks == {","} else None
+def with_header(
+    origin: str, above: Rows, header: list[int], body: pd.DataFrame, hints: Hints
+) -> Table:
+    """A table from a body and the rows above it, of which those at `header` name the columns."""
+    levels = [_padded(above[row], body.shape[1]) for row in header] or [[""] * body.shape[1]]
+    if len(levels) > 1 and sum(map(bool, levels[-1])) == 1:  # pandas names its index in this row
+        *levels, index = levels
+        levels = [[name or old for name, old in zip(index, row, strict=True)] for row in levels]
+    table = Table(origin, levels, body, hints)
+    titles = {row + 1: cells for row, cells in enumerate(above) if row not in header}
+    table.set_aside("above the table", shown_rows(titles))
+    return table
+
+
+def _padded(cells: list[str], width: int) -> list[str]:
+    return (cells + [""] * width)[:width]
+
+
+def _decoded(origin: str, data: bytes, encoding: str) -> str:
+    choices = "such as windows-1252 (Excel in the West), shift_jis, gbk or euc-kr"
+    try:
+        return webencodings.decode(data, encoding, "strict")[0]
+    except LookupError:
+        raise InputError(
+            f"{option('encoding', encoding)} is unknown. Give a name {choices}."
+        ) from None
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{origin}: byte {error.start + 1:,} is not {error.encoding.upper()} text. Give "
+            f'{option("encoding")} with its name, {choices}, or save it as "CSV UTF-8".'
+        ) from error
 
 
 def _read_numbers(
-    data: memoryview, separator: str, width: int, top: list[list[str]], mark: DecimalMark
+    data: memoryview, separator: str, width: int, top: Rows, mark: DecimalMark
 ) -> pd.DataFrame | None:
     """The quick way, which only a tidy file allows: columns of decimals are read as floats."""
     point = "." if mark == "point" else ","
@@ -112,7 +120,7 @@ def _read_numbers(
         pa.float64()
         if any(map(decimal, cells)) or (width > _WIDE and set(cells) <= set(COMMON_MISSING))
         else pa.large_string()
-        for cells in zip(*(padded(row, width) for row in top), strict=True)
+        for cells in zip(*(_padded(row, width) for row in top), strict=True)
     ]
     rules = pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False)
     try:

@@ -1,37 +1,38 @@
 """The days on which companies give their results."""
 
-from pathlib import Path
+from typing import Unpack
 
+import numpy as np
 import pandas as pd
 
-from drnflow.data.readers import names
-from drnflow.data.readers.dates import DateOrder
-from drnflow.data.readers.formats import load_table
-from drnflow.data.readers.numbers import DecimalMark
-from drnflow.data.readers.weight_cells import book_days, matching, refuse
+from drnflow.data.readers.formats import Source
+from drnflow.data.readers.hints import Hints, Options
+from drnflow.data.readers.numbers import MISSING
+from drnflow.data.readers.records import read_records
+
+_TIMINGS = ("before_open", "after_close")
 
 
-def read_events(
-    source: Path | str | pd.DataFrame,
-    *,
-    date_order: DateOrder | None = None,
-    decimal: DecimalMark | None = None,
-    encoding: str = "utf-8",
-) -> pd.DataFrame:
-    """The columns ticker, date and timing, which is before_open, after_close or missing."""
-    table = load_table(source, lambda origin, top: ([0], 1), encoding)
-    tickers, dates, timings = (
-        names.best(table.names, kind) for kind in (names.TICKERS, names.DATES, ("timing",))
-    )
-    if not (tickers and dates):
-        raise table.error("give a header of ticker, date and, if it is known, timing.")
-    days = book_days(table, dates[0], date_order)
-    events = pd.DataFrame({"ticker": map(names.ticker_of, table.text(tickers[0]).to_pylist())})
-    events["date"], events["timing"] = days.astype("M8[ns]"), pd.Series(dtype="str")
-    for column in timings[:1]:
-        known = matching(table, column, "before_open|after_close|")
-        refuse(table, ~known, column, "write before_open or after_close, or leave it empty.")
-        events["timing"] = table.text(column).to_pandas().replace("", None)
-    events = events.drop_duplicates().sort_values(["ticker", "date"], ignore_index=True)
+def read_events(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
+    """The columns ticker, date and timing (before_open, after_close or NaN), and `attrs["notes"]`.
+
+    >>> row = {"Symbol": "aaa", "Earnings Date": "2024-01-16", "Time": "AMC"}
+    >>> read_events(pd.DataFrame([row])).astype(str).to_numpy().tolist()
+    [['AAA', '2024-01-16', 'after_close']]
+    """
+    hints = Hints(**options)
+    table, columns, rows = read_records(source, hints, ("ticker", "results_date"), ("timing",))
+    rows["timing"] = pd.Series(np.nan, rows.index, "str")
+    if (column := columns.get("timing")) is not None:
+        for timing in _TIMINGS:
+            rows.loc[table.meaning(column, timing), "timing"] = timing
+        untimed = table.matching(column, MISSING) | table.meaning(column, "no_timing")
+        advice = "write before_open or after_close, or leave it empty."
+        table.refuse(rows["timing"].isna().to_numpy() & ~untimed, column, advice)
+    both = rows.groupby(["ticker", "date"])["timing"].transform("nunique").to_numpy() > 1
+    table.refuse(both, column, "another row gives this ticker and date the other timing. Keep one.")
+    events = rows.groupby(["ticker", "date"], as_index=False).first()
+    if repeats := len(rows) - len(events):
+        table.notes.append(f"kept one of each repeated row ({repeats:,} repeats)")
     events.attrs["notes"] = table.signed_notes()
     return events

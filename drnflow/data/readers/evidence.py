@@ -1,46 +1,67 @@
 """Tell from their values whether columns are stocks' prices, or something else."""
 
-from contextlib import suppress
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
 from drnflow.data.readers import names
-from drnflow.data.readers.dates import Days
 from drnflow.data.readers.names import listed
-from drnflow.data.readers.numbers import MISSING, Prices, parse_prices
-from drnflow.data.readers.table import Table
-from drnflow.errors import InputError
+from drnflow.data.readers.numbers import MISSING, probe
+from drnflow.data.readers.table import Days, Table
+from drnflow.distributions import Floats
+from drnflow.errors import InputError, option
 
-_ROWS, _COLUMNS = 200, 16  # as many as are looked at
+_ROWS, NARROW = 200, 16  # as many rows and columns as are looked at
 _SHORT, _LONG = 20, 100  # rows
 
 
-def probe(table: Table, columns: list[int]) -> Prices:
-    """The first few columns, each read alone, and NaN for one that is not all numbers."""
-    scratch = replace(table, notes=[])
-    values = np.full((len(table.body), len(columns[:_COLUMNS])), np.nan)
-    for at, column in enumerate(columns[:_COLUMNS]):
-        with suppress(InputError):
-            values[:, at] = parse_prices(scratch, [column], "point")[:, 0]
-    return values
+def check_are_stocks(table: Table, columns: list[int], values: Floats) -> None:
+    """Refuse a wide table of prices whose values show that its columns are not all stocks."""
+    titles = [table.titles[column] for column in columns]
+    if table.as_given or not table.hints.expects_prices:
+        return
+    if _one_stocks_prices(values, titles):
+        problem = "the columns keep together as one stock's highs, lows and closes do"
+    elif odd := _not_prices(values, titles, table.days):
+        kinds = " or ".join(sorted(set(odd.values())))
+        problem = f"the values of {listed([titles[at] for at in odd])} look like {kinds}"
+    else:
+        return
+    problem += ", and no column is known to be a close (if all are stocks, give a long table)"
+    raise table.refusal(problem, "close", likeliest_close(table, columns))
 
 
-def _top_days(values: Prices) -> Prices:
+def likeliest_close(table: Table, columns: list[int]) -> int | None:
+    """A column that is not known or seen to be something else, and best has the looks of one."""
+    alone, titles = len(columns) == 1, table.titles
+    columns = [at for at in columns if not names.means(titles[at], "other_field", "ticker")]
+    values = probe(table, columns[:NARROW])
+    unfit = _not_prices(values, [titles[at] for at in columns], table.days)
+    filled = alone | ~np.isnan(values).all(axis=0)
+    if not (fit := [at for at in np.flatnonzero(filled).tolist() if at not in unfit]):
+        return None
+    if len(tied := [fit[at] for at in _tied_columns(values[:, fit])]) < 2:
+        return columns[max(fit, key=lambda at: (values[:, at] % 1 > 0).any())]
+    # Among one stock's prices, the close is the one that the next day starts from.
+    top = pd.DataFrame(_top_days(values[:, tied])[:: -1 if table.days[0] > table.days[-1] else 1])
+    inner = _between_others(top.to_numpy())[::-1] or list(range(len(tied)))
+    gaps = {at: top[inner].sub(top[at].shift(), axis=0).abs().mean().min() for at in inner}
+    return columns[tied[min(gaps, key=gaps.__getitem__)]]
+
+
+def _top_days(values: Floats) -> Floats:
     """The first rows, less the weekends and holidays that some vendors fill with the last day's."""
     top = values[:_ROWS]
     return top[np.append(True, np.diff(np.nan_to_num(top), axis=0).any(axis=1))]
 
 
-def one_stocks_prices(values: Prices, titles: list[str]) -> bool:
+def _one_stocks_prices(values: Floats, titles: list[str]) -> bool:
     """Whether a narrow table's columns are fields of one stock, such as its high, low and close.
 
     Different stocks may keep together by chance for a while, and classes of one share for ever.
     So the shorter the table, and the more its headers look like tickers, the more is asked.
     """
-    group = tied_columns(values) if len(titles) <= _COLUMNS else []
+    group = _tied_columns(values) if len(titles) <= NARROW else []
     if len(group) < max(2, len(titles) / 3):
         return False
     rows = pd.DataFrame(_top_days(values)[:, group]).dropna().to_numpy()
@@ -55,13 +76,13 @@ def one_stocks_prices(values: Prices, titles: list[str]) -> bool:
     return seldom_traded or len(rows) >= _LONG or bounded >= (1 if len(rows) >= _SHORT else 2)
 
 
-def _between_others(values: Prices) -> list[int]:
+def _between_others(values: Floats) -> list[int]:
     """The columns that have a high above them and a low below them on nearly every day."""
     in_order = (values[:, :, None] < values[:, None, :]).mean(axis=0) <= 0.02
     return np.flatnonzero((in_order.sum(axis=0) > 1) & (in_order.sum(axis=1) > 1)).tolist()
 
 
-def tied_columns(values: Prices) -> list[int]:
+def _tied_columns(values: Floats) -> list[int]:
     """The most columns that stay within a few days' moves of one of them, and do not drift."""
     top = _top_days(values)
     logs = np.log(np.where(top > 0, top, np.nan))
@@ -75,14 +96,7 @@ def tied_columns(values: Prices) -> list[int]:
     return np.flatnonzero(max(groups, key=np.sum)).tolist()
 
 
-def close_among(values: Prices, days: Days) -> int:
-    """Which of one stock's prices is the likeliest close: the next day starts from it."""
-    top = pd.DataFrame(_top_days(values)[:: -1 if days[0] > days[-1] else 1])
-    inner = _between_others(top.to_numpy())[::-1] or list(range(top.shape[1]))
-    return min(inner, key=lambda at: top[inner].sub(top[at].shift(), axis=0).abs().mean().min())
-
-
-def not_prices(values: Prices, titles: list[str], days: Days) -> dict[int, str]:
+def _not_prices(values: Floats, titles: list[str], days: Days) -> dict[int, str]:
     """The columns that look like something else than prices, and like what."""
     kinds = {"ids": _ids(values, titles), "returns": _returns(values)}
     if np.ptp(days) <= np.timedelta64(10 * len(days), "D"):  # from month to month, prices jump too
@@ -90,7 +104,7 @@ def not_prices(values: Prices, titles: list[str], days: Days) -> dict[int, str]:
     return {at: kind for kind, found in kinds.items() for at in found}
 
 
-def _volumes(values: Prices) -> list[int]:
+def _volumes(values: Floats) -> list[int]:
     """The columns of large numbers that jump about from day to day."""
     top = _top_days(values)
     large = np.flatnonzero((top >= 1000).sum(axis=0) > max(len(top) / 2, 10))
@@ -98,7 +112,7 @@ def _volumes(values: Prices) -> list[int]:
     return large[(np.abs(np.diff(logs, axis=0)) > 0.15).sum(axis=0) > len(top) / 2].tolist()
 
 
-def _ids(values: Prices, titles: list[str]) -> list[int]:
+def _ids(values: Floats, titles: list[str]) -> list[int]:
     """The columns of one large whole number, unless that may be a halted stock's price."""
     if len(titles) > 4 or len(values) <= 10:
         return []
@@ -106,12 +120,12 @@ def _ids(values: Prices, titles: list[str]) -> list[int]:
     return [at for at in np.flatnonzero(fixed).tolist() if not names.looks_like_ticker(titles[at])]
 
 
-def _returns(values: Prices) -> list[int]:
+def _returns(values: Floats) -> list[int]:
     signed = np.flatnonzero(np.fmin.reduce(values) < 0).tolist()
     return [at for at in signed if _are_returns(values[np.abs(values[:, at]) > 0, at])]
 
 
-def _are_returns(series: Prices) -> bool:
+def _are_returns(series: Floats) -> bool:
     """The sign keeps changing and the size jumps about, unlike a negative adjusted price's."""
     size = np.abs(series)
     if np.count_nonzero(np.diff(series < 0)) < max(2, 0.2 * len(series)):
@@ -133,28 +147,24 @@ def counts_rows(table: Table, column: int) -> bool:
     if column > 0 or not pc.all(pc.utf8_is_digit(text := table.text(column))).as_py():
         return False
     counts = [[str(first + row) for row in range(len(text))] for first in (0, 1)]
-    return names.is_unnamed(table.names[column]) or (len(text) > 2 and text.to_pylist() in counts)
+    return names.is_unnamed(table.titles[column]) or (len(text) > 2 and text.to_pylist() in counts)
 
 
-def label_columns(table: Table, columns: list[int], days: Days) -> list[tuple[int, bool]]:
-    """The columns that tell apart rows of one date, and whether each does so for every row.
-
-    Those with the fewest different labels come first.
-    """
-    found, titles = [], table.names
-    day_codes, distinct_days = pd.factorize(days.view(np.int64))
-    rows = len(table.body.drop_duplicates())
+def label_columns(table: Table, columns: list[int]) -> dict[int, bool]:
+    """The columns that tell apart rows of one date, fewest labels first, and if for every row."""
+    found, rows = [], len(table.body.drop_duplicates())
+    day_codes, distinct_days = pd.factorize(table.days.view(np.int64))
     for column in columns:
-        if table.body[column].dtype.kind in "Mb" or names.is_one_of(titles[column], names.DATES):
+        if table.body[column].dtype.kind in "Mb" or names.means(table.titles[column], "date"):
             continue
         encoded = table.text(column).dictionary_encode()
-        labels = encoded.dictionary
+        labels, codes = encoded.dictionary, encoded.indices.to_numpy()
         worded = pc.any(pc.match_substring_regex(labels, r"\pL{2}|^\pL|\.\pL")).as_py()
-        if worded or (2 * len(labels) <= len(days) and pc.all(pc.utf8_is_digit(labels)).as_py()):
-            pairs = len(pd.unique(day_codes * len(labels) + encoded.indices.to_numpy()))
+        if worded or (2 * len(labels) <= len(codes) and pc.all(pc.utf8_is_digit(labels)).as_py()):
+            pairs = len(pd.unique(day_codes * len(labels) + codes))
             if pairs > len(distinct_days):
                 found.append((not worded, len(labels), column, pairs >= 0.99 * rows))
-    return [(column, complete) for *_, column, complete in sorted(found)]
+    return {column: complete for *_, column, complete in sorted(found)}
 
 
 def check_are_prices(origin: str, closes: pd.DataFrame) -> None:
@@ -163,7 +173,7 @@ def check_are_prices(origin: str, closes: pd.DataFrame) -> None:
     lowest = np.fmin.reduce(values, axis=0)
     if np.isnan(lowest).all():
         raise InputError(f"{origin}: every price is missing. Export it again.")
-    advice = "Give closing prices, or name their column with --close-column."
+    advice = f"Give closing prices, or name their column with {option('close_column')}."
     if 2 * len(_volumes(values)) > len(lowest):
         raise InputError(f"{origin}: the values jump about as volumes do. {advice}")
     small = {at: values[~np.isnan(values[:, at]), at] for at in np.flatnonzero(lowest < 1).tolist()}
@@ -178,7 +188,7 @@ def check_are_prices(origin: str, closes: pd.DataFrame) -> None:
         )
 
 
-def _are_ratios(series: Prices) -> bool:
+def _are_ratios(series: Floats) -> bool:
     """One plus a return is on either side of 1 as by the toss of a coin."""
     above = series[series != 1] > 1
     return len(above) >= 10 and (above[1:] != above[:-1]).mean() > 0.35

@@ -5,64 +5,50 @@ from collections import Counter
 from itertools import takewhile
 
 from drnflow.data.readers import names
-from drnflow.data.readers.hints import Hints
-from drnflow.data.readers.table import Table
-from drnflow.errors import InputError
+from drnflow.data.readers.table import Rows, Table
 
 Split = tuple[str, str]  # a field and a ticker
 _TUPLE = re.compile(r"""\(['"](.*)['"], ['"]?(.*?)['"]?\)""")
 _JOINT = re.compile(r"[-._ :|(]+")
 _MARKET_SYMBOL = re.compile(r"[A-Z\d]+(\.[A-Z]{1,2})?")  # AAPL or BP.L, with no room for a field
-_FIELDS = names.CLOSES + names.OTHER_FIELDS
 
 
-def split_header(table: Table, columns: list[int], hints: Hints) -> dict[int, Split] | None:
-    """The field and the ticker of the columns, or None if the header gives no fields.
+def split_header(table: Table) -> dict[int, Split]:
+    """The field and the ticker of the columns, if the header gives fields.
 
     In a header of one row, a column that names no field has the field "".
     """
-    rows = [[row[column] for column in columns] for row in table.header]
+    rows = [[row[column] for column in table.columns] for row in table.header]
     tuples = [_TUPLE.fullmatch(title) for title in rows[0]]
     if len(rows) == 1 and tuples and all(tuples):
         rows = [[found[level] for found in tuples if found] for level in (1, 2)]
     symbols = len(rows) == 1 and all(map(_MARKET_SYMBOL.fullmatch, rows[0]))
-    if symbols and not hints.columns.get("close"):
-        return None
-    splits = (
-        _from_joined(table, rows[0], hints) if len(rows) == 1 else _from_rows(table, rows, hints)
-    )
-    if splits is None:
-        return None
-    return {column: split for column, split in zip(columns, splits, strict=True) if split[1]}
+    if symbols and not table.hints.columns.get("close"):
+        return {}
+    splits = _from_joined(table, rows[0]) if len(rows) == 1 else _from_rows(table, rows)
+    return {at: split for at, split in zip(table.columns, splits, strict=False) if split[1]}
 
 
-def _from_rows(table: Table, rows: list[list[str]], hints: Hints) -> list[Split]:
+def _from_rows(table: Table, rows: Rows) -> list[Split]:
     # A workbook writes a merged cell's name only once.
     for at in range(1, len(rows[0])):
         rows[0][at] = rows[0][at] or rows[0][at - 1]
     if len(rows) != 2:
         raise table.error("the header has over two rows. Keep one of tickers and one of fields.")
     pairs = [(upper, lower) if lower else ("", "") for upper, lower in zip(*rows, strict=True)]
-    for trusted in (None, names.CLOSES[: names.VAGUE_CLOSE], names.CLOSES):
+    for kind in (None, "close", "vague_close"):
         for level, row in enumerate(rows):
-            if names.best(row, trusted) if trusted else hints.named("close", row):
+            if names.best(row, kind) if kind else table.hints.named("close", row):
                 return [(pair[level], pair[1 - level]) for pair in pairs]
-    raise _unknown_fields(table, rows, hints)
 
-
-def _unknown_fields(table: Table, rows: list[list[str]], hints: Hints) -> InputError:
     def like_fields(row: list[str]) -> tuple[bool, bool, int]:
-        return (
-            any(map(names.is_other_field, row)),
-            "".join(row) != "".join(row).upper(),
-            -len(set(row)),
-        )
+        lower_case = any(name != name.upper() for name in row)
+        return any(map(names.is_other_field, row)), lower_case, -len(set(row))
 
-    row = max(rows[::-1], key=like_fields)
-    fields = [field for field in dict.fromkeys(row) if field]
-    unknown = (at for at, field in enumerate(fields) if not names.is_one_of(field, _FIELDS))
-    advice = hints.advice("close", fields, next(unknown, None))
-    return table.error(f"the header gives each ticker fields, but none says 'Close'. {advice}")
+    fields = [field for field in dict.fromkeys(max(rows[::-1], key=like_fields)) if field]
+    unknown = (at for at, field in enumerate(fields) if not names.means(field, *names.FIELDS))
+    advice = table.hints.advice("close", fields, next(unknown, None))
+    raise table.error(f"the header gives each ticker fields, but none says 'Close'. {advice}")
 
 
 def _cuts(title: str) -> list[Split]:
@@ -78,33 +64,33 @@ def _cut_at_fields(cuts: dict[str, list[Split]], fields: set[str]) -> dict[str, 
     return max(ends, starts, key=len)
 
 
-def _from_joined(table: Table, titles: list[str], hints: Hints) -> list[Split] | None:
+def _from_joined(table: Table, titles: list[str]) -> list[Split]:
     """Names such as BP.L.Close. "Close Brothers" is one too, so a cut needs the others' support."""
     cuts = {title: _cuts(title) for title in titles if title}
     uses = Counter(part for title in cuts for part in {title}.union(*cuts[title]))
     parts = list(uses)
-    named = _cut_at_fields(cuts, {parts[at] for at in hints.named("close", parts)})
+    named = _cut_at_fields(cuts, {parts[at] for at in table.hints.named("close", parts)})
     if named and (len(named) == len(cuts) or all(uses[stem] > 1 for _, stem in named.values())):
         return [named.get(title, ("", "")) for title in titles]
 
-    known = _cut_at_fields(cuts, {part for part in parts if names.is_one_of(part, _FIELDS)})
+    known = _cut_at_fields(cuts, {part for part in parts if names.means(part, *names.FIELDS)})
     if len(known) < len(cuts) and (grid := _grid(list(cuts))):
-        known = dict(zip(cuts, _from_rows(table, grid, hints), strict=True))
+        known = dict(zip(cuts, _from_rows(table, grid), strict=True))
     elif len(known) < len(cuts):
         stems = Counter(stem for _, stem in known.values())
-        closed = {stem for field, stem in known.values() if names.is_one_of(field, names.CLOSES)}
+        closed = {stem for field, stem in known.values() if names.means(field, *names.CLOSES)}
         known = {
             title: (field, stem)
             for title, (field, stem) in known.items()
             if (stem in closed and stems[stem] > 1)
             or (names.is_other_field(field) and uses[stem] > 1)
         }
-    if all(names.rank(field, names.OTHER_FIELDS) == 1 for field, _ in known.values()):
-        return None
+    if all(names.rank(field, "other_field") == 1 for field, _ in known.values()):
+        return []
     return [known.get(title, ("", title)) for title in titles]
 
 
-def _grid(titles: list[str]) -> list[list[str]] | None:
+def _grid(titles: list[str]) -> Rows | None:
     """The titles' two halves, if each first half comes with each second one.
 
     Points and dashes do not count as joints here: RIO.L and RIO.AX are two stocks.

@@ -1,4 +1,4 @@
-"""Open a file, a folder, an archive or a DataFrame, as the Tables in it."""
+"""Open a file, a folder, an archive or a pandas object, as the Tables in it."""
 
 import csv
 import gzip
@@ -6,188 +6,182 @@ import io
 import struct
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook
 
 from drnflow import limits
 from drnflow.data.readers.dates import is_compact_date
-from drnflow.data.readers.delimited import as_utf8, split_text
+from drnflow.data.readers.delimited import HeaderFinder, split_text, with_header
+from drnflow.data.readers.hints import Hints
 from drnflow.data.readers.names import listed
 from drnflow.data.readers.table import (
     TOP_ROWS,
-    HeaderFinder,
     NoTableError,
     SetAside,
     Table,
     as_text,
     check_cells,
     check_limit,
-    with_header,
 )
 from drnflow.errors import InputError
 
+Source = Path | str | pd.DataFrame | pd.Series
+_File = Path | zipfile.Path
+_Strays = dict[str, InputError]  # each file or sheet without a table, and why it has none
+
 _TEXT, _WORKBOOKS = (".csv", ".tsv", ".txt"), (".xlsx", ".xlsm", ".xls")
 _FRAMES: dict[str, Callable[[io.BytesIO], pd.DataFrame]] = {
-    ".parquet": pd.read_parquet,
-    ".pq": pd.read_parquet,
-    ".feather": pd.read_feather,
-    ".arrow": pd.read_feather,
+    **dict.fromkeys((".parquet", ".pq"), pd.read_parquet),
+    **dict.fromkeys((".feather", ".arrow"), pd.read_feather),
     ".dta": pd.read_stata,
 }
-SUFFIXES = (*_TEXT, *_WORKBOOKS, *_FRAMES)
-_UNSOUND = (
-    pa.ArrowException,
-    csv.Error,
-    CalamineError,
-    zipfile.BadZipFile,
-    gzip.BadGzipFile,
-    zlib.error,
-    EOFError,
-    ValueError,
-    RuntimeError,
-    struct.error,
-)
-
-_File = Path | zipfile.Path
+_SUFFIXES = (*_TEXT, *_WORKBOOKS, *_FRAMES)
+_BAD_PACKING = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError)
+_BAD_CONTENT = (pa.ArrowException, csv.Error, CalamineError, ValueError, struct.error)
 
 
-def load_table(
-    source: Path | str | pd.DataFrame, find_header: HeaderFinder, encoding: str = "utf-8"
-) -> Table:
-    """The one table that `source` holds."""
-    notes: list[tuple[str, str]] = []
-    table, *others = load_tables(source, find_header, encoding, notes)
+def origin_of(source: Source) -> str:
+    return "DataFrame" if isinstance(source, pd.DataFrame | pd.Series) else str(source)
+
+
+def load_table(source: Source, find_header: HeaderFinder, hints: Hints) -> Table:
+    """The one table that `source` holds, which may have no rows."""
+    notes: list[str] = []
+    tables = list(load_tables(source, find_header, hints, notes))
+    table, *others = [each for each in tables if len(each.body)] or tables[:1]
     if others:
         raise InputError(
             f"{source}: {listed([each.name for each in (table, *others)])} each hold a table. "
             "Save the one that you want as a file of its own."
         )
-    table.notes += [note for _, note in notes]
+    table.notes += notes
     return table
 
 
 def load_tables(
-    source: Path | str | pd.DataFrame,
-    find_header: HeaderFinder,
-    encoding: str,
-    notes: list[tuple[str, str]],
+    source: Source, find_header: HeaderFinder, hints: Hints, notes: list[str]
 ) -> Iterator[Table]:
     """Each file's or sheet's table. Those that have none are noted, unless none has any."""
-    if isinstance(source, pd.DataFrame):
-        table = _from_frame("DataFrame", source)
-        numbers = all(dtype.kind in "fiu" for dtype in source.dtypes)
-        table.as_given = numbers and source.index.dtype.kind == "M" and len(table.header) == 1
-        yield _with_rows(table)
+    if isinstance(source, pd.DataFrame | pd.Series):
+        frame = source.to_frame() if isinstance(source, pd.Series) else source
+        table = _from_frame("DataFrame", frame, hints, "DataFrame")
+        numbers = all(dtype.kind in "fiu" for dtype in frame.dtypes)
+        table.as_given = numbers and frame.index.dtype.kind == "M" and len(table.header) == 1
+        yield table
         return
-    opener = _Opener(find_header, encoding)
-    tables = opener.from_path(Path(source))
-    if (first := next(tables, None)) is None:
-        no_files = NoTableError(f"{source}: it holds no file of {', '.join(SUFFIXES)}.")
-        raise next(iter(opener.strays.values()), no_files)
-    yield first
-    yield from tables
-    if strays := listed([*opener.strays, *opener.other_files]):
-        notes.append((str(source), SetAside(f"set aside what holds no table to read: {strays}")))
-
-
-@dataclass
-class _Opener:
-    """Yields the tables in files, and gathers the names of the files and sheets without one."""
-
-    find_header: HeaderFinder
-    encoding: str
-    strays: dict[str, InputError] = field(default_factory=dict)
-    other_files: list[str] = field(default_factory=list)
-
-    def from_path(self, path: Path) -> Iterator[Table]:
-        with _explained(path):
-            if path.resolve(strict=True).is_dir():
-                yield from self.from_folder(path, sorted(path.iterdir()))
-            elif path.suffix.lower() == ".zip":
-                with _unzipped(str(path), path) as archive:
-                    inside = [zipfile.Path(archive, name) for name in sorted(archive.namelist())]
-                    yield from self.from_folder(path, [file for file in inside if file.is_file()])
-            elif _unpacked_name(path).suffix.lower() in SUFFIXES:
-                yield from self.from_file(path)
-            else:
-                raise InputError(f"{path}: save it as one of {', '.join(SUFFIXES)}.")
-
-    def from_folder(self, folder: Path, entries: Sequence[_File]) -> Iterator[Table]:
-        entries = [entry for entry in entries if not entry.name.startswith((".", "~$"))]
-        check_limit(str(folder), len(entries), limits.MAX_TICKERS, "files")
-        for entry in entries:
-            if entry.is_dir():
-                self.other_files.append(entry.name)
-            elif _unpacked_name(entry).suffix.lower() in SUFFIXES:
-                yield from self.from_file(entry)
-            elif isinstance(entry, Path) and entry.suffix.lower() == ".zip":
-                yield from self.from_path(entry)
-            else:
-                self.other_files.append(entry.name)
-
-    def from_file(self, file: _File) -> Iterator[Table]:
-        origin, name = str(file), _unpacked_name(file)
-        suffix = name.suffix.lower()
+    strays: _Strays = {}
+    others: list[str] = []
+    found = False
+    for file in _files(Path(source), others):
         try:
             with _explained(file):
-                data = _unpacked_bytes(file)
-                if suffix in _WORKBOOKS:
-                    yield from self.from_workbook(origin, name, data)
-                    return
-                if suffix in _TEXT:
-                    text = as_utf8(origin, data, self.encoding)
-                    table = split_text(origin, text, self.find_header)
-                else:
-                    if _FRAMES[suffix] is pd.read_parquet:
-                        metadata = pyarrow.parquet.read_metadata(pa.BufferReader(data))
-                        check_cells(origin, metadata.num_rows, metadata.num_columns)
-                    table = _from_frame(origin, _FRAMES[suffix](io.BytesIO(data)))
-            table.name = name.stem
-            yield _with_rows(table)
+                tables = _from_file(file, find_header, hints, strays)
         except NoTableError as failure:
-            self.strays[file.name] = failure
-
-    def from_workbook(self, origin: str, file: PurePath, data: bytes) -> Iterator[Table]:
-        if zipfile.is_zipfile(io.BytesIO(data)):
-            _unzipped(origin, io.BytesIO(data)).close()
-        tables, failures = {}, {}
-        with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
-            for name in workbook.sheet_names:
-                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
-                check_cells(origin, sheet.total_height, sheet.total_width)
-                try:
-                    tables[name] = self.from_sheet(f"{origin}, sheet {name}", sheet)
-                except InputError as failure:
-                    failures[f"{file.name}, sheet {name}"] = failure
-        for problem in () if tables else failures.values():
-            if not isinstance(problem, NoTableError):
-                raise problem
-        self.strays |= failures
-        for name, table in tables.items():
-            table.name = name
-            if len(tables) == 1:
-                table.origin, table.name = origin, file.stem
-            yield table
-
-    def from_sheet(self, origin: str, sheet: CalamineSheet) -> Table:
-        top = [list(map(as_text, row)) for row in sheet.to_python(False, nrows=TOP_ROWS)]
-        header, start = self.find_header(origin, top)
-        rows = [list(map(as_text, row)) for row in sheet.to_python(False)[start:]]
-        body = pd.DataFrame(rows, pd.RangeIndex(start + 1, start + 1 + len(rows)), dtype="str")
-        return _with_rows(with_header(origin, top[:start], header, body))
+            tables, strays[file.name] = [], failure
+        found |= bool(tables)
+        yield from tables
+    if not found:
+        no_files = NoTableError(f"{source}: it holds no file of {', '.join(_SUFFIXES)}.")
+        raise next(iter(strays.values()), no_files)
+    if names := listed([*strays, *others]):
+        notes.append(SetAside(f"set aside what holds no table to read: {names}"))
 
 
-def _with_rows(table: Table) -> Table:
-    if table.body.empty:
-        raise NoTableError(f"{table.origin}: there are no rows below the header. Export it again.")
-    return table
+def _files(path: Path, others: list[str]) -> Iterator[_File]:
+    """A file, or those in a folder or an archive. `others` gathers the names of the rest."""
+    with _explained(path):
+        if path.resolve(strict=True).is_dir():
+            yield from _among(path, list(path.iterdir()), others)
+        elif path.suffix.lower() == ".zip":
+            with _unzipped(str(path), path) as archive:
+                inside = [zipfile.Path(archive, name) for name in archive.namelist()]
+                yield from _among(path, [file for file in inside if file.is_file()], others)
+        elif _unpacked_name(path).suffix.lower() in _SUFFIXES:
+            yield path
+        else:
+            raise InputError(f"{path}: save it as one of {', '.join(_SUFFIXES)}.")
+
+
+def _among(folder: Path, entries: list[_File], others: list[str]) -> Iterator[_File]:
+    entries = [entry for entry in entries if not entry.name.startswith((".", "~$"))]
+    check_limit(str(folder), len(entries), limits.MAX_TICKERS, "files")
+    for entry in sorted(entries, key=str):
+        if not entry.is_dir() and _unpacked_name(entry).suffix.lower() in _SUFFIXES:
+            yield entry
+        elif isinstance(entry, Path) and entry.is_file() and entry.suffix.lower() == ".zip":
+            yield from _files(entry, others)
+        else:
+            others.append(entry.name)
+
+
+def _from_file(
+    file: _File, find_header: HeaderFinder, hints: Hints, strays: _Strays
+) -> list[Table]:
+    origin, name, data = str(file), _unpacked_name(file), _unpacked_bytes(file)
+    suffix = name.suffix.lower()
+    if suffix in _TEXT or not data:
+        tables = [split_text(origin, data, find_header, hints)]
+    elif suffix in _WORKBOOKS:
+        tables = _from_workbook(file, data, find_header, hints, strays)
+    else:
+        if _FRAMES[suffix] is pd.read_parquet:
+            metadata = pyarrow.parquet.read_metadata(pa.BufferReader(data))
+            check_cells(origin, metadata.num_rows, metadata.num_columns)
+        tables = [_from_frame(origin, _FRAMES[suffix](io.BytesIO(data)), hints, name.stem)]
+    if len(tables) == 1:
+        tables[0].origin, tables[0].name = origin, name.stem
+    return tables
+
+
+def _from_workbook(
+    file: _File, data: bytes, find_header: HeaderFinder, hints: Hints, strays: _Strays
+) -> list[Table]:
+    if zipfile.is_zipfile(io.BytesIO(data)):
+        _unzipped(str(file), io.BytesIO(data)).close()
+    tables, failures = [], {}
+    with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
+        for name in workbook.sheet_names:
+            origin = f"{file}, sheet {name}"
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+            check_cells(origin, sheet.total_height, sheet.total_width)
+            rows = [list(map(as_text, row)) for row in sheet.to_python(False)]
+            try:
+                header, start = find_header(origin, rows[:TOP_ROWS], hints)
+            except InputError as failure:
+                failures[f"{file.name}, sheet {name}"] = failure
+                continue
+            numbers, columns = pd.RangeIndex(start + 1, len(rows) + 1), range(len(rows[0]))
+            body = pd.DataFrame(rows[start:], numbers, columns, dtype="str")
+            tables.append(with_header(origin, rows[:start], header, body, hints))
+            tables[-1].name = name
+    for problem in () if tables else failures.values():
+        if not isinstance(problem, NoTableError):
+            raise problem
+    strays |= failures
+    return tables
+
+
+def _from_frame(origin: str, frame: pd.DataFrame, hints: Hints, name: str) -> Table:
+    check_cells(origin, *frame.shape)
+    header = [
+        [as_text(label) for label in frame.columns.get_level_values(level).tolist()]
+        for level in range(frame.columns.nlevels)
+    ]
+    numbers = pd.RangeIndex(1, len(frame) + 1)
+    body = frame.set_axis(numbers)
+    counts_rows = frame.index.name is None and frame.index.dtype.kind == "i" and frame.shape[1]
+    if not counts_rows or any(is_compact_date(str(label)) for label in frame.index[:1]):
+        labels = frame.index.set_names([None] * frame.index.nlevels).to_frame().set_axis(numbers)
+        body = pd.concat([labels, body], axis=1, ignore_index=True)
+        header = [[as_text(name) for name in frame.index.names] + row for row in header]
+    body.columns = pd.RangeIndex(body.shape[1])
+    return Table(origin, header, body, hints, name, simulated=frame.attrs.get("simulated") is True)
 
 
 @contextmanager
@@ -196,10 +190,9 @@ def _explained(file: _File) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except _UNSOUND as error:
-        raise InputError(
-            f"{file}: not a sound {file.suffix.lower()} file ({error}). Save it again."
-        ) from error
+    except (*_BAD_PACKING, *_BAD_CONTENT) as error:
+        problem = f"not a sound {file.suffix.lower()} file ({error}). Save it again."
+        raise InputError(f"{file}: {problem}") from error
     except OSError as error:
         raise InputError(f"{file}: {error.strerror or error}. Check the path.") from error
 
@@ -224,20 +217,3 @@ def _unpacked_bytes(file: _File) -> bytes:
         data = gzip.GzipFile(fileobj=packed).read(limits.MAX_FILE_BYTES + 1)
     check_limit(str(file), len(data), limits.MAX_FILE_BYTES, "bytes or more")
     return data
-
-
-def _from_frame(origin: str, frame: pd.DataFrame) -> Table:
-    check_cells(origin, *frame.shape)
-    header = [
-        [as_text(label) for label in frame.columns.get_level_values(level).tolist()]
-        for level in range(frame.columns.nlevels)
-    ]
-    numbers = pd.RangeIndex(1, len(frame) + 1)
-    body = frame.set_axis(numbers)
-    counts_rows = frame.index.name is None and frame.index.dtype.kind == "i"
-    if not counts_rows or any(is_compact_date(str(label)) for label in frame.index[:1]):
-        labels = frame.index.set_names([None] * frame.index.nlevels).to_frame().set_axis(numbers)
-        body = pd.concat([labels, body], axis=1, ignore_index=True)
-        header = [[as_text(name) for name in frame.index.names] + row for row in header]
-    body.columns = pd.RangeIndex(body.shape[1])
-    return Table(origin, header, body, simulated=frame.attrs.get("simulated") is True, name=origin)

@@ -1,4 +1,4 @@
-"""Find the header of a table of prices among its top rows."""
+"""Find the header of a table among its top rows: by its titles, or as the row above the dates."""
 
 from itertools import pairwise
 
@@ -7,22 +7,26 @@ from drnflow.data.readers import names
 from drnflow.data.readers.dates import is_compact_date, looks_like_date
 from drnflow.data.readers.hints import Hints
 from drnflow.data.readers.numbers import is_missing, looks_like_number
-from drnflow.data.readers.table import NoTableError, check_limit
+from drnflow.data.readers.table import NoTableError, Rows, check_limit
 from drnflow.errors import InputError
 
-_NO_DATES = (
-    "found no rows with a date and a price. Give a header, then a row a date (such as 2024-01-31), "
-    "with commas, semicolons or tabs between the cells."
-)
+_LAYOUT = "Give a header, then a row a date (such as 2024-01-31), with commas between the cells."
 
 
-def find_header(origin: str, top: list[list[str]], hints: Hints) -> tuple[list[int], int]:
-    """The rows that name the columns, and the first row of prices."""
+def titled_row(top: Rows, hints: Hints, roles: tuple[str, ...], least: int = 2) -> int | None:
+    """The first of the rows that name the most of these roles, if that is `least` or more."""
+    counts = [
+        0 if any(map(looks_like_date, cells)) else sum(bool(hints.find(r, cells)) for r in roles)
+        for cells in top
+    ]
+    return counts.index(max(counts)) if max(counts, default=0) >= least else None
+
+
+def above_dates(origin: str, top: Rows, hints: Hints) -> tuple[list[int], int]:
+    """The rows that name the columns of dated numbers, and the first row of those."""
     if any(_heads_members(cells) for cells in top[:3]):
         raise NoTableError(f"{origin}: it is a list of members, not of prices.")
-    found = _first_dated_row(top, hints, compact=False) or _first_dated_row(
-        top, hints, compact=True
-    )
+    found = _first_dated_row(top, hints) or _first_dated_row(top, hints, compact=True)
     if found is None:
         raise _no_dated_row(origin, top, hints)
     start, date_column = found
@@ -36,15 +40,14 @@ def find_header(origin: str, top: list[list[str]], hints: Hints) -> tuple[list[i
     # Rows under the one that says "Date" belong to the body, where a bad date gets its message.
     for row in reversed(above):
         called = top[row][date_column : date_column + 1]
-        if called and names.rank(called[0], names.DATES) == 0 and any(beside_date(row)):
+        if called and names.surely_means(called[0], "date") and any(beside_date(row)):
             if len(top[row]) >= len(top[start]) and not any(map(looks_like_date, top[row])):
                 above, start = above[: above.index(row) + 1], row + 1
             break
     index_name = [above.pop()] if len(above) > 1 and not any(beside_date(above[-1])) else []
     if len(above) > 1 and top[above[-1]][0].lower() == "currency":
         above.pop()  # Datastream puts it under the tickers
-    closes = names.CLOSES[: names.VAGUE_CLOSE]
-    if len(above) > 2 and all(names.best(top[row], closes) for row in above[-2:]):
+    if len(above) > 2 and all(names.best(top[row], "close") for row in above[-2:]):
         del above[-2]  # Bloomberg says both "Last Price" and "PX_LAST"
     check_limit(origin, len(set(top[above[-1]])) - 1, limits.MAX_TICKERS, "tickers")
     if len(above) > 1 and _are_levels(beside_date(above[-2]), beside_date(above[-1])):
@@ -53,16 +56,11 @@ def find_header(origin: str, top: list[list[str]], hints: Hints) -> tuple[list[i
 
 
 def _heads_members(cells: list[str]) -> bool:
-    kinds = (names.TICKERS, names.JOINED + names.LEFT)
-    prices = (names.DATES, names.CLOSES)
-    return (
-        len(cells) < 20
-        and all(names.best(cells, kind) for kind in kinds)
-        and not any(names.best(cells, kind) for kind in prices)
-    )
+    spells = len(cells) < 20 and names.best(cells, "ticker") and names.best(cells, "joined", "left")
+    return bool(spells) and not names.best(cells, "date", *names.CLOSES)
 
 
-def _first_dated_row(top: list[list[str]], hints: Hints, compact: bool) -> tuple[int, int] | None:
+def _first_dated_row(top: Rows, hints: Hints, compact: bool = False) -> tuple[int, int] | None:
     """The first row and column of the dates, past any date in a title or an export's details.
 
     With `compact`, 20240131 is a date under any header.
@@ -70,55 +68,51 @@ def _first_dated_row(top: list[list[str]], hints: Hints, compact: bool) -> tuple
     named: set[int] = set()
     for row, cells in enumerate(top):
         for column, cell in enumerate(cells):
-            if not (
-                looks_like_date(cell, named=column in named) or (compact and is_compact_date(cell))
-            ):
+            if not (looks_like_date(cell, column in named) or (compact and is_compact_date(cell))):
                 continue
             others = cells[:column] + cells[column + 1 :]
             below = next((later for later in top[row + 1 :] if any(later)), [])
-            if column not in named and names.best(below, names.DATES[:1]):
+            if column not in named and any(names.surely_means(each, "date") for each in below):
                 break
             if any(map(looks_like_number, others)):
                 return row, column
             continues = any(looks_like_date(next_, named=True) for next_ in below[column:][:1])
             if row and others and continues and all(map(is_missing, others)):
                 return row, column
-        named.update(names.best(cells, names.DATES) + hints.named("date", cells))
+        named.update(names.best(cells, "date") + hints.named("date", cells))
     return None
 
 
-def _no_dated_row(origin: str, top: list[list[str]], hints: Hints) -> InputError:
+def _no_dated_row(origin: str, top: Rows, hints: Hints) -> InputError:
     """Prices whose dates cannot be read are refused. Anything else is merely no table."""
     rows = [cells for cells in top if any(cells)]
     for header, below in pairwise(rows):
         if len(header) < 2 or not any(map(looks_like_number, below)):
             continue
-        if dates := hints.named("date", header) or names.best(header, names.DATES):
+        if dates := hints.find("date", header):
             cell = "".join(below[dates[0] :][:1])
             return InputError(f"{origin}: {cell[:80]!r} is not a date. Write dates as 2024-01-31.")
         if (likeliest := likeliest_dates(header, below)) is not None:
             advice = hints.advice("date", header, likeliest)
             return InputError(f"{origin}: no column is known to hold dates. {advice}")
-        if names.best(header, names.CLOSES[: names.VAGUE_CLOSE]):
-            return InputError(f"{origin}: {_NO_DATES}")
-    if len(rows) == 1:
-        return NoTableError(f"{origin}: there are no rows with a date below the header.")
-    return NoTableError(f"{origin}: {_NO_DATES if rows else 'it is empty.'}")
+        if names.best(header, "close"):
+            return InputError(f"{origin}: found no rows with a date and a number. {_LAYOUT}")
+    problem = "there are no rows with a date and a number" if rows else "it is empty"
+    return NoTableError(f"{origin}: {problem}. {_LAYOUT}")
 
 
 def _are_levels(upper: list[str], lower: list[str]) -> bool:
     """Whether two rows give each column a ticker and a field, or the upper one is a title."""
-    if not any(upper) or names.best(lower, names.TICKERS[:1]):
+    if not any(upper) or any(names.surely_means(name, "ticker") for name in lower):
         return False
     given = [name for name in lower if name]
     repeats = len(set(given)) < len(given)
     filled = len(upper) >= len(given) and all(upper[: len(given)])
     if given and 3 * len(set(given)) <= 2 * len(given):
         return True  # the lower row alone could not tell the columns apart
-    fields = names.CLOSES + names.OTHER_FIELDS
-    if all(names.is_one_of(name, fields) for name in set(upper) if name):
+    if all(names.means(name, *names.FIELDS) for name in set(upper) if name):
         return repeats or filled
-    return bool(names.best(lower, names.CLOSES)) and (repeats or (filled and len(set(upper)) == 1))
+    return bool(names.best(lower, *names.CLOSES)) and (repeats or (filled and len(set(upper)) == 1))
 
 
 def likeliest_dates(titles: list[str], cells: list[str]) -> int | None:
@@ -126,7 +120,6 @@ def likeliest_dates(titles: list[str], cells: list[str]) -> int | None:
     counts = [
         at
         for at, (title, cell) in enumerate(zip(titles, cells, strict=False))
-        if looks_like_date(cell, named=True)
-        and not names.is_one_of(title, names.TICKERS + names.CLOSES + names.OTHER_FIELDS)
+        if looks_like_date(cell, named=True) and not names.means(title, "ticker", *names.FIELDS)
     ]
     return max(counts, key=lambda at: len(cells[at].partition(".")[0]), default=None)

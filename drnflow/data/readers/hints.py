@@ -1,29 +1,38 @@
-"""What the user says about price files that the files do not say themselves."""
+"""What the user says about files that the files do not say themselves."""
 
-import shlex
 from dataclasses import dataclass, field
+from typing import Literal, TypedDict
 
 from drnflow.data.markets import Market
-from drnflow.data.readers.dates import DateOrder
-from drnflow.data.readers.names import listed
-from drnflow.data.readers.numbers import DecimalMark
-from drnflow.errors import InputError
+from drnflow.data.readers import names
+from drnflow.errors import InputError, option
+
+DateOrder = Literal["day", "month"]
+DecimalMark = Literal["point", "comma"]
+
+
+class Options(TypedDict, total=False):
+    """The keywords of every reader. The first two serve a file that reads both ways."""
+
+    date_order: DateOrder | None
+    decimal: DecimalMark | None
+    encoding: str  # of text without a byte-order mark
 
 
 @dataclass(frozen=True)
 class Hints:
-    """One set serves all the files of a run, so a header applies to the files that have it.
+    """One set serves all the files of a kind, so a header applies to the files that have it.
 
-    `columns` gives the header, if any, of the roles "date", "ticker" and "close". `used` gathers
-    the roles whose header some file has had.
+    `columns` has each role, such as "close", that an option can name, with the header given.
+    `used` gathers the roles whose header some file has had.
     """
 
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
-    columns: dict[str, str | None] = field(default_factory=dict)
     encoding: str = "utf-8"
+    columns: dict[str, str | None] = field(default_factory=dict)
     market: Market | None = None
-    expects_prices: bool = True  # if not, any numbers will do
+    expects_prices: bool = False  # so that returns, volumes and percentages are refused
     used: set[str] = field(default_factory=set)
 
     def named(self, role: str, titles: list[str]) -> list[int]:
@@ -33,14 +42,17 @@ class Hints:
         exact = [at for at, title in enumerate(titles) if title == header]
         return exact or [at for at, t in enumerate(titles) if t.casefold() == header.casefold()]
 
-    def advice(self, role: str, titles: list[str], likeliest: int | None) -> str:
+    def find(self, role: str, titles: list[str]) -> list[int]:
+        """The positions of the header given for `role`, or else of its most trusted name."""
+        return self.named(role, titles) or names.best(titles, role)
+
+    def advice(self, role: str, titles: list[str], likeliest: int | None = None) -> str:
         """The end of a refusal: the columns found, and how to name the one that has `role`."""
         title, given = "" if likeliest is None else titles[likeliest], self.columns.get(role)
-        found = f"The columns are {listed([each for each in titles if each], 20)}."
-        if not title or titles.count(title) > 1:
-            return f"{found} Give one column of {role}s, and call it {given or role!r}."
-        option = f"--{role}-column{'=' if title[0] == '-' else ' '}{shlex.quote(title)}"
-        advice = f"{found} If {title!r} holds the {role}s, add {option}"
+        found = f"The columns are {names.listed([each for each in titles if each], 20)}."
+        if not title or titles.count(title) > 1 or role not in self.columns:
+            return f"{found} Give one column for the {role}, and call it {given or role!r}."
+        advice = f"{found} If {title!r} holds the {role}, add {option(f'{role}_column', title)}"
         return f"{advice}, or rename it {given!r} if other files need that." if given else advice
 
     def check_used(self) -> None:
@@ -49,5 +61,5 @@ class Hints:
             if header and role not in self.used:
                 raise InputError(
                     f"No price file has a column of {role}s called {header!r}. Correct "
-                    f"--{role}-column, or drop it with --{role}-column ''."
+                    f"{option(f'{role}_column')}, or drop it with {option(f'{role}_column', '')}."
                 )

@@ -1,117 +1,143 @@
 """Closes from a long table or one stock's: a row is one stock on one day."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
 from drnflow.data.readers import evidence, names
-from drnflow.data.readers.layout import Layout, first_with_prices
-from drnflow.data.readers.names import listed
-from drnflow.data.readers.numbers import MISSING, parse_prices
-from drnflow.data.readers.quotes import Owners, Quotes
+from drnflow.data.readers.numbers import MISSING, is_missing, read_numbers
+from drnflow.data.readers.quotes import Quotes, take_quotes
 from drnflow.data.readers.table import Table
+from drnflow.distributions import Integers
 
 
-def by_rows(layout: Layout, closes: list[int], owner: int | None) -> Quotes:
-    """A long table, or one stock's."""
-    table, titles = layout.table, layout.titles
-    ids = None
-    if owner is None and not table.name:
-        raise table.error(
-            "nothing says whose each pair of dates and closes is. Put its ticker above it."
-        )
-    if owner is None:
+def by_rows(table: Table) -> Quotes | None:
+    """None if each column is one stock's."""
+    if table.as_given or len(table.header) > 1:
+        return None
+    titles, owner = table.titles, _ticker_column(table)
+    if not (closes := _close_columns(table, owner)):
+        return None
+    if owner is not None:
+        labels, ids, owners = _owners_of_rows(table, owner, closes[0])
+    elif table.name:
         table.notes.append("has no ticker column, so its name is the ticker")
-        labels, owners = [names.ticker_of(table.name)], np.zeros((1, 1), np.intp)
+        labels, ids, owners = [names.ticker_of(table.name)], None, np.zeros((1, 1), np.intp)
     else:
-        labels, ids, owners = _owners_of_rows(layout, owner, closes[0])
-        _check_are_tickers(table, owner, labels)
-    layout.check_extent(len(labels))
-    prices, taken = first_with_prices(layout, [closes], owners, labels)
-    if names.is_one_of(titles[closes[0]], names.SIGNED_CLOSES) and (prices < 0).any():
+        raise table.error("a pair of dates and closes has no name. Put its ticker above it.")
+    quotes = take_quotes(table, labels, owners, [closes], titles)
+    quotes.ids, title, used = ids, titles[closes[0]], [closes[0], owner]
+    if names.means(title, "signed_close") and (quotes.prices < 0).any():
         table.notes.append("read negative prices as the middle of bid and ask, without the sign")
-        evidence.check_are_prices(table.origin, pd.DataFrame(prices, columns=[titles[closes[0]]]))
-        prices = np.abs(prices)
-    quotes = layout.quotes(labels, owners, prices)
-    quotes.ids = ids
-    raw = np.array([names.rank(titles[at], names.CLOSES) != names.ADJUSTED_CLOSE for at in taken])
-    quotes.adjusted = not raw.any()
-    used = [closes[0], owner]
-    for column in names.best(titles, names.FACTORS)[:1] if raw.any() else []:
-        factors = parse_prices(table, [column], layout.hints.decimal or "point")
-        if not np.isnan(factors).all():
-            quotes.factors, quotes.factor_title = (
-                np.where(raw[owners], factors, 1.0),
-                titles[column],
-            )
+        evidence.check_are_prices(table.origin, pd.DataFrame(quotes.prices, columns=[title]))
+        quotes.prices = np.abs(quotes.prices)
+    for column in [] if quotes.adjusted.all() else names.best(titles, "factor")[:1]:
+        if not np.isnan(factors := read_numbers(table, [column])).all():
+            quotes.factors = np.where(quotes.adjusted[owners], 1.0, factors)
+            quotes.factor_title = titles[column]
             used.append(column)
-    if unused := [title for at, title in enumerate(titles) if title and at not in used]:
-        table.notes.append(f"took the closes from {titles[closes[0]]!r}, not {listed(unused)}")
-    _check_one_close_a_day(layout, quotes, [at for at in layout.columns if at not in used + closes])
+    if unused := [each for at, each in enumerate(titles) if each and at not in used]:
+        table.notes.append(f"took the closes from {title!r}, not {names.listed(unused)}")
+    _check_one_close_a_day(table, quotes, [at for at in table.columns if at not in used + closes])
     return quotes
 
 
+def _ticker_column(table: Table) -> int | None:
+    """The column that says whose each row is. RIC or SYM could also head a stock's prices."""
+    titles, named = table.titles, table.hints.named("ticker", table.titles)
+    long = 3 * len(pd.unique(table.days.view(np.int64))) < 2 * len(table.days)
+    for column in named[:1] + names.best(titles, "ticker")[:1]:
+        cells = table.distinct(column)
+        words = any(not (is_missing(cell) or re.match(r"\W*\d[\d\W]*$", cell)) for cell in cells)
+        codes = all(cell.isalnum() or not cell for cell in cells)
+        sure = column in named or names.surely_means(titles[column], "ticker")
+        repeated = long or len(cells) == 1 < len(table.body)
+        if words or (codes and (repeated or (sure and not names.is_symbol(titles[column])))):
+            table.hints.used.update(["ticker"] if column in named else [])
+            return column
+    if long and (labels := evidence.label_columns(table, table.columns)):
+        problem = "dates repeat, and no column is known to hold tickers"
+        raise table.refusal(problem, "ticker", max(labels, key=labels.__getitem__))
+    return None
+
+
+def _close_columns(table: Table, owner: int | None) -> list[int]:
+    """The columns that hold any stock's closes, best first, or none if each is one stock's."""
+    titles, named = table.titles, table.hints.named("close", table.titles)
+    given = [column for column, title in enumerate(titles) if title and column != owner]
+    fields = [titles[at] for at in given if names.means(titles[at], "other_field")]
+    sure = sum(map(str.isalpha, fields)) >= 3 or any(map(names.is_other_field, fields))
+    download = owner is not None or (sure and 6 * len(fields) >= len(given))
+    # Among many tickers, one such as C is not the close that another file needs named.
+    if named and (download or len(given) < 12 or not names.is_symbol(titles[named[0]])):
+        table.hints.used.add("close")
+        table.column("close", named)
+        return named
+    closes = names.ranked(given, titles, *names.CLOSES)
+    title = titles[closes[0]] if closes else ""
+    vague = names.means(title, "vague_close") and len(given) > 2
+    if not download and vague and len(given) < 12 and not names.is_symbol(title):
+        raise table.refusal(f"{title!r} may be a close or a stock", "close", closes[0])
+    if not download and (vague or names.is_symbol(title)):
+        return []  # PX is a ticker too
+    table.column("close", names.best(titles, *names.CLOSES))
+    if closes or not download:
+        return closes
+    likeliest = evidence.likeliest_close(table, given) if given else None
+    if len(given) == 1 and (likeliest is not None or not table.hints.expects_prices):
+        return given
+    raise table.refusal("no column is known to be a close", "close", likeliest)
+
+
 def _owners_of_rows(
-    layout: Layout, owner: int, close: int
-) -> tuple[list[str], list[str] | None, Owners]:
+    table: Table, owner: int, close: int
+) -> tuple[list[str], list[str] | None, Integers]:
     """Each stock's label and any permanent id, and the stock of each row."""
-    table = layout.table
-    chosen = owner in layout.hints.named("ticker", layout.titles)
-    permanent = [] if chosen else names.best(layout.titles, names.PERMANENT_IDS)[:1]
-    keys = [owner] + [at for at in permanent if at != owner and all(table.labels(at))]
-    if not all(table.labels(keys[-1])):
-        nameless = pc.equal(table.text(owner), "").to_numpy(zero_copy_only=False)
-        blank = pc.match_substring_regex(table.text(close), MISSING).to_numpy(zero_copy_only=False)
-        if (priced := nameless & ~blank).any() or nameless.all():
-            raise table.error(
-                "the ticker is empty. Fill it in (pandas reads the ticker NA as empty, "
-                "unless it is given keep_default_na=False).",
-                int(priced.argmax()),
-                owner,
-            )
+    chosen = owner in table.hints.named("ticker", table.titles)
+    permanent = [] if chosen else names.best(table.titles, "permanent_id")[:1]
+    keys = [owner] + [at for at in permanent if at != owner and all(table.distinct(at))]
+    if not all(table.distinct(keys[-1])):
+        nameless = table.matching(owner, "")
+        table.refuse(
+            nameless & (nameless.all() | ~table.matching(close, MISSING)),
+            owner,
+            "the ticker is empty. Fill it in (pandas reads the ticker NA as empty, unless it is "
+            "given keep_default_na=False).",
+        )
         table.drop_rows("for having no ticker and no price", nameless)
-        layout.days = layout.days[~nameless]
     texts = [table.text(key).cast("string") for key in keys]
     joined = pc.binary_join_element_wise(*texts, "\0") if texts[1:] else texts[0]
     encoded = joined.dictionary_encode()
     stocks = [key.partition("\0") for key in encoded.dictionary.to_pylist()]
     order = np.argsort([names.ticker_of(label) for label, _, _ in stocks], kind="stable")
-    owners = order.argsort()[encoded.indices.to_numpy()][:, None]
-    ids = [stocks[at][2] for at in order] if keys[1:] else None
-    return [stocks[at][0] for at in order], ids, owners
+    labels, ids = ([stocks[at][side] for at in order] for side in (0, 2))
+    fields = [
+        labels[at] for at in names.best(labels, *names.CLOSES) if not names.is_symbol(labels[at])
+    ]
+    if fields and names.best(labels, "other_field") and len(labels) < 20:
+        advice = f"Keep only the rows of {fields[0]!r}, and write the stock's ticker in its place."
+        raise table.error(f"it names fields, not stocks. {advice}", column=owner)
+    return labels, ids if keys[1:] else None, order.argsort()[encoded.indices.to_numpy()][:, None]
 
 
-def _check_are_tickers(table: Table, owner: int, labels: list[str]) -> None:
-    """Refuse one stock's fields, stacked as a long table stacks stocks."""
-    closes = [at for at in names.best(labels, names.CLOSES) if not names.is_symbol(labels[at])]
-    if closes and names.best(labels, names.OTHER_FIELDS) and len(labels) < 20:
-        raise table.error(
-            f"it names fields, not stocks. Keep only the rows of {labels[closes[0]]!r}, and "
-            "write the stock's ticker in its place.",
-            column=owner,
-        )
-
-
-def _check_one_close_a_day(layout: Layout, quotes: Quotes, unused: list[int]) -> None:
+def _check_one_close_a_day(table: Table, quotes: Quotes, unused: list[int]) -> None:
     """Refuse a stock's two closes on one day, where another column tells their rows apart."""
-    keys = layout.days.view(np.int64) * len(quotes.tickers) + quotes.owners[:, 0]
+    keys = table.days.view(np.int64) * len(quotes.tickers) + quotes.owners[:, 0]
     if not unused or pd.Index(keys).is_unique:
         return
     rows = pd.DataFrame({"key": keys, "close": quotes.prices[:, 0]}).dropna().drop_duplicates()
-    clashes = rows[rows.duplicated("key", keep=False)].sort_values("key", kind="stable").index[:2]
-    if clashes.empty:
-        return
-    table = layout.table
-    first, second = table.cells(table.body.iloc[clashes])
-    differing = [at for at in unused if first[at] != second[at]]
-    if labels := evidence.label_columns(table, differing, layout.days):
-        column, tells_all_apart = labels[0]
-        title, commonest = layout.titles[column], table.text(column).to_pandas().mode()[0]
-        ticker = quotes.tickers[np.broadcast_to(quotes.owners[:, 0], keys.shape)[clashes[0]]]
-        option = f" {layout.hints.advice('ticker', table.names, column)}" if tells_all_apart else ""
+    clashes = rows[rows.duplicated("key", keep=False)].sort_values("key", kind="stable").index
+    pair = table.cells(clashes[:2].tolist())
+    differing = [at for at in unused if len({row[at] for row in pair}) > 1]
+    for column, tells_all_apart in evidence.label_columns(table, differing).items():
+        title, commonest = table.titles[column], table.text(column).to_pandas().mode()[0]
+        ticker = quotes.tickers[keys[clashes[0]] % len(quotes.tickers)]
+        advice = f" {table.hints.advice('ticker', table.titles, column)}" if tells_all_apart else ""
         raise table.error(
-            f"{ticker} has two closes on {layout.days[clashes[0]]}, where {title!r} is "
-            f"{first[column]!r} and {second[column]!r}. Keep only the rows of one {title!r}, "
-            f"such as {commonest!r}.{option}",
+            f"{ticker} has two closes on {table.days[clashes[0]]}, where {title!r} is "
+            f"{pair[0][column]!r} and {pair[1][column]!r}. Keep only the rows of one {title!r}, "
+            f"such as {commonest!r}.{advice}",
             clashes[1],
         )

@@ -12,19 +12,9 @@ def _without_accents(text: str) -> str:
     return unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", letters))
 
 
-_TABLE = tomllib.loads(files(__package__).joinpath("words.toml").read_text(encoding="utf-8"))
-_WORDS = {
-    kind: tuple("|".join(_without_accents(entry).split()) for entry in entries)
-    for kind, entries in _TABLE.items()
-}
-CLOSES, SIGNED_CLOSES, FACTORS = _WORDS["closes"], _WORDS["signed_closes"], _WORDS["factors"]
-TICKERS, PERMANENT_IDS = _WORDS["tickers"], _WORDS["permanent_ids"]
-DATES, OTHER_FIELDS = _WORDS["dates"], _WORDS["other_fields"]
-JOINED, LEFT, CHANGES = _WORDS["joined"], _WORDS["left"], _WORDS["changes"]
-INDICES, STATUSES = _WORDS["indices"], _WORDS["statuses"]
-ASSET_CLASSES, NOT_STOCKS = _WORDS["asset_classes"], _WORDS["not_stocks"]
-ADJUSTED_CLOSE, VAGUE_CLOSE = 0, 2  # ranks in CLOSES
-FIRST_DAY_OUT, LAST_DAY_IN = 0, 1  # ranks in LEFT
+_WORDS = tomllib.loads(files(__package__).joinpath("words.toml").read_text(encoding="utf-8"))
+CLOSES = ("close", "vague_close")
+FIELDS = (*CLOSES, "other_field")
 
 _PLAIN_SYMBOL = re.compile(r"[\w.^=&/-]+", re.ASCII)
 _TICKER = re.compile(r"[A-Z]{1,5}|[A-Z]*[\d.^=&/-][A-Z\d.^=&/-]*|.+ (Equity|Index)")
@@ -36,9 +26,9 @@ _DECORATION = re.compile(r"^\d\. |\((?!adj).*\)$|[\W_]")
 
 
 @lru_cache(maxsize=100_000)
-def rank(name: str, patterns: tuple[str, ...]) -> int | None:
-    """Which pattern a name fits, whatever its case, punctuation, numbering or "(unit)"."""
-    found = _any_of(patterns).fullmatch(_bare(name))
+def rank(name: str, *kinds: str) -> int | None:
+    """Which entry of these kinds in words.toml a name fits, counting from the most trusted."""
+    found = _any_of(kinds).fullmatch(_bare(name))
     return None if found is None else int(str(found.lastgroup).removeprefix("rank"))
 
 
@@ -48,17 +38,35 @@ def _bare(name: str) -> str:
 
 
 @cache
-def _any_of(patterns: tuple[str, ...]) -> re.Pattern[str]:
-    return re.compile("|".join(f"(?P<rank{at}>{pattern})" for at, pattern in enumerate(patterns)))
+def _any_of(kinds: tuple[str, ...]) -> re.Pattern[str]:
+    entries = ["|".join(_without_accents(each).split()) for kind in kinds for each in _WORDS[kind]]
+    return re.compile("|".join(f"(?P<rank{at}>{entry})" for at, entry in enumerate(entries)))
 
 
-def is_one_of(name: str, patterns: tuple[str, ...]) -> bool:
-    return rank(name, patterns) is not None
+def means(name: str, *kinds: str) -> bool:
+    return rank(name, *kinds) is not None
+
+
+def surely_means(name: str, kind: str) -> bool:
+    return rank(name, kind) == 0
+
+
+def best(names: list[str], *kinds: str) -> list[int]:
+    """The positions of the names that fit the most trusted entry that any of them fits."""
+    ranks = {name: rank(name, *kinds) for name in set(names)}
+    top = min((found for found in ranks.values() if found is not None), default=-1)
+    return [position for position, name in enumerate(names) if ranks[name] == top]
+
+
+def ranked(columns: list[int], titles: list[str], *kinds: str) -> list[int]:
+    """Those of the columns whose titles fit, from the most trusted to the least."""
+    ranks = {at: found for at in columns if (found := rank(titles[at], *kinds)) is not None}
+    return sorted(ranks, key=ranks.__getitem__)
 
 
 def is_other_field(name: str) -> bool:
     """Whether a name is surely neither a close nor a ticker, as Volume is and HIGH is not."""
-    return rank(name, OTHER_FIELDS) == 0 and not is_symbol(name)
+    return surely_means(name, "other_field") and not is_symbol(name)
 
 
 def is_symbol(name: str) -> bool:
@@ -74,13 +82,6 @@ def looks_like_ticker(name: str) -> bool:
 def is_unnamed(name: str) -> bool:
     """Whether a header is empty, or is what a program writes for an empty one."""
     return bool(_UNNAMED.fullmatch(name))
-
-
-def best(names: list[str], patterns: tuple[str, ...]) -> list[int]:
-    """The positions of the names that fit the most trusted pattern that any of them fits."""
-    ranks = {name: rank(name, patterns) for name in set(names)}
-    top = min((found for found in ranks.values() if found is not None), default=-1)
-    return [position for position, name in enumerate(names) if ranks[name] == top]
 
 
 def ticker_of(text: str) -> str:

@@ -1,23 +1,24 @@
-"""Read all of a table's prices in one number format."""
+"""Read a table's columns of numbers in one number format."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from drnflow.data.readers.names import listed
-from drnflow.data.readers.table import PADDING, Table
-from drnflow.data.readers.table import DecimalMark as DecimalMark
-from drnflow.errors import InputError
-
-Prices = NDArray[np.float64]
+from drnflow.data.readers.table import PADDING, TOP_ROWS, Table
+from drnflow.distributions import Floats
+from drnflow.errors import InputError, option
 
 MISSING = r"(?i)^(?:|[-\x2e?–—]+|n[./]?a\.?|na[nt]|null|none|<na>|#n/a.*|#[a-z/0]+[!?])$"  # noqa: RUF001
 COMMON_MISSING = ["", "null", "NA", "#N/A", "-"]
-_CURRENCY = r"(?:[A-Z]{0,2}[$£€¥￥₹₩円]|USD|EUR|GB[PXp]|JPY|CHF|CAD|AUD|HKD|SEK|NOK|DKK|kr|p)"
+CURRENCY = r"(?:[A-Z]{0,2}[$£€¥￥₹₩円]|USD|EUR|GB[PXp]|JPY|CHF|CAD|AUD|HKD|SEK|NOK|DKK|kr|p)"
+PERCENT = "[%\uff05]"
+_NEGATIVE = r"^\( ?(.*?) ?\)$|^(.*\d) ?-$"  # as accountants write it
 _SPACE = " '\u2019\u00a0\u202f"
 
 
@@ -28,45 +29,54 @@ def _number(decimal: str, thousands: str) -> str:
 
 
 _FORMATS = {"point": _number(".", ","), "comma": _number(",", ".")}
-_COMMA_NOTE = "read the prices with a decimal comma"
+_COMMA_NOTE = "read the numbers with a decimal comma"
 _PROBE = 1000  # cells that are tried first, since Arrow is slow to fail on millions
 
 
 def looks_like_number(cell: str) -> bool:
-    bare = re.sub(_CURRENCY, "", cell).strip(PADDING + "%")
-    return any(re.match(pattern, bare) for pattern in _FORMATS.values())
+    return bool(_fitting_marks(cell))
+
+
+def _fitting_marks(cell: str) -> list[str]:
+    bare = re.sub(CURRENCY, "", cell).strip(PADDING + "%()\u2212-")
+    return [mark for mark, pattern in _FORMATS.items() if re.match(pattern, bare)]
 
 
 def is_missing(cell: str) -> bool:
     return bool(re.match(MISSING, cell))
 
 
-def parse_prices(table: Table, columns: list[int], decimal: DecimalMark | None) -> Prices:
-    """The columns as an array of (rows, columns), with NaN where a price is marked as missing."""
+def read_numbers(table: Table, columns: list[int]) -> Floats:
+    """The columns as an array of (rows, columns), with NaN where a number is marked as missing."""
     kinds = [dtype.kind for dtype in table.body.dtypes]
     written = [column for column in columns if kinds[column] not in "fiu"]
     stored = [column for column in columns if kinds[column] in "fiu"]
     if stored and table.decimal == "comma":
         table.notes.append(_COMMA_NOTE)
-    parts = [_from_text(table, written, table.decimal or decimal)] if written else []
+    parts = []
+    if written:
+        text = pa.chunked_array([table.raw_text(column) for column in written])
+        read = _plain_numbers(table, text) or _formatted_numbers(table, written, text)
+        parts.append(read.to_numpy().reshape(len(written), -1).T)
     if stored:
         parts.append(table.body.take(stored, axis=1).to_numpy(np.float64, na_value=np.nan))
-    prices = parts[0]
+    numbers = parts[0]
     if written and stored:
-        prices = np.hstack(parts)[:, pd.Index(written + stored).get_indexer(pd.Index(columns))]
-    if (infinite := np.isinf(prices)).any():
+        numbers = np.hstack(parts)[:, pd.Index(written + stored).get_indexer(pd.Index(columns))]
+    if (infinite := np.isinf(numbers)).any():
         rows = table.body.index[infinite.any(axis=1)]
         table.set_aside("infinite values", [f"row {row}" for row in rows])
-        prices = np.where(infinite, np.nan, prices)
-    return prices
+        numbers = np.where(infinite, np.nan, numbers)
+    return numbers
 
 
-def _from_text(table: Table, columns: list[int], decimal: DecimalMark | None) -> Prices:
-    text = pa.chunked_array([table.raw_text(column) for column in columns])
-    numbers = _plain_numbers(table, text)
-    if numbers is None:
-        numbers = _formatted_numbers(table, columns, pc.utf8_trim(text, PADDING), decimal)
-    return numbers.to_numpy().reshape(len(columns), -1).T
+def probe(table: Table, columns: list[int]) -> Floats:
+    """Each column read alone and without notes, and NaN for one that is not all numbers."""
+    values = np.full((len(table.body), len(columns)), np.nan)
+    for at, column in enumerate(columns):
+        with suppress(InputError):
+            values[:, at] = read_numbers(replace(table, notes=[], currencies=set()), [column])[:, 0]
+    return values
 
 
 def _plain_numbers(table: Table, text: pa.ChunkedArray) -> pa.ChunkedArray | None:
@@ -91,24 +101,25 @@ def _plain_numbers(table: Table, text: pa.ChunkedArray) -> pa.ChunkedArray | Non
     return numbers
 
 
-def _formatted_numbers(
-    table: Table, columns: list[int], text: pa.ChunkedArray, decimal: DecimalMark | None
-) -> pa.ChunkedArray:
+def _formatted_numbers(table: Table, columns: list[int], raw: pa.ChunkedArray) -> pa.ChunkedArray:
     def error(flags: pa.ChunkedArray, problem: str) -> InputError:
-        at = pc.index(flags, True).as_py()
-        column, row = divmod(at, len(table.body))
-        return table.error(f"{text[at].as_py()[:80]!r} {problem}", row, columns[column])
+        return table.cell_error(columns, text.filter(flags)[0].as_py(), problem)
 
+    text = pc.utf8_trim(raw, PADDING)
     bare = pc.if_else(pc.match_substring_regex(text, MISSING), None, text)
     if faults := pc.unique(text.filter(pc.ends_with(text, "!"))).to_pylist():
-        table.notes.append(f"read the spreadsheet errors {listed(faults)} as missing prices")
+        table.notes.append(f"read the spreadsheet errors {listed(faults)} as missing")
+    if not table.hints.expects_prices:
+        bare = pc.utf8_trim(pc.replace_substring_regex(bare, PERCENT, ""), PADDING)
+        bare = pc.replace_substring_regex(bare, _NEGATIVE, r"-\1\2")
     if pc.any(pc.match_substring_regex(bare, r"[^-\d., ]")).as_py():
         bare = pc.utf8_normalize(bare, "NFKC")
         bare = pc.replace_substring_regex(bare, "(?i)^[+-]?(inf(inity)?|∞)$", "1e999")
-        marks = pc.extract_regex(bare, f"(?P<mark>{_CURRENCY})").drop_null()
+        marks = pc.extract_regex(bare, f"(?P<mark>{CURRENCY})").drop_null()
         if found := sorted(pc.unique(pc.struct_field(marks, "mark")).to_pylist()):
+            table.currencies.update(found)
             table.notes.append(f"left off the currency marks {listed(found)}, converting nothing")
-        bare = pc.utf8_trim(pc.replace_substring_regex(bare, _CURRENCY, ""), PADDING)
+        bare = pc.utf8_trim(pc.replace_substring_regex(bare, CURRENCY, ""), PADDING)
         bare = pc.replace_substring(bare, "\u2212", "-")
     fits = {mark: pc.match_substring_regex(bare, pattern) for mark, pattern in _FORMATS.items()}
     readings = {
@@ -118,28 +129,30 @@ def _formatted_numbers(
         misfits = pc.invert(max(fits.values(), key=lambda flags: pc.sum(flags).as_py()))
         if pc.all(pc.ends_with(text.filter(misfits), "%")).as_py():
             raise error(misfits, "looks like a return. Give closing prices.")
-        raise error(
-            misfits,
-            "is not a number, or not in the form of the others. Correct it, or leave it empty.",
-        )
+        raise error(misfits, "is not a number, or not in the form of the others. Correct it.")
     mark = next(iter(readings))
     if len(readings) == 2 and pc.any(differs := pc.not_equal(*readings.values())).as_py():
-        if (
-            table.point_is_decimal
-            and not table.decimal
-            and not pc.any(pc.match_substring(bare, ",")).as_py()
-        ):
-            return readings["point"]
-        if decimal is None:
-            raise error(
-                differs,
-                "could have a decimal mark or a thousands mark, and no other price tells which. "
-                "Give --decimal point or --decimal comma.",
-            )
-        mark = decimal
+        mark = _settled_mark(table, has_commas=pc.any(pc.match_substring(bare, ",")).as_py())
+    if not mark:
+        raise error(
+            differs,
+            "could have a decimal mark or a thousands mark, and no other number tells which. "
+            f"Give {option('decimal', 'point')} or {option('decimal', 'comma')}.",
+        )
     if mark == "comma":
         table.notes.append(_COMMA_NOTE)
     return readings[mark]
+
+
+def _settled_mark(table: Table, has_commas: bool) -> str:
+    """The decimal mark of numbers that read both ways, or "" if nothing else in the table tells."""
+    if table.point_is_decimal and not (table.decimal or has_commas):
+        return "point"
+    fitting = [_fitting_marks(cell) for row in table.cells(slice(TOP_ROWS)) for cell in row]
+    shown = {marks[0] for marks in fitting if len(marks) == 1}
+    if table.point_is_decimal and table.currencies & set("$£¥円"):
+        shown.add("point")
+    return table.decimal or table.hints.decimal or (shown.pop() if len(shown) == 1 else "")
 
 
 def _as_floats(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:

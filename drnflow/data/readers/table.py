@@ -1,26 +1,25 @@
 """A user's table, split into cells whose meaning is still to be found."""
 
-from collections.abc import Callable
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from drnflow import limits
-from drnflow.data.readers.names import listed
+from drnflow.data.readers.hints import DateOrder, DecimalMark, Hints
+from drnflow.data.readers.names import best, listed, means
+from drnflow.distributions.grid import Flags
 from drnflow.errors import InputError
+
+Days = np.typing.NDArray[np.datetime64]
+Rows = list[list[str]]
 
 TOP_ROWS = 50  # the header is looked for among these
 PADDING = ' \t\n\u00a0\u202f\0"'
-
-DecimalMark = Literal["point", "comma"]
-# Given a file's name and top rows, finds the header's rows and the body's first, or raises.
-HeaderFinder = Callable[[str, list[list[str]]], tuple[list[int], int]]
 
 
 class SetAside(str):
@@ -36,25 +35,36 @@ class Table:
     """`body` has columns labelled 0, 1, ... and the row numbers that the user sees as its index."""
 
     origin: str
-    header: list[list[str]]  # two rows where tickers and fields have one each
+    header: Rows  # two rows where tickers and fields have one each
     body: pd.DataFrame
-    notes: list[str] = field(default_factory=list)
+    hints: Hints
+    name: str = ""  # of the file or the sheet, which may be a stock's
     misfits: dict[int, int] = field(default_factory=dict)  # row: its cells, unlike the header's
     point_is_decimal: bool = True  # False where 1.234 may be a thousand and more
     decimal: DecimalMark | None = None  # where columns were read as floats, their mark
     simulated: bool = False
     as_given: bool = False  # a DataFrame of numbers under a date index, with one header row
-    name: str = ""  # of the file or the sheet, which may be a stock's
+    # What reading it has found so far.
+    notes: list[str] = field(default_factory=list)
+    date_orders: set[DateOrder] = field(default_factory=set)
+    currencies: set[str] = field(default_factory=set)
 
-    @property
-    def names(self) -> list[str]:
-        return [
-            lower or upper for upper, lower in zip(self.header[0], self.header[-1], strict=True)
-        ]
+    def __post_init__(self) -> None:
+        self.titles = [low or up for up, low in zip(self.header[0], self.header[-1], strict=True)]
+        self.columns = list(range(len(self.titles)))  # less any whose dates are taken as `days`
+        self.days: Days = np.full(len(self.body), "NaT", "datetime64[D]")
 
-    def title(self, column: int) -> str:
-        """A column's name, or its number if it has none."""
-        return self.header[-1][column] or self.header[0][column] or f"column {column + 1}"
+    def label(self, column: int) -> str:
+        """A column's title, or its number if it has none."""
+        return self.titles[column] or f"column {column + 1}"
+
+    def column(self, role: str, found: list[int] | None = None) -> int | None:
+        """The column that has a role, if any. Two are refused."""
+        found = self.hints.find(role, self.titles) if found is None else found
+        if len(found) > 1:
+            twins = listed([self.titles[at] for at in found])
+            raise self.refusal(f"{twins} all look like the {role}", role, found[0])
+        return next(iter(found), None)
 
     def raw_text(self, column: int) -> pa.Array:
         cells = self.body[column]
@@ -69,60 +79,90 @@ class Table:
         """A column as trimmed text, with "" for an empty cell."""
         return pc.utf8_trim(self.raw_text(column).fill_null(""), PADDING)
 
-    def labels(self, column: int) -> list[str]:
+    def distinct(self, column: int) -> list[str]:
         """The different cells of a column, trimmed."""
         return [as_text(cell) for cell in pc.unique(self.raw_text(column)).to_pylist()]
 
-    def is_empty(self, column: int) -> bool:
-        return pc.all(pc.equal(self.text(column), "")).as_py()
+    def cells(self, rows: slice | Flags | list[int]) -> Rows:
+        """Some rows of the body as trimmed text."""
+        return [[as_text(cell) for cell in row] for row in self.body.iloc[rows].to_numpy(object)]
+
+    def matching(self, column: int, pattern: str) -> Flags:
+        """The rows whose whole cell in this column fits the pattern."""
+        text, fits = self.text(column).dictionary_encode(), re.compile(pattern, re.DOTALL).fullmatch
+        fitting = np.array([bool(fits(cell)) for cell in text.dictionary.to_pylist()], bool)
+        return fitting[text.indices.to_numpy()]
+
+    def meaning(self, column: int, kind: str) -> Flags:
+        """The rows whose cell in this column is one of a kind in words.toml."""
+        cells = [cell for cell in self.distinct(column) if means(cell, kind)]
+        return np.array(pc.is_in(self.text(column), pa.array(cells, pa.large_string())), bool)
+
+    def labelled(self, role: str, kind: str) -> Flags:
+        """The rows that a column of this role, if there is one, calls one of a kind."""
+        none = np.zeros(len(self.body), bool)
+        return np.any([none, *(self.meaning(at, kind) for at in best(self.titles, role))], axis=0)
 
     def error(self, problem: str, row: int | None = None, column: int | None = None) -> InputError:
         """An error that names the place. `row` and `column` are positions in the body."""
-        place = self.origin
-        if row is not None:
-            place += f", row {self.body.index[row]}"
+        place = self.origin if row is None else f"{self.origin}, row {self.body.index[row]}"
         if column is not None:
-            name = self.names[column]
-            place += f", column {name!r}" if name else f", column {column + 1}"
+            title = self.titles[column]
+            place += f", column {title!r}" if title else f", column {column + 1}"
         return InputError(f"{place}: {problem}")
 
-    def misfit_error(self, number: int) -> InputError:
-        return InputError(
-            f"{self.origin}, row {number}: {self.misfits[number]} cells, where the header has "
-            f"{len(self.names)}. Give each column one cell, and quote any that holds a separator."
-        )
+    def cell_error(self, columns: list[int], cell: str, problem: str) -> InputError:
+        """An error at the first place where these columns hold `cell`."""
+        places = [(pc.index(self.text(column), cell).as_py(), column) for column in columns]
+        return self.error(f"{cell[:80]!r} {problem}", *min(at for at in places if at[0] >= 0))
 
-    def refuse_twins(self, *meanings: list[int]) -> None:
-        """Each argument is the columns found for one meaning, of which there may be only one."""
-        for columns in meanings:
-            if len(columns) > 1:
-                twins = listed([self.names[column] for column in columns])
-                raise self.error(f"the columns {twins} mean the same. Keep one.")
+    def refusal(self, problem: str, role: str, likeliest: int | None = None) -> InputError:
+        """An error that lists the columns, and says how to name the one that has `role`."""
+        return self.error(f"{problem}. {self.hints.advice(role, self.titles, likeliest)}")
 
-    def note_rows(self, reason: str, rows: list[list[str]], numbers: list[int]) -> None:
-        """Record rows that were set aside, apart from blank ones."""
-        lines = [" ".join(filter(None, cells)) for cells in rows]
-        shown = [f"row {at}: {line}" for at, line in zip(numbers, lines, strict=True) if line]
-        self.set_aside(reason, shown)
+    def refuse(self, rows: Flags, column: int | None, problem: str) -> None:
+        """Raise at the first of these rows, if there is any."""
+        if rows.any():
+            raise self.error(problem, int(rows.argmax()), column)
 
-    def signed_notes(self) -> list[str]:
-        """Each note once, after the name of the file."""
-        return signed_notes([(self.origin, note) for note in self.notes])
+    def refuse_empty(self, column: int) -> None:
+        problem = "the cell is empty. Fill it in, or remove the row."
+        self.refuse(self.matching(column, ""), column, problem)
+
+    def refuse_misfits(self, short_too: bool) -> None:
+        for number, count in self.misfits.items():
+            if number in self.body.index and (short_too or count > len(self.titles)):
+                raise InputError(
+                    f"{self.origin}, row {number}: {count} cells, where the header has "
+                    f"{len(self.titles)}. Give each column one cell, and quote any that holds a "
+                    "separator."
+                )
 
     def set_aside(self, what: str, items: list[str]) -> None:
         """Record the things, if any, that were left out."""
         if items:
             self.notes.append(SetAside(f"set aside {what}: {listed(items)}"))
 
-    def drop_rows(self, reason: str, dropped: NDArray[np.bool_]) -> None:
-        """Take rows out of the body, and record them."""
-        rows = self.body[dropped]
-        self.note_rows(reason, self.cells(rows), rows.index.tolist())
-        self.body = self.body[~dropped]
+    def set_aside_columns(self, used: list[int | None]) -> None:
+        unused = [title for at, title in enumerate(self.titles) if title and at not in used]
+        self.set_aside("columns that are not used", unused)
 
-    def cells(self, rows: pd.DataFrame) -> list[list[str]]:
-        """Some rows of the body as trimmed text."""
-        return [[as_text(cell) for cell in row] for row in rows.to_numpy(object)]
+    def drop_rows(self, reason: str, dropped: Flags) -> None:
+        """Take rows out of the body, and record them."""
+        rows = zip(self.body.index[dropped], self.cells(dropped), strict=True)
+        self.set_aside(reason, shown_rows(dict(rows)))
+        self.body, self.days = self.body[~dropped], self.days[~dropped]
+
+    def drop_remarks(self, remarks: Flags) -> None:
+        """Set aside these rows, comments and repeats of the header. Refuse a row that overflows."""
+        repeats = [self.body[at].isin([title]) for at, title in enumerate(self.titles[:3])]
+        comments = self.matching(0, "(?i)#(?!n/a|[a-z/0]+[!?]$).*")  # not #N/A or #REF!
+        self.drop_rows("remarks", remarks | comments | np.all(repeats, axis=0))
+        self.refuse_misfits(short_too=False)
+
+    def signed_notes(self) -> list[str]:
+        """Each note once, after the name of the file."""
+        return signed_notes([(self.origin, note) for note in self.notes])
 
 
 def as_text(cell: object) -> str:
@@ -131,6 +171,11 @@ def as_text(cell: object) -> str:
         return str(int(cell))
     empty = cell is None or cell is pd.NA or (cell != cell) is True
     return "" if empty else str(cell).strip(PADDING)
+
+
+def shown_rows(rows: dict[int, list[str]]) -> list[str]:
+    """Rows by their numbers, apart from blank ones, for a note."""
+    return [f"row {at}: {' '.join(filter(None, row))}" for at, row in rows.items() if any(row)]
 
 
 def signed_notes(notes: list[tuple[str, str]]) -> list[str]:
@@ -154,29 +199,3 @@ def check_limit(origin: str, count: int, limit: int, unit: str) -> None:
 
 def check_cells(origin: str, rows: int, columns: int) -> None:
     check_limit(origin, rows * (columns - 1), limits.MAX_PRICES, "cells")
-
-
-def check_extent(origin: str, days: int, tickers: int) -> None:
-    check_limit(origin, tickers, limits.MAX_TICKERS, "tickers")
-    check_limit(origin, days, limits.MAX_DAYS, "days")
-    check_limit(origin, days * tickers, limits.MAX_PRICES, "prices (days times tickers)")
-
-
-def padded(cells: list[str], width: int) -> list[str]:
-    return (cells + [""] * width)[:width]
-
-
-def with_header(
-    origin: str, above: list[list[str]], header: list[int], body: pd.DataFrame
-) -> Table:
-    """A table from a body and the rows above it, of which those at `header` name the columns."""
-    levels = [padded(above[row], body.shape[1]) for row in header] or [[""] * body.shape[1]]
-    if len(levels) > 1 and sum(map(bool, levels[-1])) == 1:  # pandas names its index in this row
-        *levels, index_name = levels
-        levels = [
-            [name or old for name, old in zip(index_name, row, strict=True)] for row in levels
-        ]
-    table = Table(origin, levels, body)
-    titles = [row for row in range(len(above)) if row not in header]
-    table.note_rows("above the table", [above[row] for row in titles], [row + 1 for row in titles])
-    return table

@@ -9,7 +9,7 @@ from drnflow.data.market_prices import Finding, MarketPrices
 from drnflow.data.markets import BUILT_IN_CALENDARS
 from drnflow.data.readers.corrections import read_corrections
 from drnflow.errors import InputError
-from drnflow.flows.steps.read_files import file_findings
+from drnflow.flows.steps.read_files import file_findings, file_options
 from drnflow.settings import Settings
 
 
@@ -20,12 +20,7 @@ def with_corrections(markets: list[MarketPrices], settings: Settings) -> list[Ma
     """
     if settings.corrections is None:
         return markets
-    rows = read_corrections(
-        settings.corrections,
-        date_order=settings.date_order,
-        decimal=settings.decimal,
-        encoding=settings.encoding,
-    )
+    rows = read_corrections(settings.corrections, **file_options(settings))
     source, first = str(settings.corrections), markets[0].market.name
     findings = file_findings(first, rows.attrs.pop("notes"))
 

@@ -11,13 +11,19 @@ from drnflow.data.market_prices import Finding, MarketPrices, MemberList
 from drnflow.data.markets import Market
 from drnflow.data.readers import read_members
 from drnflow.data.readers.closes import read_with_hints
-from drnflow.data.readers.dates import ORDER_NOTES
-from drnflow.data.readers.hints import Hints
+from drnflow.data.readers.hints import Hints, Options
 from drnflow.data.readers.names import skeleton
 from drnflow.data.readers.table import SetAside
-from drnflow.errors import InputError
+from drnflow.errors import InputError, option
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.settings import Settings
+
+
+def file_options(settings: Settings) -> Options:
+    """What the settings say about any file, as the keywords of every reader."""
+    return Options(
+        date_order=settings.date_order, decimal=settings.decimal, encoding=settings.encoding
+    )
 
 
 def file_hints(settings: Settings) -> Hints:
@@ -27,7 +33,7 @@ def file_hints(settings: Settings) -> Hints:
         "ticker": settings.ticker_column,
         "close": settings.close_column,
     }
-    return Hints(settings.date_order, settings.decimal, columns, settings.encoding)
+    return Hints(**file_options(settings), columns=columns, expects_prices=True)
 
 
 def read_market(
@@ -43,14 +49,13 @@ def read_market(
     if name not in (*request.prices, *request.settings.prices) and not Path(str(source)).exists():
         raise InputError(
             f"{settings.out} takes the prices of {name} from {source}, which is gone. "
-            f"Give --prices {name}=PATH, and likewise for its other markets."
+            f"Give {option('prices', 'PATH', name)}, and likewise for its other markets."
         )
     reading = read_with_hints(source, replace(hints, market=market))
     findings += file_findings(name, reading.notes)
     if members is not None:
         members, respelled = _spelled_as_prices(name, members, reading.closes)
         findings += respelled + _unmatched(name, members, reading.closes, settings)
-    orders = [it for it, said in ORDER_NOTES.items() if any(said in note for note in reading.notes)]
     origin = "a DataFrame" if name in request.prices else str(source)
     return MarketPrices(
         market,
@@ -61,7 +66,7 @@ def read_market(
         members,
         findings,
         adjusted=reading.adjusted,
-        date_order=orders[0] if len(orders) == 1 else None,
+        date_order=reading.date_order,
     )
 
 
@@ -71,7 +76,7 @@ def given_members(
     source = request.members.get(name, settings.members.get(name))
     if source is None:
         return None, []
-    spells = read_members(source, date_order=settings.date_order, encoding=settings.encoding)
+    spells = read_members(source, **file_options(settings))
     version = "a DataFrame" if name in request.members else str(source)
     findings = file_findings(name, spells.attrs.pop("notes"))
     return MemberList(spells, version, survivors_only=bool(spells["left"].isna().all())), findings
@@ -116,7 +121,7 @@ def _unmatched(
         raise InputError(
             f"No member in {members.version} has prices in {name}: it lists {min(listed)!r}, and "
             f"the prices have {min(priced)!r}. Spell the tickers alike in both, or choose "
-            "another column of the prices with --ticker-column."
+            f"another column of the prices with {option('ticker_column')}."
         )
     in_period = set(spells["ticker"][~(spells["left"] <= pd.Timestamp(settings.start))])
     return [

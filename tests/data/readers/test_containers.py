@@ -132,9 +132,9 @@ def test_a_pair_whose_download_failed(tmp_path):
 def test_encodings(tmp_path, codec, name):
     closes = CLOSES.rename(columns={"NA": name})
     (path := tmp_path / "a.csv").write_bytes(closes.to_csv().encode(codec))
-    with pytest.raises(InputError, match=r"not UTF-8 text\. Give --encoding"):
+    with pytest.raises(InputError, match=r"not UTF-8 text\. Give encoding"):
         read_closes(path)
-    with pytest.raises(InputError, match="--encoding runes is unknown"):
+    with pytest.raises(InputError, match="encoding='runes' is unknown"):
         read_closes(path, encoding="runes")
     assert_reads(path, closes, encoding=codec)
     for marked in ("utf-16", "utf-8-sig"):

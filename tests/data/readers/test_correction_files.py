@@ -38,8 +38,8 @@ def test_a_spreadsheets_form_gives_the_same_as_a_plain_one(read):
         "Our corrections\r\n\r\nDate;Symbol;Why;Verdict;Market\r\n16.01.2024;bp.l;bonus;1,5;m\r\n"
         ";;;;\r\n#17.01.2024;BP.L;;real;m\r\n16.01.2024;BP.L;again;3:2;m\r\nChecked in March\r\n"
     )
-    assert "#17.01.2024" in saved.attrs["notes"][1]
-    assert isinstance(saved.attrs["notes"][1], SetAside)
+    assert "#17.01.2024" in saved.attrs["notes"][2]
+    assert isinstance(saved.attrs["notes"][2], SetAside)
     pd.testing.assert_frame_equal(saved, read(HEADER + "m,BP.L,2024-01-16,1.5"))
 
 
@@ -50,9 +50,9 @@ def test_a_header_alone_is_no_correction(read, rest):
 
 def test_options_settle_what_reads_two_ways(read):
     text = HEADER + "m,A,01/02/2024,1.250\n"
-    with pytest.raises(InputError, match="--date-order"):
+    with pytest.raises(InputError, match="date_order"):
         read(text)
-    with pytest.raises(InputError, match="--decimal"):
+    with pytest.raises(InputError, match="decimal"):
         read(text, date_order="day")
     (row,) = read(text, date_order="day", decimal="point").itertuples()
     assert (row.date, row.ratio) == (pd.Timestamp("2024-02-01"), 1.25)
@@ -67,12 +67,12 @@ def test_options_settle_what_reads_two_ways(read):
         ),
         (HEADER + "m,A,2024-01-16,", "row 2, column 'verdict': the cell is empty"),
         (HEADER + "m,A,,real", "row 2, column 'date': the cell is empty"),
-        (HEADER + ",A,,real", "row 2, column 'market': the cell is empty"),
+        (HEADER + ",A,2024-01-16,real", "row 2, column 'market': the cell is empty"),
         (HEADER + "m,A,soon,real", "is not a date"),
         (HEADER + "m,A,2924-01-16,real", "out of range"),
         (HEADER + "m,A,2024-01-16,1,5", "row 2: 5 cells"),
-        (HEADER + "m,A,2024-01-16,2\nm,a,2024-01-16,real", "row 3: a has another verdict"),
-        ("ticker,date,verdict\nA,2024-01-16,2", "no columns for the market"),
+        (HEADER + "m,A,2024-01-16,2\nm,a,2024-01-16,real", "row 3: the ticker has another verdict"),
+        ("ticker,date,verdict\nA,2024-01-16,2", "no column for the market"),
         ("m,A,2024-01-16,2", "found no header"),
     ],
 )

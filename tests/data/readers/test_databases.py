@@ -28,8 +28,6 @@ def test_a_minus_marks_a_midpoint_only_where_that_is_the_custom():
     [
         ("ajexdi", np.where(BEFORE, 1.5, 1)),
         ("adj_factor", np.where(BEFORE, 1 / 1.5, 1)),
-        ("adj_factor", np.where(BEFORE, 1.5, 1)),
-        ("Adjustment Factor", np.where(ON_THE_DAY, 1 / 1.5, 1)),
         ("splitFactor", np.where(ON_THE_DAY, 1.5, 1)),
     ],
 )
@@ -40,6 +38,21 @@ def test_factors_undo_a_split_even_across_files(tmp_path, title, factors):
     reading = read_closes(tmp_path)
     np.testing.assert_allclose(reading.closes, CLOSES)
     assert reading.adjusted
+
+
+@pytest.mark.parametrize("title", ["factor", "Adjustment Factor", "price_factor"])
+def test_a_factor_of_no_one_meaning_changes_nothing(title):
+    earnings_yield = 5 / LONG["close"]
+    reading = assert_reads(LONG.assign(**{title: earnings_yield}), CLOSES)
+    assert not reading.adjusted
+    assert f"not {title!r}" in reading.notes[0]
+
+
+def test_a_factor_is_never_applied_against_its_name():
+    reading = read_closes(RAW.assign(adj_factor=np.where(BEFORE, 1.5, 1)))
+    pd.testing.assert_frame_equal(reading.closes, read_closes(RAW).closes)
+    assert not reading.adjusted
+    assert "did not apply 'adj_factor'" in reading.notes[0]
 
 
 def test_a_factor_on_the_day_of_the_split_alone():

@@ -45,3 +45,10 @@ def test_the_calendar_places_afternoon_stamps():
     assert_reads(closes.shift(15, "h"), closes, calendar="XSAU")
     for tokyo in (CLOSES, CLOSES[1:3]):  # the second has no Sunday to give it away
         assert_reads(tokyo.tz_localize("Asia/Tokyo").tz_convert("UTC"), tokyo, calendar="XTKS")
+
+
+@pytest.mark.parametrize(
+    ("form", "order"), [("%d/%m/%Y", "day"), ("%m/%d/%Y", "month"), ("%Y-%m-%d", None)]
+)
+def test_the_reading_gives_the_order_of_its_dates(tmp_path, form, order):
+    assert read_closes(save(tmp_path, CLOSES.to_csv(date_format=form))).date_order == order

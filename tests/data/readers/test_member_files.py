@@ -53,12 +53,12 @@ def test_a_bare_list(tmp_path, above):
 
 def test_remarks_are_noted(tmp_path):
     notes = read_members(save(tmp_path, TEXT + "Source: made up\n")).attrs["notes"]
-    assert notes == ["prices.csv: set aside for naming no member: 'row 7: Source: made up'"]
+    assert notes == ["prices.csv: set aside remarks: 'row 7: Source: made up'"]
 
 
 def test_date_order(tmp_path):
     path = save(tmp_path, "ticker,left\nA,\nB,01/02/2021\n")
-    with pytest.raises(InputError, match=r"row 3, column 'left'.*--date-order"):
+    with pytest.raises(InputError, match=r"row 3, column 'left'.*date_order"):
         read_members(path)
     assert read_members(path, date_order="day")["left"][1] == pd.Timestamp("2021-02-01")
 
@@ -70,9 +70,12 @@ def test_date_order(tmp_path):
         ("ticker,joined,left\n", "no rows"),
         ("A,2001-03-19,2002-03-19\n", "nothing says what its dates mean"),
         ("firm,sector\nA,Oil\n", "no column of tickers"),
-        (TEXT + "A,2005-01-03,2004-01-05\n", "row 7: A left on 2004-01-05, before it joined"),
+        (
+            TEXT + "A,2005-01-03,2004-01-05\n",
+            "row 7, column 'left': the stock left before it joined",
+        ),
         (TEXT + "A,soon,\n", "row 7, column 'joined': 'soon' is not a date"),
-        (TEXT + ",2005-01-03,\n", "row 7, column 'ticker': the ticker is empty"),
+        (TEXT + ",2005-01-03,\n", "row 7, column 'ticker': the cell is empty"),
         (TEXT + "A,,,2005-01-03\n", "row 7: 4 cells"),
         (TEXT.replace("left", "gone"), "column 'gone': it holds dates of unknown meaning"),
     ],

@@ -2,7 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from drnflow.data.readers import read_closes, read_members
+from drnflow.data.readers import (
+    read_closes,
+    read_events,
+    read_feature,
+    read_holdings,
+    read_members,
+    read_rates,
+)
+from drnflow.errors import InputError
 from tests.data.readers.samples import assert_reads
 
 
@@ -59,3 +67,54 @@ def test_short_tables_of_stocks_at_like_prices_are_read(shared, market):
         table = rows[by_price[random.integers(len(by_price) - 6) :][:6]]
         for form in (table, 100 * table / table.iloc[0]):
             assert_reads(form.reset_index(), form)
+
+
+A = {"AAA": 5000, "BBB": 3000, "CCC": 1000}
+
+
+@pytest.mark.parametrize(
+    ("name", "unit", "amounts", "cash"),
+    [
+        ("fidelity_positions", "value", A, 1000),
+        ("schwab_positions", "value", A, 1000),
+        ("ishares_multiline_footer", "value", A, 1000),
+        (
+            "degiro_portfolio",
+            "value",
+            {f"XX000000000{n}": v for n, v in enumerate(A.values(), 1)},
+            1000,
+        ),
+        ("ark_holdings", "value", {"AAA": 5000, "BBB": 3000, "CCC UW": 1000}, 1000),
+        ("invesco_holdings", "value", A | {"CCC": 2000}, 0),
+        ("yahoo_portfolio", "shares", {"AAA": 100, "BBB": 150, "CCC": 20}, 0),
+        ("pyfolio_fractions", "weight", {"AAA": 0.6, "BBB": -0.2, "CCC": 0.1}, 0.5),
+        ("pyfolio_dollars", "value", {"AAA": 6000, "BBB": -2000, "CCC": 1000}, 5000),
+        ("series_named_by_number", "weight", {"AAA": 0.5, "BBB": 0.3, "CCC": 0.2}, 0),
+    ],
+)
+def test_exported_portfolios(shared, name, unit, amounts, cash):
+    held = read_holdings(shared / "books" / f"{name}.csv")
+    newest = held.rows.groupby("ticker")["amount"].last().to_dict()
+    assert (held.unit, newest, held.cash.iloc[-1]) == (unit, amounts, cash)
+
+
+@pytest.mark.parametrize(
+    "name", ["schwab_all_accounts", "vanguard_download", "ibkr_activity_statement"]
+)
+def test_exports_of_several_tables(shared, name):
+    with pytest.raises(InputError, match="Keep only the header and the rows of one account"):
+        read_holdings(shared / "books" / f"{name}.csv")
+
+
+def test_real_series_pass_unchanged(shared):
+    def plain(name):
+        return pd.read_csv(shared / "series" / name).astype({"date": "M8[ns]"})
+
+    for name in ("sp500_results.csv", "dow30_results.csv"):
+        expected = plain(name).sort_values(["ticker", "date"], ignore_index=True)
+        pd.testing.assert_frame_equal(
+            read_events(shared / "series" / name)[expected.columns], expected
+        )
+    rates, vix = (plain(name).set_index("date") for name in ("fx.csv", "vix.csv"))
+    pd.testing.assert_frame_equal(read_rates(shared / "series" / "fx.csv"), rates)
+    pd.testing.assert_series_equal(read_feature(shared / "series" / "vix.csv"), vix["VIX"])

@@ -50,7 +50,7 @@ def test_the_message_names_the_file_and_the_place(tmp_path, text, message):
 
 def test_date_order_breaks_ties_only(tmp_path):
     path = save(tmp_path, "date,A\n01/01/2021,1\n01/02/2021,2\n")
-    with pytest.raises(InputError, match=r"row 3.*2021-02-01 or 2021-01-02.*--date-order"):
+    with pytest.raises(InputError, match=r"row 3.*2021-02-01 or 2021-01-02.*date_order"):
         read_closes(path)
     assert read_closes(path, date_order="day").closes.index[1] == pd.Timestamp("2021-02-01")
     assert read_closes(path, date_order="month").closes.index[1] == pd.Timestamp("2021-01-02")
@@ -64,7 +64,7 @@ def test_date_order_breaks_ties_only(tmp_path):
 def test_decimal_breaks_ties_only(tmp_path, cell, point, comma):
     text = f"date;A\n2021-03-15;999\n2021-03-16;{cell}\n"
     path = save(tmp_path, text)
-    with pytest.raises(InputError, match=r"row 3, column 'A'.*--decimal"):
+    with pytest.raises(InputError, match=r"row 3, column 'A'.*decimal"):
         read_closes(path)
     assert read_closes(path, decimal="point").closes.iat[1, 0] == point
     assert read_closes(path, decimal="comma").closes.iat[1, 0] == comma

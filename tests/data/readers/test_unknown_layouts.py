@@ -1,7 +1,6 @@
 """Headers that no list of words holds are refused, with advice that then reads them right."""
 
 import re
-import shlex
 
 import numpy as np
 import pandas as pd
@@ -82,8 +81,8 @@ def test_the_advice_gives_the_right_closes(tmp_path, case):
     for header in headers:
         with pytest.raises(InputError, match="The columns are") as refusal:
             read_closes(path, **options)
-        role, quoted = re.search(r"add --(\w+)-column (.*)", str(refusal.value)).groups()
-        assert shlex.split(quoted) == [header]
+        role, advised = re.search(r"add (\w+)_column='(.*)'$", str(refusal.value)).groups()
+        assert advised == header
         options[f"{role}_column"] = header
     assert_reads(path, expected, **options)
 
@@ -91,7 +90,7 @@ def test_the_advice_gives_the_right_closes(tmp_path, case):
 @pytest.mark.parametrize("fields", [{"Volume": 5}, {"traded": TRADED}, {"Open": 1.5, "High": 2.5}])
 def test_a_field_that_is_no_close_is_never_offered(fields):
     frame = pd.DataFrame({"date": ONE.index, "ticker": "A", **fields})
-    with pytest.raises(InputError, match="Give one column of closes"):
+    with pytest.raises(InputError, match="Give one column for the close"):
         read_closes(frame)
 
 
@@ -150,14 +149,14 @@ def test_a_header_applies_to_the_files_that_have_it(tmp_path):
 
 @pytest.mark.parametrize("role", ["date", "ticker", "close"])
 def test_a_header_that_no_file_has(role):
-    with pytest.raises(InputError, match=f"called 'nowhere'. Correct --{role}-column"):
+    with pytest.raises(InputError, match=f"called 'nowhere'. Correct {role}_column"):
         read_closes(long(), **{f"{role}_column": "nowhere"})
 
 
 def test_files_that_each_give_their_close_one_unknown_name(tmp_path):
     for ticker in CLOSES:
         CLOSES[ticker].rename("Lukket").to_csv(tmp_path / f"{ticker}.csv")
-    with pytest.raises(InputError, match=r"add --close-column LUKKET$"):
+    with pytest.raises(InputError, match=r"add close_column='LUKKET'$"):
         read_closes(tmp_path)
     assert_reads(tmp_path, CLOSES, close_column="LUKKET")
 

@@ -1,0 +1,75 @@
+"""What a portfolio's numbers are, whatever its layout: weights, money, or the sum of others."""
+
+import re
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from drnflow.data.readers.numbers import PERCENT
+from drnflow.data.readers.table import Table
+from drnflow.distributions import Floats
+from drnflow.distributions.grid import Flags
+from drnflow.errors import option
+
+Unit = Literal["weight", "value", "shares"]
+
+# SUM, NET and CASH are tickers, and Sum, Net and Cash need not be.
+TOTAL = r"(?:(?i:(?:sub-? ?|\w+ )?totals?|summe|gesamt|合計)|Sum|Net|Gross)(?:[ :].*)?"
+CASH = r"(?:[Cc]ash|[Mm]oney [Mm]arket|Pending)(?:[ _&(,].*)?|\$CASH|CASH[_ ].+"
+
+_PERCENT_TITLE = f"(?i){PERCENT}|pct|per ?cent|prozent"
+_MOST_LEVERAGE = 10  # gross weights above this are no fractions of a portfolio
+
+
+def is_sum(total: Floats, parts: Floats, label: str) -> Flags:
+    """Whether `total` is the sum of `parts` on their last axis, but for rounding.
+
+    A `label` of one word may be a ticker, which it is if the weights add up to 1 only with it.
+    """
+    net, gross = np.nansum(parts, axis=-1), np.nansum(np.abs(parts), axis=-1)
+    sums = [net, gross] if label.isalpha() else [net, gross, (net + gross) / 2, (net - gross) / 2]
+    adds_up = np.any([np.abs(np.abs(each) - np.abs(total)) <= gross / 200 for each in sums], axis=0)
+    whole = [np.isclose(gross + np.abs(total), each, rtol=0.005) for each in (1, 100)]
+    return adds_up & ~(label.isalpha() & np.any(whole, axis=0))
+
+
+def in_their_unit(
+    table: Table, columns: list[int], numbers: Floats, may_be_money: bool = False
+) -> tuple[Unit, Floats]:
+    """(rows, columns) as fractions of the capital, unless they may be money and are too large."""
+    written = [at for at, column in enumerate(columns) if table.body[column].dtype.kind == "O"]
+    signed = {at: table.matching(columns[at], f".*{PERCENT}.*") for at in written}
+    titled = len(columns) == 1 and re.search(_PERCENT_TITLE, table.titles[columns[0]])
+    if any(map(np.any, signed.values())):
+        problem = "this weight has no % sign, and others have. Write them all alike."
+        for at, column in enumerate([] if titled else columns):
+            table.refuse(~signed.get(at, np.False_) & (np.abs(numbers[:, at]) > 0), column, problem)
+        return "weight", numbers / 100
+    days = pd.factorize(table.days, use_na_sentinel=False)[0]
+    net, gross = (np.bincount(days, np.nansum(each, axis=1)) for each in (numbers, np.abs(numbers)))
+    if gross.max() <= _MOST_LEVERAGE and not table.currencies:
+        if titled and gross.any():
+            raise table.error(
+                f"the title says percent, yet the sizes add up to only {gross.max():.4g}. Call the "
+                "column 'weight' if they are fractions, or else write each with a % sign.",
+                column=columns[0],
+            )
+        return "weight", numbers
+    hundreds = (np.isclose([net, gross], 100, atol=2).any(axis=0) | (gross == 0)).all()
+    if (titled or hundreds) and not table.currencies:
+        table.notes.append("read the weights as percentages")
+        return "weight", numbers / 100
+    if may_be_money or (table.currencies and len(columns) > 1):
+        table.notes.append("read the amounts as money")
+        return "value", numbers
+    advice = "If they are money, add a column 'cash'; if shares, give rows of date, ticker, shares."
+    if table.hints.find("ticker", table.titles) or len(columns) == 1:
+        advice = "If they are money, call their column 'value'; if numbers of shares, 'shares'."
+        if title := table.titles[columns[0]]:
+            value, shares = option("value_column", title), option("quantity_column", title)
+            advice = f"{advice} Or give {value} or {shares}."
+    raise table.error(
+        f"the sizes of the weights add up to {gross.max():,.6g}. Write each as a fraction of the "
+        f"capital, such as 0.05, or with a % sign. {advice}"
+    )
