@@ -133,9 +133,10 @@ def _from_columns(table: Table, date: int) -> tuple[Unit, pd.DataFrame]:
     table.refuse(pd.Index(table.days).duplicated(), date, "the date has a row above. Keep one.")
     titles = table.titles
     texts = [at for at in table.columns if table.body[at].dtype.kind not in "fiu"]
+    broken = table.body.isin([np.inf, -np.inf]).to_numpy().any(axis=1)
     for at in texts:
-        broken = table.matching(at, "#.*[!?]")
-        table.refuse(broken, at, "the cell is a failed formula. Correct it, or leave it empty.")
+        broken |= table.matching(at, "(?i)#.*[!?]|[+-]?(?:inf|infinity|∞)")
+    table.refuse(broken, None, "a cell is a failed formula. Correct it, or leave it empty.")
     unused = [
         at for at in texts if holds_words(table, at) or not (titles[at] or any(table.distinct(at)))
     ]

@@ -163,6 +163,7 @@ def test_a_hedge_that_is_no_stock_is_not_set_aside(tmp_path):
             "ticker,date,shares\nA,2021-03-01,5\nA,2021-04-01,2\nB,2021-05-03,1\nC,2021-06-01,1\n",
             "of purchase",
         ),
+        ("date,A,B\n2021-03-01,0.65,0.45\n2021-03-02,0.6,inf\n", "row 3.*failed formula"),
         ("date,A,B\n2021-03-01,301.5,45.2\n", "add up to 346.7"),
     ],
 )
