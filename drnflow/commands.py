@@ -14,8 +14,6 @@ from drnflow.settings import Settings
 from drnflow.store.folder import RunFolder
 from drnflow.sweep_settings import Sweep
 
-console = terminal.plain_console()
-
 
 def demo(settings: Settings) -> None:
     from drnflow.data.simulated import SIMULATED_CALENDARS, simulate_markets
@@ -32,35 +30,28 @@ def demo(settings: Settings) -> None:
         prefect=True,
         overwrite=True,
     )
-    console.print("Simulating three markets, and backtesting them in a Prefect flow...")
+    terminal.show("Simulating three markets, and backtesting them in a Prefect flow...")
     run = launch.backtest(settings, prices=simulate_markets(seed=settings.seed))
-    terminal.print_summary(console, run)
-    terminal.print_newest(console, run, None)
-    terminal.print_notices(console, run, settings.report)
+    terminal.print_brief(run, report=settings.report)
 
 
 def ingest(settings: Settings) -> None:
-    terminal.print_prices(console, launch.ingest(settings))
+    terminal.print_prices(launch.ingest(settings))
 
 
 def backtest(settings: Settings) -> None:
-    run = launch.backtest(settings)
-    terminal.print_summary(console, run)
-    terminal.print_notices(console, run, settings.report)
+    terminal.print_brief(launch.backtest(settings), report=settings.report)
 
 
 def forecast(settings: Settings, as_of: str | None = None) -> None:
     day = None if as_of is None else parse_days("--as-of", as_of)[1]
-    run = launch.forecast(settings, as_of=as_of)
-    terminal.print_newest(console, run, day)
-    terminal.print_summary(console, run, only_headline=True)
-    terminal.print_notices(console, run, settings.report)
+    terminal.print_brief(launch.forecast(settings, as_of=as_of), day, settings.report)
 
 
 def schedule(settings: Settings, cron: str | None = None) -> None:
     from drnflow.flows.scheduling.serve import serve_schedule
 
-    serve_schedule(settings, cron, announce=console.print)
+    serve_schedule(settings, cron, announce=terminal.show)
 
 
 def sweep(settings: Settings, grid: Path) -> None:
@@ -68,7 +59,7 @@ def sweep(settings: Settings, grid: Path) -> None:
     if both := set(plan.grid) & set(settings.given()):
         raise InputError(f"The grid in {grid} varies {both.pop()}. Leave that option out.")
     plan = plan.model_copy(update={"settings": plan.settings.overridden_by(settings)})
-    terminal.print_comparison(console, launch.sweep(plan), plan)
+    terminal.print_comparison(launch.sweep(plan), plan)
 
 
 def report(settings: Settings, folder: Path) -> None:
@@ -76,12 +67,9 @@ def report(settings: Settings, folder: Path) -> None:
 
     run = load_run(folder)
     with locked(run.path):
-        RunFolder(run.path).require_every_part()
+        run.folder.require_every_part()
         write_page(run)
-    if any(run.record(target).daily for target in run.targets):
-        terminal.print_newest(console, run, None)
-    terminal.print_summary(console, run)
-    terminal.print_notices(console, run, report=True)
+    terminal.print_all(run)
 
 
 def members(settings: Settings, market: str) -> None:

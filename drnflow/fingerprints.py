@@ -51,10 +51,6 @@ def code_digest() -> str:
     return digest(*sources, *map(importlib.metadata.version, _NUMERICAL_LIBRARIES))
 
 
-def source_digest(module: str) -> str:
-    return code_digest()
-
-
 def object_digest(value: object) -> str:
     """Of an object's attributes, its class's code, and the functions and values that code names.
 

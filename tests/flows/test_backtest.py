@@ -8,7 +8,7 @@ import pytest
 
 import drnflow
 from drnflow import InputError, Settings
-from drnflow.reports.verdict import caveats
+from drnflow.reports.findings import warnings
 from drnflow.store.schemas import KEY, SCHEMAS, TABLES
 from tests.small import (
     FIRST_ORIGIN,
@@ -205,7 +205,7 @@ def test_a_stock_counts_only_while_it_is_a_member(tmp_path):
     assert spans.loc["SIML000", "min"] == pd.Timestamp("2011-08-01")
     assert spans.loc["SIML001", "max"] == pd.Timestamp("2011-04-28")
     assert run.quality.query("kind == 'not_member'")["ticker"].tolist() == ["SIML011"]
-    assert any("not being in the member list: SIML011" in note for note in caveats(run))
+    assert any("not being in the member list: SIML011" in note for note in warnings(run.quality))
 
 
 def test_one_market_on_its_own_calendar_is_the_target(tmp_path):
