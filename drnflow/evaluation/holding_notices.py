@@ -8,6 +8,7 @@ import pandas as pd
 from drnflow.data.readers.names import listed
 from drnflow.errors import option
 from drnflow.risk.named_portfolio import NamedPortfolio
+from drnflow.risk.portfolio import Portfolio
 from drnflow.risk.universe import Universe, Universes
 
 _CHANGES = ("split", "unit_change", "level_break", "spike")
@@ -28,39 +29,41 @@ def holding_notices(
                 f"last close is of {universe.dates[row]:%Y-%m-%d}."
             )
         if held.begins <= universe.dates[row]:
-            first += pending_moves(held, universe, row)
-            others += [*missing_closes(held, universe, row), *_changes(held, universe, since)]
+            first += pending_moves(held.name, held.portfolio, universe)
+            others += missing_closes(held.name, held.portfolio, universe)
+            others += _changes(held, universe, since)
     return first + others
 
 
-def pending_moves(held: NamedPortfolio, universe: Universe, row: int) -> list[str]:
-    """The jumps that wait for a verdict on a day, of the stocks that were held just before."""
+def pending_moves(name: str, held: Portfolio, universe: Universe) -> list[str]:
+    """The jumps that wait for a verdict, of the stocks that were held just before."""
     notices = []
-    for column in np.flatnonzero(universe.pending[row]):
+    for column in np.flatnonzero(universe.pending[-1]):
         day = universe.pending[:, column].argmax()
-        if universe.weigh(held.portfolio, np.array([day - 1, row])).weights[:, column].any():
+        if universe.weigh(held, np.array([day - 1])).weights[:, column].any():
             before, after = universe.marks(np.array([day - 1, day]), column)
             notices.append(
-                f"{universe.tickers[column]}, which {held.name} holds, moved "
+                f"{universe.tickers[column]}, which {name} holds, moved "
                 f"{after / before - 1:+.1%} on {universe.dates[day]:%Y-%m-%d}. That is counted as "
                 "filed, and is provisional until later closes show whether it was real."
             )
     return notices
 
 
-def missing_closes(held: NamedPortfolio, universe: Universe, row: int) -> list[str]:
-    """The holdings that have no close on a day when their market was open."""
-    weights, last = universe.weigh(held.portfolio, np.array([row])), universe.last_close[row]
+def missing_closes(name: str, held: Portfolio, universe: Universe) -> list[str]:
+    """The holdings that have no close on the last day, though their market was open."""
+    row = len(universe.dates) - 1
+    weights, last = universe.weigh(held, np.array([row])), universe.last_close[row]
     lacking = np.flatnonzero((weights.weights[0] != 0) & (last < row) & ~universe.shut[row])
     names = [f"{universe.tickers[at]} since {universe.dates[last[at]]:%Y-%m-%d}" for at in lacking]
     notices = []
     if names:
         notices.append(
-            f"{held.name} holds what has had no close: {listed(names, _MOST_NAMED)}. Each keeps "
+            f"{name} holds what has had no close: {listed(names, _MOST_NAMED)}. Each keeps "
             "its last value and its risk, and its move is counted when it next trades."
         )
     if share := weights.unforecast[0]:
-        notices.append(f"{share:.1%} of {held.name} has had no close yet, and is left out.")
+        notices.append(f"{share:.1%} of {name} has had no close yet, and is left out.")
     return notices
 
 

@@ -1,7 +1,8 @@
 """Joint forecasts as a run folder issued them."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import and_
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from drnflow.catalogue import CUMULATIVE
 from drnflow.data.cleaning.steps import CleanPrices, clean_prices
 from drnflow.data.market_prices import MarketPrices
 from drnflow.distributions import Integers
-from drnflow.errors import InputError
+from drnflow.errors import InputError, option
 from drnflow.evaluation.portfolios import stock_forecasts_at
 from drnflow.features.period import warm_up_start
 from drnflow.risk.holder import Holder
@@ -25,6 +27,8 @@ from drnflow.store.inputs import stored_input, stored_market
 from drnflow.store.manifest import Manifest
 from drnflow.store.record import quarters_of
 
+_STOCKS, _NEVER = "stock_forecasts", pd.Timestamp.max
+
 
 class StoredForecasts:
     """Keep one for many questions: it reads and cleans each thing once, when first needed."""
@@ -32,30 +36,71 @@ class StoredForecasts:
     def __init__(
         self, folder: RunFolder, manifest: Manifest, rates: pd.DataFrame | None = None
     ) -> None:
+        if not (manifest.cumulative and manifest.last_date):
+            raise InputError(
+                f"{folder.path} holds no forecasts of stocks, which scenarios and portfolios need. "
+                f"They are made by a backtest or daily run with {option('cumulative', True)}."
+            )
         self.folder, self.manifest = folder, manifest
         self.rates = stored_input(folder, "rates", WHOLE) if rates is None else rates
-        self._cleans: dict[str, CleanPrices] = {}
-        self._quarters: dict[str, pa.Table] = {}
+        self._last_date = manifest.last_date
+        self._cleaned: dict[pd.Timestamp, tuple[dict[str, CleanPrices], Universes]] = {}
+        self._parts: dict[tuple[str, str], pa.Table] = {}
 
     @cached_property
     def markets(self) -> list[MarketPrices]:
         return [stored_market(self.folder, self.manifest, name) for name in self.manifest.markets]
 
-    def universes(self, markets: Sequence[str]) -> Universes:
-        """With these markets cleaned as the folder's last job cleaned them."""
-        timing = {name: self.manifest.settings[name] for name in ("start", "smoothing")}
-        days = warm_up_start(Settings(**timing)), pd.Timestamp(str(self.manifest.last_date))
+    def universes(self, markets: Sequence[str], since: pd.Timestamp | None = None) -> Universes:
+        """With these markets cleaned as the folder's last job did, or from before an earlier day."""
+        start = min(pd.Timestamp(self.manifest.settings["start"]), since or pd.Timestamp.max)
+        if start not in self._cleaned:
+            cleans: dict[str, CleanPrices] = {}
+            self._cleaned[start] = cleans, Universes(self.markets, cleans, self.rates)
+        cleans, universes = self._cleaned[start]
+        first = warm_up_start(Settings(start=start.date(), cumulative=True))
         for received in self.markets:
-            if (name := received.market.name) in markets and name not in self._cleans:
-                self._cleans[name] = clean_prices(received, *days)
-        return self._universes
+            if (name := received.market.name) in markets and name not in cleans:
+                cleans[name] = clean_prices(received, first, pd.Timestamp(self._last_date))
+        return universes
 
-    def stocks(self, parts: Sequence[str], model: str, markets: Sequence[str]) -> pa.Table:
-        """The rows of `stock_forecasts` in these quarters."""
-        for part in {*parts} - {*self._quarters}:
-            self._quarters[part] = self.folder.read("stock_forecasts", parts=[part])
-        wanted = (pc.field("model") == model) & pc.field("target").isin(markets)
-        return pa.concat_tables(self._quarters[part].filter(wanted) for part in parts)
+    def read(self, table: str, parts: Sequence[str], **allowed: Sequence[object]) -> pa.Table:
+        """The rows of these quarters whose columns have these values."""
+        for part in parts:
+            if (table, part) not in self._parts:
+                self._parts[table, part] = self.folder.read(table, parts=[part])
+        wanted = reduce(and_, (pc.field(name).isin(values) for name, values in allowed.items()))
+        return pa.concat_tables(self._parts[table, part].filter(wanted) for part in parts)
+
+    def choose(
+        self, markets: Sequence[str], model: str | None, origin: pd.Timestamp | None
+    ) -> tuple[str, pd.Timestamp, list[int]]:
+        """The model, origin and horizons of a forecast: by default the headline's newest."""
+        parts = sorted({*self.folder.parts(_STOCKS), *self.folder.rows_due(_STOCKS)})
+        parts = [part for part in parts if origin is None or part <= quarters_of([origin])[0]]
+        columns = ["model", "target", "origin_date", "horizon"]
+        made = self.folder.read(_STOCKS, columns, parts[-2:]).to_pandas()
+        made = made[made["target"].isin(markets) & (made["origin_date"] <= (origin or _NEVER))]
+        if models := sorted(set(made["model"])):
+            model = model or CUMULATIVE.headline(models)
+            if model not in models:
+                raise InputError(f"{model!r} forecast no stocks. Choose from {', '.join(models)}.")
+        made, newest = made[made["model"] == model], []
+        for clean in self.universes(markets).of(markets).cleans:
+            # A market's forecast holds until it next trades.
+            last = made["origin_date"][made["target"] == clean.market.name].max()
+            later = clean.dates[clean.dates > last]
+            newest.append(later[0] - pd.Timedelta(days=1) if len(later) else _NEVER)
+        if made["target"].nunique() < len(markets):
+            raise InputError(
+                f"{self.folder.path} has no forecast of {' and '.join(markets)} by "
+                f"{origin or self._last_date:%Y-%m-%d}. Give a later {option('origin')}, or run "
+                "`drnflow forecast` on the folder."
+            )
+        day = made["origin_date"][made["origin_date"] <= min(newest)].max()
+        if origin not in (None, day):
+            raise InputError(f"There is no forecast from {origin:%Y-%m-%d}. Try {day:%Y-%m-%d}.")
+        return str(model), day, sorted(set(made["horizon"][made["origin_date"] == day]))
 
     def joint(
         self,
@@ -66,16 +111,19 @@ class StoredForecasts:
         currency: str | None = None,
         **labels: Any,
     ) -> JointForecast:
-        """Of the stocks that `model` forecast from `origin`. Its `portfolio` takes any others too."""
+        """Of the stocks that `model` forecast from `origin`. Portfolios may hold others too."""
         universe = self.universes(markets).of(markets, currency)
 
         def made_at(rows: Integers) -> StockForecasts:
-            stocks = self.stocks(quarters_of(universe.dates[rows]), model, markets)
-            return stock_forecasts_at(stocks.filter(pc.field("horizon") == horizon), universe, rows)
+            parts = quarters_of(universe.dates[rows])
+            stocks = self.read(_STOCKS, parts, model=[model], horizon=[horizon], target=markets)
+            return stock_forecasts_at(stocks, universe, rows)
 
         row = int(universe.dates.searchsorted(origin, side="right")) - 1
         made = made_at(np.array([row]))
-        if made.results_share is None or not self.stocks(quarters_of([origin]), model, markets):
+        if made.results_share is None or not self.read(
+            _STOCKS, quarters_of([origin]), model=[model]
+        ):
             raise InputError(
                 f"{model} forecasts only the cross-section. For single stocks, choose a model "
                 "such as ewma."
@@ -96,7 +144,3 @@ class StoredForecasts:
             holder=holder,
             **defaults | labels,
         )
-
-    @cached_property
-    def _universes(self) -> Universes:
-        return Universes(self.markets, self._cleans, self.rates)

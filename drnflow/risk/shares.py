@@ -3,15 +3,19 @@
 Both are put in today's shares, since a vendor's adjusted closes are in those.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
 from drnflow.data.cleaning.steps import CleanPrices
 from drnflow.data.market_prices import MarketPrices
-from drnflow.risk.currencies import hundredths
+from drnflow.data.readers.names import listed
+from drnflow.risk.currencies import currency_of, hundredths
 from drnflow.risk.portfolio import Portfolio
+
+_RECENT = pd.Timedelta(days=92)
+_SPLIT_GAP = np.log10(1.4)  # between a file's price and the close
 
 
 def share_prices(
@@ -55,3 +59,31 @@ def _prices_and_scales(
         pd.concat(prices, axis=1, sort=True)[tickers],
         pd.concat(scales, axis=1, sort=True)[tickers].ffill().bfill(),
     )
+
+
+def share_notes(portfolio: Portfolio, received: Sequence[MarketPrices]) -> Iterator[str]:
+    """What unit shares are priced in, and any sign that they were counted before a split."""
+    rows = portfolio.rows[~(portfolio.rows["date"] < portfolio.rows["date"].max())]
+    for market in received if portfolio.unit == "shares" else ():
+        small, money = hundredths(market), currency_of(market) or "their own unit"
+        unit = f"{small} and divided by 100 to give {money}" if small else money
+        yield f"shares are valued at the closes of {market.market.name}, taken to be in {unit}"
+
+        own = rows[rows["ticker"].isin(market.closes.columns)].set_index("ticker")
+        if market.splits is not None:
+            recent = market.splits["date"] > market.closes.index[-1] - _RECENT
+            undated = own.index[own["date"].isna()]
+            doubtful = undated.intersection(pd.Index(market.splits["ticker"][recent]))
+        else:
+            doubtful = own.index[:0]
+        if "price" in own and len(own) and (market.splits is None or own["date"].isna().all()):
+            closes = market.closes[own.index].ffill()
+            day = closes.index.searchsorted(own["date"].fillna(pd.Timestamp.max).max(), "right")
+            gaps = np.log10(own["price"] / closes.iloc[max(day - 1, 0)])
+            # A factor of 100 is only pence beside pounds.
+            doubtful = doubtful.union(own.index[(gaps - 2 * (gaps / 2).round()).abs() > _SPLIT_GAP])
+        if len(doubtful):
+            yield (
+                f"{listed(list(doubtful))} may have split since the shares were counted. If so, "
+                "give their number after the split, since the closes are adjusted for it"
+            )

@@ -138,7 +138,7 @@ class Universe:
         absent: float | bool,
         of_rate: Callable[[Floats], Any] | None = None,
     ) -> NDArray[Any]:
-        """(days, tickers), from each market's own array. It is `absent` on the market's holidays."""
+        """(days, tickers), from each market's own array, and `absent` on its holidays."""
         if len(self.cleans) == 1 and not self.rates:
             return of_market(self.cleans[0])
         values = np.full((len(self.dates), len(self.tickers)), absent)
@@ -189,7 +189,7 @@ class Universe:
         for clean in reversed(self.cleans):
             latest = clean.dates.searchsorted(self.dates[origins], side="right") - 1
             members[:, self.columns(clean)] = clean.member[latest]
-        for old, row, _ in self._renamings:
+        for old, row, _ in self.renamings:
             members[origins >= row, old] = False
         members &= self.last_close[origins] >= np.maximum(origins - LONGEST_GAP, 0)[:, None]
         return members / np.maximum(members.sum(axis=1, keepdims=True), 1)
@@ -200,7 +200,7 @@ class Universe:
         if counted:
             portfolio = in_todays_shares(portfolio, self.received, self.cleans)
         amounts = portfolio.amounts(self.dates[origins], self.tickers)
-        moves = [(old, new, origins > row) for old, row, new in self._renamings]
+        moves = [(old, new, origins > row) for old, row, new in self.renamings]
         moves += [(new, old, self.last_close[origins, new] < 0) for old, new, _ in reversed(moves)]
         for source, sink, days in moves:
             amounts[days, sink] += amounts[days, source]
@@ -214,7 +214,7 @@ class Universe:
         return amounts
 
     @cached_property
-    def _renamings(self) -> list[tuple[int, int, int]]:
+    def renamings(self) -> list[tuple[int, int, int]]:
         """In order of time: the old column, its last row, and the new column."""
         found = [
             (int(columns[old]), int(self.dates.searchsorted(clean.dates[row])), int(columns[new]))
