@@ -52,7 +52,7 @@ class StoredForecasts:
         return [stored_market(self.folder, self.manifest, name) for name in self.manifest.markets]
 
     def universes(self, markets: Sequence[str], since: pd.Timestamp | None = None) -> Universes:
-        """With these markets cleaned as the folder's last job did, or from before an earlier day."""
+        """With these markets cleaned as the last job did, or from before an earlier day."""
         start = min(pd.Timestamp(self.manifest.settings["start"]), since or pd.Timestamp.max)
         if start not in self._cleaned:
             cleans: dict[str, CleanPrices] = {}

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from drnflow.catalogue import EQUAL
+from drnflow.data.readers import read_rates
 from drnflow.errors import InputError, option
 from drnflow.evaluation.holding_notices import holding_notices
 from drnflow.reports.questions.answers import Answers
@@ -36,10 +37,14 @@ def ask(
     model: str | None = None,
     target: str | None = None,
     currency: str | None = None,
+    fx: Path | str | pd.DataFrame | None = None,
     **reading: Any,
 ) -> pd.DataFrame:
     """Every figure, in the table that docs/guide/portfolios.md describes. `attrs` has the notes."""
     manifest, named = stored.manifest, {}
+    if fx is not None:
+        formats = {name: value for name, value in reading.items() if not name.endswith("_column")}
+        stored = StoredForecasts(stored.folder, manifest, read_rates(fx, **formats))
     sources = {"portfolio": portfolio, "against": against, "benchmark": benchmark}
     for role, source in sources.items():
         if source is not None:
@@ -108,9 +113,9 @@ def _read(
     name, path = str(source), Path(source).expanduser()
     if name == EQUAL:
         return name, None
-    if name in stored.manifest.portfolios and not path.is_file():
-        if (rows := stored_input(stored.folder, "weights", name)) is not None:
-            return name, Portfolio(rows)
+    is_stored = name in stored.manifest.portfolios and not path.is_file()
+    if is_stored and (rows := stored_input(stored.folder, "weights", name)) is not None:
+        return name, Portfolio(rows)
     if "=" in name and not path.exists():  # as the jobs take it
         name, _, file = name.partition("=")
         return name, Portfolio.of(Path(file).expanduser(), **reading)

@@ -101,7 +101,7 @@ def _replay(name: str, rows: pd.DataFrame) -> str:
     largest = parts["return"].sort_values(key=abs, ascending=False)[:3]
     text = (
         f"Replayed from the close of {day(whole['origin_date'])} to that of "
-        f"{day(whole['target_date'])}, {name} returns {_both(whole, 'return', '+')}, most of all by "
+        f"{day(whole['target_date'])}, {name} returns {_both(whole, 'return', '+')}, led by "
         f"{', '.join(f'{ticker} {part:+.2%}' for ticker, part in largest.items())}."
     )
     days = parts["stood_in"][parts["stood_in"] > 0]
