@@ -18,7 +18,7 @@ _MOST_NAMED = 10
 def holding_notices(
     portfolios: Sequence[NamedPortfolio], universes: Universes, since: pd.Timestamp | None
 ) -> list[str]:
-    """Moves in doubt come first. Changes by cleaning are those decided after `since`."""
+    """Moves in doubt come first. Changes by cleaning are those decided on `since` or later."""
     first, others = [], []
     for held in portfolios:
         universe = universes.of(held.markets, held.currency)

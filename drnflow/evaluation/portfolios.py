@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -151,21 +153,21 @@ def _figures(
     if model == HISTORICAL:
         return historical_simulation(universe.returns.to_numpy(), rows, horizons, weights)
 
-    def filled(horizon: int) -> StockForecasts:
+    forecasts, held, members = {}, weights.any(axis=0), np.zeros(weights.shape[1:], bool)
+    for horizon in horizons:
         own = stocks.filter((pc.field("model") == model) & (pc.field("horizon") == horizon))
-        made = stock_forecasts_at(own, universe, rows)
+        made, earlier = stock_forecasts_at(own, universe, rows), partial(_quantiles, own, universe)
+        members |= ~np.isnan(made.quantiles[..., 0])
         quantiles = with_stand_ins(
-            universe,
-            rows,
-            horizon,
-            made.quantiles,
-            weights.any(axis=0),
-            lambda earlier: stock_forecasts_at(own, universe, earlier).quantiles,
+            universe, rows, horizon, made.quantiles, held, earlier
         )
-        return StockForecasts(quantiles, results_share=made.results_share)
+        forecasts[horizon] = replace(made, quantiles=quantiles)
+    outside = list(universe.pairs)
+    return forecast_portfolios(universe.returns, rows, forecasts, weights, outside, members)
 
-    forecasts = {horizon: filled(horizon) for horizon in horizons}
-    return forecast_portfolios(universe.returns, rows, forecasts, weights, list(universe.pairs))
+
+def _quantiles(stocks: pa.Table, universe: Universe, rows: Integers) -> Floats:
+    return stock_forecasts_at(stocks, universe, rows).quantiles
 
 
 def _kinds(labels: pd.DataFrame, market: Observations, dates: pd.DatetimeIndex) -> Integers:

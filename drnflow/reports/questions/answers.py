@@ -74,8 +74,9 @@ class Answers:
         """If these tickers, or the stocks' mean, have these simple returns over the horizon."""
         joints = {}
         for horizon, joint in self.joints.items():
-            stand_ins = (joint.holder or self.holder).position(self.portfolio).stand_ins
-            joints[horizon] = joint.with_stocks(stand_ins).given(moves, market=market)
+            if moves and joint.holder:  # which may name a rate or a halted holding
+                joint = joint.with_stocks(joint.holder.position(self.portfolio).stand_ins)
+            joints[horizon] = joint.given(moves, market=market)
         return replace(self, joints=joints)
 
     def table(self) -> pd.DataFrame:
