@@ -158,9 +158,7 @@ def _figures(
         own = stocks.filter((pc.field("model") == model) & (pc.field("horizon") == horizon))
         made, earlier = stock_forecasts_at(own, universe, rows), partial(_quantiles, own, universe)
         members |= ~np.isnan(made.quantiles[..., 0])
-        quantiles = with_stand_ins(
-            universe, rows, horizon, made.quantiles, held, earlier
-        )
+        quantiles = with_stand_ins(universe, rows, horizon, made.quantiles, held, earlier)
         forecasts[horizon] = replace(made, quantiles=quantiles)
     outside = list(universe.pairs)
     return forecast_portfolios(universe.returns, rows, forecasts, weights, outside, members)
