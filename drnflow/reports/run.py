@@ -26,7 +26,9 @@ from drnflow.store.record import quarters_of
 from drnflow.store.schemas import CUMULATIVE_TABLES, SCHEMAS
 
 if TYPE_CHECKING:
+    from drnflow.reports.stored_joint import StoredForecasts
     from drnflow.risk.joint import JointForecast
+    from drnflow.risk.portfolio import Source
 
 _SELECTABLE = ["forecasts", "moments", "scores", "stocks", "portfolios"]
 # The columns that say which forecast a row is of, in the order in which `select` checks them.
@@ -125,8 +127,12 @@ class Run:
     def views(self) -> list[View]:
         return [self.for_target(target).view for target in self.targets]
 
-    def record(self, target: str | None = None) -> View:
-        return self.for_target(target).view
+    @cached_property
+    def stored(self) -> "StoredForecasts":
+        """What joint forecasts are built from. It needs the risk model, so it is loaded late."""
+        from drnflow.reports.stored_joint import StoredForecasts
+
+        return StoredForecasts(self.folder, self.manifest)
 
     def summary(self, target: str | None = None, against: str | None = None) -> pd.DataFrame:
         """A row for each target, model, horizon and kind of forecast; or only `target`'s.
@@ -209,7 +215,12 @@ class Run:
         (pooled,) = own._forecasts(model, horizon, [choose_day("origin", day, origins)])
         if ticker is None:
             return pooled
-        rows = own._stock_forecasts(pooled)
+        rows = own.rows("stock_forecasts", None, [day], model=model, horizon=horizon)
+        if not len(rows):
+            raise InputError(
+                f"{model} forecasts only the cross-section. For single stocks, choose a model "
+                "such as ewma."
+            )
         tickers = rows["tickers"][0].as_py()
         ticker = choose_ticker(ticker, tickers)
         grid, pmf = stock_pmf(stock_quantiles(rows)[tickers.index(ticker)].astype(np.float64))
@@ -228,22 +239,21 @@ class Run:
         >>> run.joint("2011-09-01", horizon=5).covariance().shape
         (12, 12)
         """
-        from drnflow.risk.joint import MEMORY, JointForecast
-
         pooled = self.forecast(origin, model=model, horizon=horizon, target=target)
-        own = self.for_target(target)
-        rows = own._stock_forecasts(pooled)
-        returns = own.rows("returns", ["date", "ticker", "return"], known=True).to_pandas()
-        returns = returns.pivot(index="date", columns="ticker", values="return")
-        return JointForecast(
-            quantiles=pd.DataFrame(stock_quantiles(rows), rows["tickers"][0].as_py()),
-            returns=returns.loc[: pooled.origin_date].tail(MEMORY),
-            horizon=pooled.horizon,
-            model=pooled.model,
-            target=pooled.target,
-            quantity=pooled.quantity,
-            pooled=pooled,
-        )
+        labels = [pooled.target], pooled.model, pooled.origin_date, pooled.horizon
+        return self.stored.joint(*labels, kind=pooled.kind, pooled=pooled)
+
+    def ask(self, portfolio: "Source", **questions: Any) -> pd.DataFrame:
+        """The figures of `drnflow risk`, as a table.
+
+        It takes against, benchmark, given, replay, origin, model, target, currency and fx.
+
+        >>> run.ask("equal", given={"market": -0.1})["question"].unique().tolist()
+        ['risk', 'given']
+        """
+        from drnflow.reports.questions.ask import ask
+
+        return ask(self.stored, portfolio, **questions)
 
     def scenarios(
         self,
@@ -441,16 +451,6 @@ class Run:
             )
             for row in rows.to_dict("records")
         ]
-
-    def _stock_forecasts(self, pooled: Forecast) -> pa.Table:
-        labels = {"model": pooled.model, "horizon": pooled.horizon}
-        rows = self.rows("stock_forecasts", None, [pooled.origin_date], False, **labels)
-        if not len(rows):
-            raise InputError(
-                f"{pooled.model} forecasts only the cross-section. For single stocks, choose a "
-                "model such as ewma."
-            )
-        return rows
 
 
 def load_run(path: str | Path) -> Run:

@@ -2,41 +2,31 @@
 
 import datetime
 import math
-import os
 import shlex
-import sys
-import textwrap
 from functools import partial
 
 import pandas as pd
 
 from drnflow.evaluation.comparison import COMPARISON, QUANTITY
 from drnflow.features.quantity import describe_returns
-from drnflow.progress import printable
 from drnflow.reports import brief, contents, findings
 from drnflow.reports.brief import Need, Ranked
 from drnflow.reports.listing import Listing, marked
+from drnflow.reports.printing import height
+from drnflow.reports.printing import show as show
 from drnflow.reports.run import Run
 from drnflow.reports.view import as_dicts
 from drnflow.reports.wording import ahead, counted, shown
 from drnflow.store.folder import REPORT
+from drnflow.sweep_settings import Sweep
 
-_SCREEN_LINES, _SCREEN_COLUMNS = 50, 80
+_SCREEN_LINES = 50
 _SHARED_LINES = 22  # the most that notes on the whole run take from a market's screen
 _DECISIONS_LISTED = 10
-_BOLD = ("heading", "lead", "alert")
 _KEY = (
     "Error is the Cramer distance and, like pinball loss, is times 10,000; lower is better. Skill "
     "is the share of the other's error removed: * significant at 5%, ? too few days to test."
 )
-
-
-def show(*blocks: str | Listing) -> None:
-    """Print sentences and tables. No control character in them reaches the terminal."""
-    styled = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    for line in (line for block in blocks for line in _lines(block)):
-        print(f"\x1b[1m{line}\x1b[0m" if styled and getattr(line, "style", "") in _BOLD else line)
-    sys.stdout.flush()
 
 
 def print_brief(run: Run, as_of: datetime.date | None = None, report: bool = True) -> None:
@@ -48,7 +38,7 @@ def print_brief(run: Run, as_of: datetime.date | None = None, report: bool = Tru
     last.append(
         f"All of it, with what did not fit here: drnflow report {shlex.quote(str(run.path))}"
     )
-    room = _SCREEN_LINES - math.ceil(_height([*shared, *last]) / count)
+    room = _SCREEN_LINES - math.ceil(height(*shared, *last) / count)
     markets = [block for view in run.views for block in _fitted(brief.market(view, day), room)]
     opening = [block for _, block in first if block in shared]
     show(*opening, *markets, *shared[len(opening) :], *last)
@@ -72,8 +62,7 @@ def print_all(run: Run) -> None:
     show(*_text(blocks), findings.largest_changes(run.quality) or "", _KEY, *_places(run, True))
 
 
-def print_prices(*old: Run) -> None:
-    run = old[-1]
+def print_prices(run: Run) -> None:
     for name, market in run.manifest.markets.items():
         tickers = counted(market.tickers, "simulated ticker" if market.simulated else "ticker")
         place = f"{run.path / 'prices' / name}.parquet"
@@ -83,9 +72,8 @@ def print_prices(*old: Run) -> None:
     show(*contents.styled([*notes, *findings.warnings(run.quality)], "point"))
 
 
-def print_comparison(*old) -> None:
+def print_comparison(table: pd.DataFrame, plan: Sweep) -> None:
     """The five best of each quantity, at the first and last horizon."""
-    table, plan = old[-2:]
     varied = [key for key in plan.grid if key not in QUANTITY]
     shown_horizon = table["horizon"].isin(table["horizon"].agg(["min", "max"]))
     for _, rows in table[shown_horizon].groupby(QUANTITY):
@@ -126,63 +114,7 @@ def _fitted(ranked: list[Ranked], lines: int) -> list[str | Listing]:
     """The blocks that are needed most and fit in so many lines, in their own order."""
     kept = set()
     for at, (_, block) in sorted(enumerate(ranked), key=lambda each: each[1][0]):
-        if 0 < (height := _height([block])) <= lines:
-            lines -= height
+        if 0 < (needed := height(block)) <= lines:
+            lines -= needed
             kept.add(at)
     return [block for at, (_, block) in enumerate(ranked) if at in kept]
-
-
-def _height(blocks: list[str | Listing]) -> int:
-    lines = (line for block in blocks for line in _lines(block))
-    return sum(math.ceil(len(line) / _SCREEN_COLUMNS) or 1 for line in lines)
-
-
-def _lines(block: str | Listing) -> list[str]:
-    if isinstance(block, Listing):
-        return [*_lines(marked(block.caption, "lead")), *_table(block), ""] if block.rows else []
-    style = getattr(block, "style", "")
-    line = marked(("- " if style == "point" else "") + printable(block, keep=""), style)
-    return ["", line] if style == "heading" else [line] if block else []
-
-
-def _table(listing: Listing) -> list[str]:
-    """Headings wrap between words. Figures never do, even if the table is then too wide."""
-    names = listing.columns
-    columns = [[printable(row.get(name, ""), keep="") for row in listing.rows] for name in names]
-    least = [max(map(len, cells)) for cells in columns]
-    for height in range(1, 4):
-        headings = [_wrapped(*each, height) for each in zip(names, least, strict=True)]
-        widths = [max(width, *map(len, top)) for width, top in zip(least, headings, strict=True)]
-        if sum(widths) + 2 * len(widths) <= _SCREEN_COLUMNS + 2:
-            break
-    height, padded = max(map(len, headings)), []
-    for at, (top, cells, width) in enumerate(zip(headings, columns, widths, strict=True)):
-        pad = str.rjust if at and not listing.prose else str.ljust
-        padded.append([pad(cell, width) for cell in [""] * (height - len(top)) + top + cells])
-    return ["  ".join(row).rstrip() for row in zip(*padded, strict=True)]
-
-
-def _wrapped(heading: str, least: int, height: int) -> list[str]:
-    """In so many lines, as little wider than `least` as it goes."""
-    heading = printable(heading, keep="")
-    widths = range(least, least + len(heading) + 1)
-    options = (textwrap.wrap(heading, width, break_long_words=False) for width in widths)
-    return next(lines for lines in options if len(lines) <= height)
-
-
-# Until commands.py has moved to the functions above.
-def plain_console():  # type: ignore[no-untyped-def]
-    from types import SimpleNamespace
-
-    return SimpleNamespace(print=show)
-
-
-def print_summary(*_, **__):  # type: ignore[no-untyped-def]
-    pass
-
-
-print_newest = print_summary
-
-
-def print_notices(_, run, report):  # type: ignore[no-untyped-def]
-    print_brief(run, None, report)

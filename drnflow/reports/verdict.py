@@ -166,13 +166,3 @@ def _coverage(row: Row) -> list[str]:
     if pd.notna(held := row["dispersion_coverage_90"]):
         remarks.append(f"Its 90% band for dispersion held on {held:.1%} of days.")
     return remarks
-
-
-def caveats(run):  # type: ignore[no-untyped-def]  # until its last caller has moved
-    from drnflow.reports import findings, notes
-
-    return [
-        *notes.qualifiers(run.manifest),
-        *notes.doubts(run.view),
-        *findings.warnings(run.quality),
-    ]

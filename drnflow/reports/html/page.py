@@ -13,14 +13,12 @@ import jinja2
 from markupsafe import Markup
 
 from drnflow.data.markets import current_time
-from drnflow.errors import InputError
 from drnflow.reports import brief, contents
 from drnflow.reports.charts.chart import PALETTE, Chart
 from drnflow.reports.html import svg
 from drnflow.reports.listing import Listing
 from drnflow.reports.wording import ahead, counted, shown
 from drnflow.store.folder import REPORT
-from drnflow.store.schemas import CUMULATIVE_TABLES, RECORDS, TABLES
 
 if TYPE_CHECKING:
     from drnflow.reports.run import Run
@@ -32,14 +30,6 @@ _LONGEST_UNBROKEN = 14  # characters in a cell, as of a weekday and a date
 
 def write_page(run: Run) -> None:
     """Replace the folder's report. The caller holds the folder's lock."""
-    derived = [name for name in CUMULATIVE_TABLES if name not in RECORDS]
-    needed = [*TABLES, *(derived if run.folder.parts("stock_forecasts") else ())]
-    for table in needed if run.folder.parts("forecasts") else ():
-        if not run.folder.parts(table):
-            raise InputError(
-                f"{run.path} lacks its {table} table. Run `drnflow backtest` or `drnflow forecast` "
-                "on the folder, which rebuilds it."
-            )
     run.folder.write_bytes(REPORT, page(run).encode(errors="backslashreplace"))
 
 

@@ -1,3 +1,0 @@
-"""Moved to choices.py."""
-
-from drnflow.reports.choices import choose as choose
