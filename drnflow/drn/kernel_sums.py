@@ -24,7 +24,7 @@ def bin_centres(bins: int, device: torch.device) -> Tensor:
     return (torch.arange(bins, dtype=torch.float64, device=device) + 0.5) / bins
 
 
-def floor_of(dtype: torch.dtype) -> float:
+def _floor_of(dtype: torch.dtype) -> float:
     """The least factor in a matrix product. Smaller ones make denormal floats, which are slow."""
     return torch.finfo(dtype).tiny / torch.finfo(dtype).eps
 
@@ -62,12 +62,12 @@ class Sources:
 
     def __init__(self, values: Tensor, *, logarithms: bool = False):
         self.values, self.logarithms = values.transpose(0, 1), logarithms
-        floor = floor_of(values.dtype)
+        floor = _floor_of(values.dtype)
         if logarithms:
             self.totals = torch.ones_like(self.values[..., :1])
             magnified = self.values.clamp_min(math.log(floor) - 1).exp_().mul_(1 / floor)
         else:
-            self.totals = checked_totals(values).transpose(0, 1)
+            self.totals = _checked_totals(values).transpose(0, 1)
             magnified = self.values * (1 / floor / self.totals)
         # The pmfs over the floor: times a floored kernel, each is a normal float or zero.
         self.magnified = torch.hardshrink(magnified, 1.0, out=magnified)
@@ -90,7 +90,7 @@ class InnerSums:
         dtype = sources.magnified.dtype
         self.sources, self.weight = sources, weight.T.double().contiguous()
         self.distances = _distances(bins, input_bins, dtype, weight.device)
-        self.floor = floor_of(dtype)
+        self.floor = _floor_of(dtype)
         # Above this, flooring the factors has cost a sum no more than rounding does.
         self.trusted = 16 * self.floor / torch.finfo(dtype).eps
         # A kernel peaks at the least distance, or at the greatest if its weight is negative.
@@ -200,10 +200,10 @@ class InnerSums:
             yield block, indices, log_kernel, self.sources.log_pmfs(node, row)
 
 
-def checked_totals(pmfs: Tensor) -> Tensor:
+def _checked_totals(pmfs: Tensor) -> Tensor:
     """The sum of each pmf, (batch, inputs, 1), which must be safe to divide by."""
     totals = pmfs.sum(-1, keepdim=True)
-    least = 1 / floor_of(totals.dtype) / torch.finfo(totals.dtype).max
+    least = 1 / _floor_of(totals.dtype) / torch.finfo(totals.dtype).max
     bad = ~(totals.isfinite() & (totals > least))
     if bad.any():
         row, node, _ = bad.nonzero()[0].tolist()

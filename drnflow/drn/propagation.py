@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from drnflow.drn.broad_sums import BroadSums, is_broad
 from drnflow.drn.kernel_sums import InnerSums, Sources, bin_centres
 from drnflow.errors import InputError
 
@@ -60,32 +59,23 @@ def log_bias(
 
 
 def log_unnormalised(
-    values: Tensor,
-    weight: Tensor,
-    bias: Tensor,
-    *,
-    log_in: bool,
-    log_out: bool,
-    of_pmfs: bool = False,
-) -> tuple[Tensor, InnerSums | BroadSums]:
+    values: Tensor, weight: Tensor, bias: Tensor, *, log_in: bool, every_bin: bool
+) -> tuple[Tensor, InnerSums]:
     """Equation 5 in logarithms, up to a constant, and the sums behind it.
 
         log P(s) = bias(s) + sum over inputs i of log sum over t of pmf_i(t) exp(-w_i (s - t)^2)
 
-    A bin whose share of the result is far below rounding may come back as -inf, unless logarithms
-    are wanted (`log_out`) or the gradient in plain input pmfs is (`of_pmfs`).
+    A bin whose share of the result is far below rounding may come back as -inf, unless `every_bin`
+    is wanted, as it is for logarithms and for the gradient in plain input pmfs.
     """
     bins, bias = bias.shape[-1], bias - bias.amax(-1, keepdim=True)
-    if not of_pmfs and is_broad(weight, values.dtype):
-        broad = BroadSums(values, weight, bins, logarithms=log_in)
-        return broad.log_product.add_(bias.to(values.dtype)), broad
     sums = InnerSums(Sources(values, logarithms=log_in), weight, bins)
     bias = bias.to(sums.log_product.dtype)
     if sums.doubtful is None:
         return sums.log_product.add_(bias), sums
     estimate = sums.log_product + bias
     peak = estimate.masked_fill(sums.doubtful, -math.inf).amax(-1, keepdim=True)
-    wanted = (estimate > peak + 2 / 3 * math.log(sums.trusted)) | (log_out or of_pmfs)
+    wanted = (estimate > peak + 2 / 3 * math.log(sums.trusted)) | every_bin
     sums.repair(sums.doubtful & wanted)
     return (sums.log_product + bias).masked_fill_(sums.doubtful & ~wanted, -math.inf), sums
 
@@ -96,7 +86,7 @@ def apply_layer(
     """Equations 5 and 7. Either side may be logarithms, which keep tails that a pmf would lose."""
     if torch.is_grad_enabled() and any(x.requires_grad for x in (values, weight, bias)):
         return _Differentiable.apply(values, weight, bias, log_in, log_out)
-    logits, _ = log_unnormalised(values, weight, bias, log_in=log_in, log_out=log_out)
+    logits, _ = log_unnormalised(values, weight, bias, log_in=log_in, every_bin=log_out)
     return (_log_normalised(logits) if log_out else logits.softmax(-1)).to(values.dtype)
 
 
@@ -112,10 +102,8 @@ class _Differentiable(torch.autograd.Function):
     def forward(
         ctx: Any, values: Tensor, weight: Tensor, bias: Tensor, log_in: bool, log_out: bool
     ) -> Tensor:
-        of_pmfs = ctx.needs_input_grad[0] and not log_in
-        logits, sums = log_unnormalised(
-            values, weight, bias, log_in=log_in, log_out=log_out, of_pmfs=of_pmfs
-        )
+        every_bin = log_out or (ctx.needs_input_grad[0] and not log_in)
+        logits, sums = log_unnormalised(values, weight, bias, log_in=log_in, every_bin=every_bin)
         log_pmfs = _log_normalised(logits)
         ctx.sums, ctx.log_out = sums, log_out
         ctx.save_for_backward(log_pmfs, values, weight)  # the last two: to catch in-place changes

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from drnflow.drn import DRN, DRNLayer, kernel_sums, propagate
-from drnflow.drn.propagation import apply_layer
 from drnflow.errors import InputError
 from tests.drn.oracles import by_enumeration, centres, in_logarithms, random_arguments
 
@@ -101,25 +100,6 @@ def test_a_gradient_beyond_the_float_range_is_huge_finite_and_of_the_right_sign(
     (slope,) = torch.autograd.grad(result[0, 0, 70], pmfs)
     assert slope.isfinite().all()
     assert slope[0, 0, 60] > 1e38  # mass here would move the peak to bin 70
-
-
-@DTYPES
-@pytest.mark.parametrize("weight", [0.01, 1, 3, -8, 8, 16, 23])
-def test_interpolating_broad_kernels_costs_no_more_than_rounding(dtype, weight):
-    # Mass at both ends, in any proportion, is the hardest case for the interpolation.
-    shares = torch.linspace(-25, 25, 21, dtype=torch.float64).sigmoid()
-    pmfs = torch.zeros(21, 1, 400, dtype=torch.float64)
-    pmfs[:, 0, 0], pmfs[:, 0, -1] = shares, 1 - shares
-    wide = cast([pmfs.log().clamp_min(-1e3), torch.tensor([[weight]])], torch.float64)
-    expected = in_logarithms(*wide, *no_bias(torch.float64))
-    arguments = cast(wide, dtype)
-    bias = torch.zeros(1, 400, dtype=torch.float64)
-    actual = apply_layer(*arguments, bias, log_in=True, log_out=True)
-    assert actual.grad_fn.sums.interpolation is not None
-    assert_close(actual.double(), expected, rtol=0, atol=TOLERANCE[dtype])
-    found, wanted = gradients(actual.exp(), arguments), gradients(expected.exp(), wide)
-    for gradient, oracle in zip(found, wanted, strict=True):
-        assert_near(gradient, oracle, TOLERANCE[dtype])
 
 
 def test_working_in_small_blocks_changes_nothing(monkeypatch):
