@@ -9,8 +9,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from drnflow.errors import InputError
+from drnflow.features.given import Features, Source
 from drnflow.risk.margins.return_model import PREMIUM
-from drnflow.risk.model import Features, RiskModel, Source
+from drnflow.risk.model import RiskModel
 
 try:
     from skfolio.prior import BasePrior, ReturnDistribution

@@ -52,7 +52,7 @@ class FittedNetwork:
     input_shape: tuple[int, ...]
     output_shape: tuple[int, ...]
     hidden_bins: int
-    loss_name: Loss
+    loss_name: Loss = "js"
     train_loss: float = math.nan
     objective: float = math.nan  # with the penalties
 

@@ -122,7 +122,7 @@ def once_a_window(
 
     @wraps(work)
     def shared(panel: _Panel, /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Value:
-        key = (work, args, tuple(kwargs.items()))
+        key = (shared, args, tuple(kwargs.items()))
         if key not in panel.shared_work:
             panel.shared_work[key] = work(panel.at_horizon(1), *args, **kwargs)
         return panel.shared_work[key]

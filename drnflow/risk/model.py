@@ -1,9 +1,8 @@
 """The headline model of tradable returns, from a DataFrame of closes and with no folder."""
 
-import warnings
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Integral, Real
+from collections.abc import Sequence
+from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Self
 
@@ -15,33 +14,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from drnflow import __version__
-from drnflow.data.cleaning.steps import CleanPrices, clean_prices
-from drnflow.data.market_prices import Finding, MarketPrices
-from drnflow.data.markets import LONGEST_GAP, Market
-from drnflow.data.readers import read_closes, read_events, read_feature
-from drnflow.data.readers.names import listed, ticker_of
+from drnflow.distributions import Floats, Integers
+from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.errors import InputError
-from drnflow.features.outside import with_days_to_come, with_outside
-from drnflow.features.panel import Panel, known_panel
+from drnflow.features.given import Features, Given, Source
+from drnflow.features.panel import Panel
 from drnflow.features.quantity import describe_returns
-from drnflow.files import replacing
+from drnflow.risk.holder import Holder
 from drnflow.risk.joint import JointForecast
 from drnflow.risk.margins.headline import fit_headline, predict_headline
 from drnflow.risk.margins.return_model import PREMIUM
+from drnflow.risk.universe import Universe
 from drnflow.state import State
-
-Source = pd.DataFrame | Path | str
-Features = Mapping[str, pd.Series | Source]
-
-FEWEST_DAYS = 235  # a year on the exchanges with the most holidays
-FEWEST_STOCKS = 2
-_FEWEST_PERIODS = 4  # of the longest horizon
-_MARKET = "prices"
-_TOLD = {
-    "No usable close on the last day": ["no_close"],
-    "A jump is still in doubt": ["pending"],
-    "Cleaning changed the prices of": ["split", "unit_change", "level_break", "spike"],
-}
 
 
 class RiskModel(BaseEstimator):
@@ -52,7 +36,7 @@ class RiskModel(BaseEstimator):
     Args:
         horizons: the numbers of trading days to fit for.
         premium: the yearly simple return that is expected of an index's stocks. It may be 0.
-        adjusted: whether the closes are surely adjusted for splits, so that none is undone.
+        adjusted: whether the closes are known to be adjusted, so that a fall of a half is real.
 
     After `fit`, `findings_` lists what reading and cleaning saw and changed, and `coefficients_`
     has a row a coefficient and a column a horizon.
@@ -93,18 +77,16 @@ class RiskModel(BaseEstimator):
         horizons = np.ravel(self.horizons).tolist()
         if not horizons or not all(isinstance(days, Integral) and days > 0 for days in horizons):
             raise InputError(f"horizons is {self.horizons!r}; give days, such as (1, 5, 21).")
-        if not (isinstance(self.premium, Real) and abs(self.premium) < 1):
-            raise InputError(f"premium is {self.premium!r}; give a yearly return, such as 0.05.")
-        inputs = _read(prices, events, features, self.adjusted, max(horizons))
+        features = {} if features is None else features
+        given = Given.read(prices, events, features, self.adjusted, max(horizons))
         self._states = {
-            days: fit_headline(inputs.panel.at_horizon(days), float(self.premium))
+            days: fit_headline(given.panel.at_horizon(days), self.premium)
             for days in sorted(set(horizons))
         }
-        self._inputs: _Inputs | None = inputs
-        self._learnt = _outside_names(inputs.panel)
-        self.findings_ = inputs.findings
-        self.n_features_in_ = len(inputs.labels)
-        self.feature_names_in_ = inputs.labels.to_numpy(object)
+        self._given: Given | None = given
+        self._events, self._features, self._learnt = events, features, _outside(given.panel)
+        self.findings_, self.feature_names_in_ = given.findings, given.labels.to_numpy(object)
+        self.n_features_in_ = len(given.labels)
         return self
 
     def predict(
@@ -127,33 +109,28 @@ class RiskModel(BaseEstimator):
                 f"The model is fitted for the horizons {[*self._states]}, not {horizon!r}. Give "
                 f"one of them, or fit RiskModel(horizons=[{horizon!r}])."
             )
-        inputs = self._inputs_for(prices, events, features)
-        panel = inputs.panel.at_horizon(horizon)
-        stocks = predict_headline(self._states[horizon], panel, np.array([len(panel.dates) - 1]))
-        shares = stocks.results_share
-        return JointForecast(
-            quantiles=pd.DataFrame(stocks.quantiles[0], inputs.labels),
-            returns=pd.DataFrame(panel.raw_returns, panel.dates, inputs.labels, copy=False),
-            horizon=horizon,
-            results_share=None if shares is None else pd.Series(shares[0], inputs.labels),
-            quantity=describe_returns(1, True, inputs.received.simulated, horizon),
-        )
+        given = self._given
+        if given is None or not (prices is None and events is None and features is None):
+            if prices is None:
+                if given is None:
+                    raise InputError("A loaded model holds no prices. Give them: predict(prices).")
+                prices = given.received.closes.set_axis(given.labels, axis=1)
+            events = self._events if events is None else events
+            features = self._features if features is None else features
+            given = Given.read(prices, events, features, self.adjusted, horizon)
+        # Results dates count without a fit to them, but a feature does not.
+        if unlike := {*_outside(given.panel)} - {"events"} - {*self._learnt}:
+            raise InputError(f"The model was fitted without {min(unlike)}. Give it to fit too.")
+        if unlike := {*self._learnt} - {*_outside(given.panel)}:
+            raise InputError(f"The model was fitted with {min(unlike)}. Give predict the same.")
+        return _joint(self._states[horizon], given, int(horizon))
 
     @property
     def coefficients_(self) -> pd.DataFrame:
-        """A row for each member's coefficient, and a column a horizon."""
+        """What the fit found, by name, with a column a horizon."""
         check_is_fitted(self)
-        named = {
-            days: {
-                (member, name): value
-                for member, info in state.info.items()
-                for group in info.values()
-                if isinstance(group, Mapping)
-                for name, value in group.items()
-            }
-            for days, state in self._states.items()
-        }
-        return pd.DataFrame(named).rename_axis(index=["model", "coefficient"], columns="horizon")
+        table = pd.json_normalize([dict(state.info) for state in self._states.values()])
+        return table.set_axis(pd.Index(self._states, name="horizon")).T.sort_index()
 
     def save(self, path: Path | str) -> None:
         """Write the options and the fit, without the prices, as one safetensors file."""
@@ -163,9 +140,8 @@ class RiskModel(BaseEstimator):
             for days, state in self._states.items()
         }
         options = {"premium": float(self.premium), "adjusted": bool(self.adjusted)}
-        info = {"drnflow": __version__, "options": options, "learnt": sorted(self._learnt)}
-        with replacing(Path(path)) as temporary:
-            temporary.write_bytes(State(fits, info).to_bytes())
+        info = {"drnflow": __version__, "options": options, "learnt": self._learnt}
+        Path(path).write_bytes(State(fits, info).to_bytes())
 
     @classmethod
     def load(cls, path: Path | str) -> Self:
@@ -185,11 +161,8 @@ class RiskModel(BaseEstimator):
                 f"{path} was fitted by drnflow {version}, and this is {__version__}. Fit it again."
             )
         model = cls(tuple(sorted(states)), **options)
-        model._states, model._learnt, model._inputs = (
-            dict(sorted(states.items())),
-            set(learnt),
-            None,
-        )
+        model._states, model._learnt = dict(sorted(states.items())), learnt
+        model._given, model._events, model._features = None, None, {}
         return model
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -201,124 +174,33 @@ class RiskModel(BaseEstimator):
         tags.input_tags.two_d_array = False  # prices need their dates
         return tags
 
-    def _inputs_for(
-        self, prices: Source | None, events: Source | None, features: Features | None
-    ) -> "_Inputs":
-        if fitted := self._inputs:
-            if prices is None and events is None and features is None:
-                return fitted
-            events = fitted.events if events is None else events
-            features = {**fitted.features, **(features or {})}
-            prices = (
-                fitted.received.closes.set_axis(fitted.labels, axis=1) if prices is None else prices
-            )
-        if prices is None:
-            raise InputError("A loaded model holds no prices. Give them: predict(prices).")
-        inputs = _read(prices, events, features, self.adjusted, max(self._states))
-        given = _outside_names(inputs.panel)
-        if new := sorted(given - self._learnt):
-            raise InputError(f"The model was fitted without {new[0]}. Give fit the same inputs.")
-        if lacking := sorted(self._learnt - given):
-            raise InputError(
-                f"The model was fitted with {lacking[0]}. Give predict the same inputs."
-            )
-        return inputs
+
+def _outside(panel: Panel) -> list[str]:
+    """What the panel holds besides prices, as a message names it."""
+    features = [f"the feature {name}" for name in panel.features]
+    return features if panel.results is None else ["events", *features]
 
 
-@dataclass(frozen=True)
-class _Inputs:
-    """What a caller gave, read and cleaned."""
-
-    received: MarketPrices
-    clean: CleanPrices
-    panel: Panel
-    labels: pd.Index  # the caller's own name for each of the panel's tickers
-    events: pd.DataFrame | None
-    features: Mapping[str, pd.Series | pd.DataFrame]
-    findings: pd.DataFrame
-
-
-def _outside_names(panel: Panel) -> set[str]:
-    names = {f"the feature {name}" for name in panel.features}
-    return names if panel.results is None else {"events", *names}
-
-
-def _read(
-    prices: Source, events: Source | None, features: Features | None, adjusted: bool, horizon: int
-) -> _Inputs:
-    if not isinstance(prices, Source):
-        raise InputError(
-            f"prices is a {type(prices).__name__}. Give a DataFrame of closes, with a row a date "
-            "and a column a ticker."
-        )
-    if not isinstance(features, Mapping | None):
-        raise InputError('Give features by name, such as features={"vix": series}.')
-    reading = read_closes(prices)
-    given: dict[str, Hashable] = {
-        ticker_of(str(name)): name for name in getattr(prices, "columns", ())
-    }
-    closes = reading.closes
-    if given.keys() >= set(closes.columns):
-        closes = closes[[ticker for ticker in given if ticker in closes.columns]]
-    labels = {ticker: given.get(ticker, ticker) for ticker in closes.columns}
-    received = MarketPrices(
-        Market(_MARKET, None),
-        closes,
-        "prices",
-        reading.simulated,
-        adjusted=adjusted or reading.adjusted,
+def _joint(state: State, given: Given, horizon: int) -> JointForecast:
+    panel, origin = given.panel.at_horizon(horizon), len(given.panel.dates) - 1
+    stocks = predict_headline(state, panel, np.array([origin]))
+    universe, shares = Universe.of([given.received], [given.clean]), stocks.results_share
+    earlier = partial(_quantiles_from, state, panel)
+    holder = Holder(universe, origin, horizon, stocks.quantiles[0], earlier)
+    return JointForecast(
+        quantiles=pd.DataFrame(stocks.quantiles[0], given.labels),
+        returns=holder.returns.set_axis(given.labels, axis=1),
+        horizon=horizon,
+        results_share=None if shares is None else pd.Series(shares[0], given.labels),
+        quantity=describe_returns(1, True, given.received.simulated, horizon),
+        findings=given.findings,
+        holder=holder,
     )
-    clean = clean_prices(received)
-    panel, _, thin_days = known_panel(clean, FEWEST_STOCKS)
-    needed = max(FEWEST_DAYS, _FEWEST_PERIODS * horizon)
-    if panel.usable.sum() < needed:
-        raise InputError(
-            f"Too few prices: {panel.usable.sum()} days have the returns of {FEWEST_STOCKS} stocks "
-            f"or more, and {needed} are needed. Give at least a year of daily closes, for a few "
-            "stocks."
-        )
-
-    dates = None if events is None else read_events(events)
-    series = {str(name): read_feature(source) for name, source in (features or {}).items()}
-    notes = [*reading.notes]
-    for each in (*series.values(), *([] if dates is None else [dates])):
-        notes += each.attrs.pop("notes")
-    calendar = panel.dates if dates is None else with_days_to_come(panel.dates, horizon)
-    panel, outside = with_outside(panel, calendar, dates, series)
-    findings = [
-        *(
-            Finding(_MARKET, None, None, "file", str(note), "decided while reading")
-            for note in notes
-        ),
-        *clean.findings,
-        *thin_days,
-        *outside,
-        *_unpriced(panel),
-    ]
-    table = pd.DataFrame(findings, columns=Finding._fields).drop(columns="market")
-    table["ticker"] = pd.Series(
-        [labels.get(each.ticker, each.ticker) for each in findings], dtype=object
-    )
-    _warn(table)
-    return _Inputs(received, clean, panel, pd.Index(labels.values()), dates, series, table)
 
 
-def _unpriced(panel: Panel) -> list[Finding]:
-    findings = []
-    for column in np.flatnonzero(~panel.listed[-1]):
-        rows = np.flatnonzero(panel.listed[:, column])
-        last = panel.dates[rows[-1]] if len(rows) else None
-        kind = "no_close" if panel.listed[-1 - LONGEST_GAP :, column].any() else "no_prices"
-        seen = "no usable close after this day" if last else "no usable close"
-        findings.append(Finding(_MARKET, panel.tickers[column], last, kind, seen, "no forecast"))
-    return findings
-
-
-def _warn(findings: pd.DataFrame) -> None:
-    said = [
-        f"{words}: {listed([str(ticker) for ticker in tickers])}."
-        for words, kinds in _TOLD.items()
-        if len(tickers := findings["ticker"][findings["kind"].isin(kinds)].unique())
-    ]
-    if said:
-        warnings.warn(f"{' '.join(said)} The table of findings has the details.", stacklevel=4)
+def _quantiles_from(state: State, panel: Panel, rows: Integers) -> Floats:
+    """(rows, tickers, 9), with NaN for a row that cannot be an origin."""
+    quantiles = np.full((len(rows), len(panel.tickers), len(LEVELS)), np.nan)
+    if (usable := panel.usable[rows]).any():
+        quantiles[usable] = predict_headline(state, panel, rows[usable]).quantiles
+    return quantiles

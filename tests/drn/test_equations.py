@@ -66,9 +66,12 @@ def test_stored_hidden_layers_keep_their_tails(sharpness):
 def test_a_one_layer_fit_and_its_predictions_import_no_slow_library():
     program = """
 import sys, numpy, drnflow.drn.equations
-from drnflow.drn import DRNRegressor
+from drnflow.drn.training.trainer import Trainer
 X = numpy.eye(4)[:, None]
+Trainer().train(X, X).predict(X)
+print(*{"sklearn", "scipy"} & set(sys.modules))
+from drnflow.drn import DRNRegressor
 DRNRegressor.from_arrays(DRNRegressor().fit(X, X).to_arrays()).predict(X)
-print(*{"torch", "sklearn", "scipy"} & set(sys.modules))
+print(*{"torch"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == []

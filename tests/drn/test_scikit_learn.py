@@ -1,6 +1,4 @@
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -120,11 +118,3 @@ def test_scikit_learns_own_checks_pass(estimator, left_out):
     assert len(checks) > 30
     for copy, check in checks:
         check(copy)
-
-
-def test_the_plain_pieces_do_not_wait_for_scikit_learn():
-    code = (
-        "import sys, drnflow.distributions, drnflow.drn.training.trainer;"
-        "sys.exit('sklearn' in sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 
@@ -96,6 +97,39 @@ def test_what_cleaning_changed_is_shown(model):
     )
 
 
+@pytest.mark.parametrize("filled", [False, True])
+def test_a_halted_holding_keeps_its_risk(model, filled):
+    prices = YEAR.rename(columns=str.lower)
+    halted, other = prices.columns[:2]
+    pair = {halted: 0.5, other: 0.5}
+    before = model.predict(prices.iloc[:-5], horizon=1).portfolio({halted: 1})
+    trading = model.predict(prices).portfolio(pair)
+    prices.iloc[-5:, 0] = prices.iloc[-6, 0] if filled else np.nan
+    with pytest.warns(UserWarning, match=f"No usable close on the last day: '{halted}'"):
+        day, month = (model.predict(prices, horizon) for horizon in (1, 21))
+    assert day.findings.query("kind == 'no_close'")["ticker"].tolist() == [halted]
+    assert day.portfolio({halted: 1}).quantile(0.01) < before.quantile(0.01)
+    assert month.portfolio(pair).volatility > trading.volatility
+    assert set(month.portfolio(pair).contributions.index) == set(pair)
+
+
+@pytest.mark.filterwarnings("ignore:.*See the forecast's findings")
+@pytest.mark.parametrize("filled", [False, True])
+def test_a_market_on_holiday_stays_in_a_merged_frame(model, filled):
+    markets = drnflow.simulate_markets("2022-01-01", "2023-07-04", stocks=8)
+    merged = pd.concat(markets.values(), axis=1, sort=True)
+    assert merged[markets["sim_new_york"].columns].iloc[-1].isna().all(axis=None)
+    trading = merged.columns[merged.iloc[-3:].notna().any()]
+    joint = model.predict(merged.ffill(limit=3) if filled else merged)
+    assert joint.origin_date == pd.Timestamp("2023-07-04")
+    assert set(joint.tickers) == set(trading)
+
+
+def test_a_model_and_its_forecast_pass_to_another_process(model):
+    copy, joint = pickle.loads(pickle.dumps((model, model.predict())))
+    assert_frame_equal(copy.predict().covariance(), joint.covariance())
+
+
 def test_the_premium_moves_only_the_centre(model):
     without = RiskModel([21], premium=0).fit(YEAR).predict()
     assert (model.predict().mean() - without.mean()).mean() == pytest.approx(0.05 / 12, rel=0.5)
@@ -122,7 +156,7 @@ def test_a_saved_model_gives_the_same_forecast(tmp_path):
 
 def test_coefficients_have_names(model):
     assert model.coefficients_.columns.tolist() == [1, 21]
-    assert np.isfinite(model.coefficients_.loc[("pooled", "constant")]).all()
+    assert np.isfinite(model.coefficients_.loc["pooled.coefficients.constant"].astype(float)).all()
 
 
 @pytest.mark.parametrize(
@@ -136,7 +170,7 @@ def test_coefficients_have_names(model):
         ({"horizons": [100]}, {"prices": YEAR}, "400 are needed"),
         ({"horizons": [0]}, {"prices": YEAR}, "horizons is"),
         ({"horizons": "21"}, {"prices": YEAR}, "horizons is"),
-        ({"premium": 5}, {"prices": YEAR}, "such as 0.05"),
+        ({"premium": 5}, {"prices": YEAR}, "premium"),
     ],
 )
 def test_what_cannot_be_fitted_is_refused(options, arguments, message):

@@ -1,0 +1,109 @@
+"""What a caller gives a model in memory, read and cleaned by the rules of a run."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from drnflow.data.cleaning.steps import CleanPrices, clean_prices
+from drnflow.data.market_prices import Finding, MarketPrices
+from drnflow.data.markets import LONGEST_GAP, Market
+from drnflow.data.readers import read_closes, read_events, read_feature
+from drnflow.data.readers.names import listed, ticker_of
+from drnflow.errors import InputError
+from drnflow.features.outside import with_days_to_come, with_outside
+from drnflow.features.panel import Panel, known_panel
+
+Source = pd.DataFrame | Path | str
+Features = Mapping[str, pd.Series | Source]
+
+FEWEST_DAYS = 235  # a year on the exchanges with the most holidays
+FEWEST_STOCKS = 2
+_FEWEST_PERIODS = 4  # of the longest horizon
+_MARKET = Market("prices", None)
+_WARNINGS = {
+    "No usable close on the last day": ["no_close"],
+    "A jump is still in doubt": ["pending"],
+    "Cleaning changed the prices of": ["split", "unit_change", "level_break", "spike"],
+}
+
+
+@dataclass(frozen=True)
+class Given:
+    received: MarketPrices
+    clean: CleanPrices
+    panel: Panel
+    labels: pd.Index  # the caller's own name for each of the panel's tickers
+    findings: pd.DataFrame
+
+    @classmethod
+    def read(
+        cls, prices: Source, events: Source | None, features: Features, adjusted: bool, horizon: int
+    ) -> Self:
+        """For forecasts up to `horizon`. It warns of prices that are changed or in doubt."""
+        if not (isinstance(prices, Source) and isinstance(features, Mapping)):
+            raise InputError(
+                "Give a DataFrame of closes, with a row a date and a column a ticker, and any "
+                'features by name, such as features={"vix": series}.'
+            )
+        reading = read_closes(prices)
+        closes, adjusted = reading.closes, adjusted or reading.adjusted
+        labels = {ticker_of(str(label)): label for label in getattr(prices, "columns", ())}
+        if labels.keys() >= set(closes):  # a wide table, whose order is kept
+            closes = closes[[ticker for ticker in labels if ticker in closes]]
+        received = MarketPrices(_MARKET, closes, "prices", reading.simulated, adjusted=adjusted)
+        clean = clean_prices(received)
+        panel, _, thin_days = known_panel(clean, FEWEST_STOCKS)
+        if panel.usable.sum() < (needed := max(FEWEST_DAYS, _FEWEST_PERIODS * horizon)):
+            raise InputError(
+                f"Too few prices: {panel.usable.sum()} days have the returns of {FEWEST_STOCKS} "
+                f"stocks or more, and {needed} are needed. Give at least a year of daily closes, "
+                "for a few stocks."
+            )
+
+        results = None if events is None else read_events(events)
+        series = {str(name): read_feature(source) for name, source in features.items()}
+        calendar = panel.dates if results is None else with_days_to_come(panel.dates, horizon)
+        panel, outside = with_outside(panel, calendar, results, series)
+        tables = [table for table in (results, *series.values()) if table is not None]
+        notes = [*reading.notes, *(note for table in tables for note in table.attrs["notes"])]
+        found = [
+            *(
+                Finding(_MARKET.name, None, None, "file", note, "decided while reading")
+                for note in notes
+            ),
+            *clean.findings,
+            *thin_days,
+            *outside,
+        ]
+        findings = pd.DataFrame([*found, *_unpriced(panel)], columns=Finding._fields, dtype=object)
+        findings["ticker"] = pd.Series([labels.get(x, x) for x in findings["ticker"]], dtype=object)
+        findings = findings.drop(columns="market").astype({"date": "M8[ns]", "move": float})
+        _warn(findings)
+        own = pd.Index([labels.get(ticker, ticker) for ticker in closes])
+        return cls(received, clean, panel, own, findings)
+
+
+def _unpriced(panel: Panel) -> list[Finding]:
+    findings = []
+    for column in np.flatnonzero(~panel.listed[-1]):
+        last = panel.dates[panel.listed[:, column]].max()
+        kind = "no_close" if last >= panel.dates[-1 - LONGEST_GAP] else "no_prices"
+        seen = "no usable close" if pd.isna(last) else "no usable close after this day"
+        done = "left out of the forecast, but a portfolio that holds it keeps its risk"
+        findings.append(Finding(_MARKET.name, panel.tickers[column], last, kind, seen, done))
+    return findings
+
+
+def _warn(findings: pd.DataFrame) -> None:
+    said = [
+        f"{words}: {listed([str(ticker) for ticker in tickers])}."
+        for words, kinds in _WARNINGS.items()
+        if len(tickers := findings["ticker"][findings["kind"].isin(kinds)].unique())
+    ]
+    if said:
+        warnings.warn(f"{' '.join(said)} See the forecast's findings.", stacklevel=4)
