@@ -10,6 +10,7 @@ from typing import Any, NoReturn, get_origin
 from drnflow import __version__
 from drnflow.errors import DrnflowError, InputError, command_line
 from drnflow.progress import notify
+from drnflow.reports.questions import command as risk
 from drnflow.settings import CUMULATIVE_DEFAULTS, Settings
 
 _EVERY = set(Settings.model_fields)
@@ -23,7 +24,7 @@ _COMMANDS: dict[str, tuple[str, Collection[str]]] = {
     "forecast": ("bring DIR up to date, and print the newest forecast", _EVERY - {"overwrite"}),
     "schedule": ("run forecast every trading day", _EVERY - {"overwrite", "dask", "end", "drop"}),
     "sweep": ("backtest a grid of settings, and compare them", _EVERY - {"report", "drop"}),
-    "report": ("write DIR/report.html again, and print the summary", ()),
+    "report": ("write DIR/report.html again, and print all that it says", ()),
     "members": ("print a market's member list as CSV, to edit for --members", {"out", "tickers"}),
 }
 
@@ -50,6 +51,11 @@ def build_parser() -> argparse.ArgumentParser:
         for option in Settings.model_fields:
             if option in options:
                 _add_setting(command, option, name)
+    risk.add_arguments(
+        subparsers.add_parser(
+            "risk", help=risk.SUMMARY, description=risk.SUMMARY, argument_default=argparse.SUPPRESS
+        )
+    )
     commands["forecast"].add_argument(
         "--as-of",
         metavar="DATE[..DATE]",
@@ -126,6 +132,19 @@ def _joined(option: str, texts: Sequence[str]) -> str | dict[str, Any]:
     return by_model
 
 
+def _run(command: str, arguments: dict[str, Any]) -> None:
+    if command == "risk":  # it only reads, so it takes no settings and need not wait for the jobs
+        risk.run(**arguments)
+        return
+    settings = _settings(arguments)
+    if command != "schedule":
+        # Prefect would print every change of state, and a traceback beside our one message.
+        os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    from drnflow import commands
+
+    getattr(commands, command)(settings, **arguments)
+
+
 @command_line()
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status 0 on success, 2 for bad input or settings, and 1 for any other failure."""
@@ -134,13 +153,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = vars(known)
         if unknown:
             raise InputError(f"Unknown option {unknown[0]}. See `drnflow {known.command} --help`.")
-        settings = _settings(arguments)
-        if arguments["command"] != "schedule":
-            # Prefect would print every change of state, and a traceback beside our one message.
-            os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-        from drnflow import commands
-
-        getattr(commands, arguments.pop("command"))(settings, **arguments)
+        _run(arguments.pop("command"), arguments)
     except KeyboardInterrupt:
         notify("interrupted. Run it again to carry on.")
         return 130

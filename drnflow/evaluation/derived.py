@@ -15,6 +15,7 @@ from drnflow.features.observations import Observations
 from drnflow.fingerprints import code_digest, digest
 from drnflow.risk.universe import Universes
 from drnflow.store.folder import RunFolder
+from drnflow.store.packing import rounded_figures
 from drnflow.store.schemas import SCHEMAS
 
 
@@ -37,6 +38,7 @@ def mend_scores(
     if all(folder.stamp(table, part) == stamp for table in tables):
         return
     stored = [folder.read(table, parts=[part]) for table in records]
+    is_packed = stored[1]["widths"].null_count < len(stored[1])
     pieces = {table: [SCHEMAS[table].empty_table()] for table in tables}
     for name, target in targets.items():
         forecasts, stocks = (_where(rows, "target", [name]) for rows in stored)
@@ -47,7 +49,8 @@ def mend_scores(
             for table, rows in zip(tables, made, strict=True):
                 pieces[table].append(rows)
     for table in tables:
-        folder.write(table, part, pa.concat_tables(pieces[table]), stamp)
+        rows = pa.concat_tables(pieces[table])
+        folder.write(table, part, rounded_figures(rows) if is_packed else rows, stamp)
 
 
 def mend_portfolios(
@@ -83,7 +86,7 @@ def _where(rows: pa.Table, column: str, values: Sequence[str]) -> pa.Table:
 
 
 def _outcomes(target: Observations, longest_horizon: int, part: str) -> Iterator[object]:
-    """All that the outcomes of a quarter's forecasts depend on. A later listing is no part of it."""
+    """All that the outcomes of a quarter's forecasts depend on, which is no later listing."""
     quarter, settled = pd.Period(part), target.settled
     first, stop = target.dates.searchsorted([quarter.start_time, quarter.end_time])
     rows = slice(first, stop + longest_horizon + 1 + LONGEST_GAP)

@@ -154,7 +154,9 @@ def _score(target: Target, batches: Sequence[_Batch], executor: Executor) -> Non
 def score_unit(target: Target, unit: Unit) -> pd.DataFrame:
     """Scored where it is fitted, so that a worker sends back a few numbers a day and no pmfs."""
     rows = [
-        forecast_rows(target, unit, output, kind="backtest", issued_at=None, state=None)
+        forecast_rows(
+            target, unit, output, is_backtest=True, kind="backtest", issued_at=None, state=None
+        )
         for output in run_unit(target.history, unit)
     ]
     return evaluate(*joined(rows), target.observations)[1].to_pandas()

@@ -1,6 +1,7 @@
 """Arrays with a column a ticker <-> list columns that hold only the tickers present."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,8 @@ import pyarrow.compute as pc
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.quantile_functions import LEVELS
+from drnflow.risk.stock_forecasts import StockForecasts
+from drnflow.store.packing import QUANTILE_BITS, Packed, pack, rounded, unpack
 
 
 def ticker_lists(present: Flags, tickers: Iterable[str]) -> pa.ListArray:
@@ -38,14 +41,44 @@ def flat_values(rows: pa.Table, column: str) -> Floats:
     return rows[column].combine_chunks().flatten().to_numpy(zero_copy_only=False)
 
 
+def stock_columns(
+    listed: Flags, tickers: Iterable[str], stocks: StockForecasts, packing: bool
+) -> dict[str, object]:
+    """The columns of `stock_forecasts` that hold the stocks."""
+    betas = np.full(listed.shape, np.nan) if stocks.beta is None else stocks.beta
+    by_stock: dict[str, Any] = {"betas": np.asarray(betas, np.float32)}
+    if stocks.results_share is not None:
+        by_stock["results_shares"] = np.asarray(stocks.results_share, np.float32)
+    columns: dict[str, object] = dict.fromkeys(("quantiles", "results_shares", *Packed._fields))
+    if packing:
+        by_stock = {name: rounded(values, QUANTILE_BITS) for name, values in by_stock.items()}
+        by_stock |= pack(listed, stocks.quantiles)._asdict()
+        columns["shape"] = by_stock.pop("shape")
+    else:
+        by_stock["quantiles"] = stocks.quantiles
+    lists = {name: value_lists(listed, values) for name, values in by_stock.items()}
+    return columns | lists | {"tickers": ticker_lists(listed, tickers)}
+
+
 def stock_quantiles(rows: pa.Table) -> Floats:
     """(listed tickers, 9), from rows of `stock_forecasts` that have all their columns."""
-    return flat_values(rows, "quantiles").reshape(-1, len(LEVELS))
+    packed = Packed._make(flat_values(rows, name) for name in Packed._fields)
+    unpacked = unpack(packed, pc.list_value_length(rows["widths"]).drop_null().to_numpy())
+    if not (in_full := _cells_with(rows, "quantiles")).any():
+        return unpacked
+    quantiles = np.empty((len(in_full), len(LEVELS)), np.float32)
+    quantiles[in_full] = flat_values(rows, "quantiles").reshape(-1, len(LEVELS))
+    quantiles[~in_full] = unpacked
+    return quantiles
 
 
 def results_shares(rows: pa.Table) -> Floats:
     """(listed tickers,), from rows of `stock_forecasts`. Zero where no results dates were given."""
-    given = rows["results_shares"].is_valid().to_numpy()[pc.list_parent_indices(rows["tickers"])]
+    given = _cells_with(rows, "results_shares")
     shares = np.zeros(len(given), np.float32)
     shares[given] = flat_values(rows, "results_shares")
     return shares
+
+
+def _cells_with(rows: pa.Table, column: str) -> Flags:
+    return rows[column].is_valid().to_numpy().repeat(pc.list_value_length(rows["tickers"]))

@@ -100,7 +100,9 @@ def _store_prices(folder: RunFolder, received: MarketPrices) -> list[Finding]:
     if stored is not None and stored.equals(closes) and stored.attrs == closes.attrs:
         return []
     with folder.writing(f"prices/{name}.parquet") as temporary:
-        closes.to_parquet(temporary, use_dictionary=False, write_page_checksum=True)
+        closes.to_parquet(
+            temporary, compression="zstd", use_dictionary=False, write_page_checksum=True
+        )
     return [] if stored is None else list(_revised_returns(name, stored, closes))
 
 

@@ -190,7 +190,10 @@ _ADDED: dict[int, dict[str, _Columns]] = {
         "quality": _numbers("move"),
     },
     3: {
-        "stock_forecasts": {"results_shares": _SINGLES},
+        "stock_forecasts": {
+            **dict.fromkeys(("results_shares", "medians", "widths", "shape"), _SINGLES),
+            "departures": pa.list_(pa.int32()),
+        },
         "portfolio_forecasts": _MONEY,
         "portfolios": _MONEY,
         "summary": _numbers(*_LATER_RISK_TESTS),

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from drnflow import __version__
+from drnflow.catalogue import MODEL_NAMES
 from drnflow.data.markets import current_time
 from drnflow.features.history import History
 from drnflow.flows.executors.local import Executor
@@ -18,8 +19,9 @@ from drnflow.flows.steps.plan import Plan
 from drnflow.models.registry import NamedModel, with_members
 from drnflow.models.walk_forward import HorizonWork, ModelOutput, Unit, run_unit
 from drnflow.progress import with_progress
-from drnflow.store.by_ticker import ticker_lists, value_lists
+from drnflow.store.by_ticker import stock_columns
 from drnflow.store.fits import Fit, FitKey, FitStore, short_hash
+from drnflow.store.packing import rounded_pmfs
 from drnflow.store.record import quarter_slices, quarters_of
 from drnflow.store.schemas import DISPERSION_BAND, SCHEMAS, build_table
 
@@ -59,6 +61,7 @@ def make_forecasts(
                 target,
                 unit,
                 output,
+                is_backtest=plan.live_days is None,
                 kind=plan.kinds(unit.target, origins),
                 issued_at=issued_at,
                 state=short_hash(hashlib.sha256(output.state).hexdigest()),
@@ -127,10 +130,13 @@ def _units(
                 yield Unit(name, window, tuple(work), seed)
 
 
-def forecast_rows(target: Target, unit: Unit, output: ModelOutput, **provenance: Any) -> NewRows:
+def forecast_rows(
+    target: Target, unit: Unit, output: ModelOutput, is_backtest: bool, **provenance: Any
+) -> NewRows:
     """`provenance` gives the columns kind, issued_at and state."""
     history, forecasts, origins = target.history, output.forecasts, output.origins
     stocks = forecasts.stocks
+    packing = is_backtest and history.quantity.cumulative and output.model in MODEL_NAMES
     band = stocks.dispersion_band if stocks else None
     columns = provenance | {
         "model": output.model,
@@ -144,7 +150,7 @@ def forecast_rows(target: Target, unit: Unit, output: ModelOutput, **provenance:
         "simulated": target.simulated,
         "lower": forecasts.grid.lower,
         "upper": forecasts.grid.upper,
-        "pmf": forecasts.pmfs,
+        "pmf": rounded_pmfs(forecasts.pmfs) if packing else forecasts.pmfs,
         "dispersion": forecasts.dispersion,
         "breadth": forecasts.breadth,
         **dict(zip(DISPERSION_BAND, [None] * 3 if band is None else band.T, strict=True)),
@@ -155,14 +161,5 @@ def forecast_rows(target: Target, unit: Unit, output: ModelOutput, **provenance:
     pooled = build_table("forecasts", len(origins), columns)
     if stocks is None:
         return NewRows(pooled, SCHEMAS["stock_forecasts"].empty_table())
-    listed, shares = history.listed[origins], stocks.results_share
-    betas = np.full(listed.shape, np.nan) if stocks.beta is None else np.asarray(stocks.beta)
-    columns |= {
-        "tickers": ticker_lists(listed, history.tickers),
-        "quantiles": value_lists(listed, stocks.quantiles),
-        "betas": value_lists(listed, betas.astype(np.float32)),
-        "results_shares": None
-        if shares is None
-        else value_lists(listed, np.asarray(shares, np.float32)),
-    }
+    columns |= stock_columns(history.listed[origins], history.tickers, stocks, packing)
     return NewRows(pooled, build_table("stock_forecasts", len(origins), columns))

@@ -1,0 +1,83 @@
+"""Keeping a backtest small: its stocks' quantiles to three digits, as a median and a width each.
+
+The stocks of one forecast have much the same shape, so it is stored once, with each stock's small
+departures from it. What the daily job issues, and what users' own models give, is stored in full.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from drnflow.distributions import Floats, Integers
+from drnflow.distributions.grid import Flags
+from drnflow.distributions.quantile_functions import LEVELS
+from drnflow.store.schemas import QUANTILES
+
+QUANTILE_BITS = 10
+_PART_BITS = 11  # of a median or a width, so that their errors add little to a quantile's own
+_SHAPE_STEP = 2.0**-12  # in widths
+_NO_DEPARTURE = 128  # so that small departures of either sign differ in one byte
+_MASS_STEP = 2.0**-24
+_FIGURE_BITS = {
+    **dict.fromkeys(("mean", "variance", "skewness", "excess_kurtosis", *QUANTILES), 20),
+    **dict.fromkeys(("log_likelihood", "crps", "cramer", "js_divergence", "pinball"), 26),
+    "volatility": QUANTILE_BITS,
+    "realized": 30,
+}
+_LOW, _MEDIAN, _HIGH = (LEVELS.tolist().index(level) for level in (0.05, 0.5, 0.95))
+
+
+def rounded(values: Floats, bits: int) -> Floats:
+    """To `bits` binary places after the leading one. The zeros that follow take no disk.
+
+    >>> rounded(np.array([0.1, -1000.1]), bits=10)
+    array([ 9.99755859e-02, -1.00000000e+03])
+    """
+    fractions, exponents = np.frexp(values)
+    return np.ldexp(np.rint(fractions * 2 ** (bits + 1)), exponents - (bits + 1))
+
+
+def rounded_pmfs(pmfs: Floats) -> Floats:
+    """Each mass moves by under 3e-8."""
+    return np.rint(pmfs / _MASS_STEP) * _MASS_STEP
+
+
+def rounded_figures(rows: pa.Table) -> pa.Table:
+    """A table that follows from packed forecasts, less the digits that they make meaningless."""
+    is_backtest = pc.equal(rows["kind"], "backtest").to_numpy()
+    for place, field in enumerate(rows.schema):
+        if field.name in _FIGURE_BITS:
+            values = rows[place].to_numpy()
+            values = np.where(is_backtest, rounded(values, _FIGURE_BITS[field.name]), values)
+            rows = rows.set_column(place, field, pa.array(values, from_pandas=True))
+    return rows
+
+
+class Packed(NamedTuple):
+    """Each field is a column of `stock_forecasts`."""
+
+    medians: Floats
+    widths: Floats  # of the 90% band
+    shape: Floats  # nine for each forecast: its stocks' mean quantiles about the median, in widths
+    departures: Integers  # nine for each stock, in steps
+
+
+def pack(listed: Flags, quantiles: Floats) -> Packed:
+    """From quantiles (origins, tickers, 9)."""
+    medians, widths = quantiles[..., _MEDIAN], quantiles[..., _HIGH] - quantiles[..., _LOW]
+    shapes = (quantiles - medians[..., None]) / widths[..., None]
+    shapes[~listed] = 0
+    shape = shapes.sum(axis=1) / listed.sum(axis=1, keepdims=True, dtype=np.float32)
+    departures = np.rint((shapes - shape[:, None]) / _SHAPE_STEP).astype(np.int32) + _NO_DEPARTURE
+    return Packed(rounded(medians, _PART_BITS), rounded(widths, _PART_BITS), shape, departures)
+
+
+def unpack(packed: Packed, stocks: Integers) -> Floats:
+    """(all stocks, 9), from flat arrays of forecasts that have this many `stocks` each."""
+    shapes = (packed.departures - _NO_DEPARTURE).reshape(-1, len(LEVELS)).astype(
+        np.float32
+    ) * _SHAPE_STEP
+    shapes += packed.shape.reshape(-1, len(LEVELS)).repeat(stocks, axis=0)
+    return rounded(packed.medians[:, None] + packed.widths[:, None] * shapes, QUANTILE_BITS)
