@@ -190,7 +190,8 @@ def changing(path: Path) -> Iterator[RunFolder]:
 
 def _encodings(schema: pa.Schema) -> dict[str, object]:
     """Labels repeat, and so do the leading bytes of numbers, once each byte has its own stream."""
-    labels, numbers = [], []
+    labels: list[str] = []
+    numbers: list[str] = []
     for field in schema:
         is_list = pa.types.is_list(field.type)
         kind = field.type.value_type if is_list else field.type

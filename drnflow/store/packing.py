@@ -17,7 +17,7 @@ from drnflow.store.schemas import QUANTILES
 
 QUANTILE_BITS = 10
 _PART_BITS = 11  # of a median or a width, so that their errors add little to a quantile's own
-_SHAPE_STEP = 2.0**-12  # in widths
+_SHAPE_STEP = 2.0**-13  # in widths
 _NO_DEPARTURE = 128  # so that small departures of either sign differ in one byte
 _MASS_STEP = 2.0**-24
 _FIGURE_BITS = {

@@ -65,7 +65,7 @@ def extended(
     findings.append(_note(received, None, "kept_closes", seen, "kept, on its scale"))
 
     whole = pd.DataFrame(new, days, tickers, copy=False)
-    kept = set(tickers[lacking.any(axis=0)])
+    kept = set(tickers[np.flatnonzero(lacking.any(axis=0))])
     still = [it for it in received.findings if not (it.kind == "no_prices" and it.ticker in kept)]
     return replace(
         received,

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from drnflow.data.readers import read_events, read_feature, read_rates
+from drnflow.flows.steps.read_files import file_options
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.progress import notify
 from drnflow.setting_types import checked_name
@@ -36,7 +37,7 @@ class Outside(NamedTuple):
 def load_outside(request: Request, settings: Settings, kept: Manifest | None) -> Outside:
     """What is not given again stays as it was. A daily folder also keeps the past of what is."""
     folder, is_daily = RunFolder(settings.out), bool(kept and kept.daily)
-    reading: dict[str, Any] = settings.model_dump(include={"date_order", "decimal", "encoding"})
+    reading = file_options(settings)
 
     keeps_events = kept and kept.events and "events" not in settings.drop
     events = stored_input(folder, "events", WHOLE) if keeps_events else None

@@ -8,7 +8,8 @@ import pandas as pd
 
 from drnflow.data.market_prices import MarketPrices
 from drnflow.errors import DrnflowError, InputError, option
-from drnflow.flows.steps.load_weights import NamedPortfolio, load_portfolio
+from drnflow.evaluation.portfolios import NamedPortfolio
+from drnflow.flows.steps.load_weights import load_portfolio
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.settings import Settings
 from drnflow.store.manifest import Manifest
@@ -50,7 +51,7 @@ def load_portfolios(
                 f"The portfolio {name} was not forecast, though all else was. {error}{way_out}"
             )
             if name in stored:
-                loaded.targets[name] = before and before.target
+                loaded.targets[name] = before.target if before else None
                 loaded.unchanged.append(name)
             continue
         loaded.sound.append(portfolio)
