@@ -1,18 +1,17 @@
 """What the holder of a portfolio has to be told about the closes of its stocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from drnflow.data.readers.names import listed
 from drnflow.errors import option
 from drnflow.risk.named_portfolio import NamedPortfolio
 from drnflow.risk.portfolio import Portfolio
 from drnflow.risk.universe import Universe, Universes
 
 _CHANGES = ("split", "unit_change", "level_break", "spike")
-_MOST_NAMED = 10
+_MOST_NAMED, _MOST_IN_FULL = 10, 5
 
 
 def holding_notices(
@@ -38,8 +37,8 @@ def holding_notices(
 def pending_moves(name: str, held: Portfolio, universe: Universe) -> list[str]:
     """The jumps that wait for a verdict, of the stocks that were held just before."""
     notices = []
-    for column in np.flatnonzero(universe.pending[-1]):
-        day = universe.pending[:, column].argmax()
+    for column in np.flatnonzero(universe.pending[-1]).tolist():
+        day = int(universe.pending[:, column].argmax())
         if universe.weigh(held, np.array([day - 1])).weights[:, column].any():
             before, after = universe.marks(np.array([day - 1, day]), column)
             notices.append(
@@ -55,11 +54,15 @@ def missing_closes(name: str, held: Portfolio, universe: Universe) -> list[str]:
     row = len(universe.dates) - 1
     weights, last = universe.weigh(held, np.array([row])), universe.last_close[row]
     lacking = np.flatnonzero((weights.weights[0] != 0) & (last < row) & ~universe.shut[row])
-    names = [f"{universe.tickers[at]} since {universe.dates[last[at]]:%Y-%m-%d}" for at in lacking]
+    names = [
+        f"{universe.tickers[at]} since {universe.dates[last[at]]:%Y-%m-%d}"
+        for at in lacking.tolist()
+    ]
     notices = []
     if names:
+        more = f", and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
         notices.append(
-            f"{name} holds what has had no close: {listed(names, _MOST_NAMED)}. Each keeps "
+            f"{name} holds what has had no close: {', '.join(names[:_MOST_NAMED])}{more}. Each keeps "
             "its last value and its risk, and its move is counted when it next trades."
         )
     if share := weights.unforecast[0]:
@@ -67,24 +70,27 @@ def missing_closes(name: str, held: Portfolio, universe: Universe) -> list[str]:
     return notices
 
 
-def _changes(held: NamedPortfolio, universe: Universe, since: pd.Timestamp | None) -> Iterator[str]:
-    tickers = held.portfolio.tickers
-    for clean in universe.cleans:
-        for finding in clean.findings:
-            if finding.kind not in _CHANGES or finding.ticker not in tickers:
-                continue
-            row = universe.dates.get_loc(finding.date)
+def _changes(held: NamedPortfolio, universe: Universe, since: pd.Timestamp | None) -> list[str]:
+    """The newest in full, and the others by ticker."""
+    tickers, changes = held.portfolio.tickers, []
+    for finding in (finding for clean in universe.cleans for finding in clean.findings):
+        if finding.kind in _CHANGES and finding.ticker in tickers and finding.date:
+            row = int(universe.dates.searchsorted(finding.date))
             column = universe.tickers.get_loc(finding.ticker)
-            decided = universe.dates[row + universe.suspect[row:, column].argmin()]
-            weights = universe.weigh(held.portfolio, np.array([row - 1])).weights
-            if (
-                finding.date > held.begins
-                and weights[0, column]
-                and not (since and decided <= since)
-            ):
-                yield (
-                    f"Cleaning changed {finding.ticker}, which {held.name} holds, on "
-                    f"{finding.date:%Y-%m-%d}: {finding.seen}, taken for a "
-                    f"{finding.kind.replace('_', ' ')} ({finding.done}). If the move was real, say "
-                    f"so with {option('corrections', 'PATH')}."
-                )
+            decided = universe.dates[row + int(universe.suspect[row:, column].argmin())]
+            is_new = finding.date > held.begins and (since is None or decided >= since)
+            if is_new and universe.weigh(held.portfolio, np.array([row - 1])).weights[0, column]:
+                changes.append((finding.date, finding))
+    changes.sort(key=lambda change: change[0], reverse=True)
+    notices = [
+        f"Cleaning changed {it.ticker}, which {held.name} holds, on {date:%Y-%m-%d}: {it.seen}, "
+        f"taken for a {it.kind.replace('_', ' ')} ({it.done}). If the move was real, say so with "
+        f"{option('corrections', 'PATH')}."
+        for date, it in changes[:_MOST_IN_FULL]
+    ]
+    if others := sorted({str(it.ticker) for _, it in changes[_MOST_IN_FULL:]}):
+        notices.append(
+            f"Cleaning made earlier changes to {', '.join(others)}, which {held.name} holds. The "
+            "quality table lists them."
+        )
+    return notices

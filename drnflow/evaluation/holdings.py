@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from drnflow.data.markets import LONGEST_GAP
-from drnflow.distributions import Floats, Integers
+from drnflow.distributions import Integers
 from drnflow.distributions.quantile_functions import deviations
 from drnflow.evaluation.outcomes import find_outcomes
 from drnflow.features.observations import Observations
@@ -64,7 +64,7 @@ def outcome_inputs(
     until = last
     for market in universes.cleans:
         universe = universes.of([market])
-        start, stop = universe.dates.searchsorted([first, last], side="right")
+        start, stop = universe.dates.searchsorted([first, last], side="right").tolist()
         rows = np.arange(max(start - 1, 0), stop + longest_horizon + LONGEST_GAP + 1)
         rows = rows[rows < len(universe.dates)]
         marks = universe.marks(rows[:, None], np.arange(len(universe.tickers)))
@@ -94,7 +94,7 @@ def _outcomes(
     may_come = unpriced & (last_close + LONGEST_GAP + 1 >= len(universe.dates))
     in_doubt = may_come | found & universe.pending[last_close, column]
 
-    def total(values: Floats) -> Floats:
+    def total(values: NDArray[Any]) -> NDArray[Any]:
         return np.bincount(row, values, len(held))
 
     sizes = np.abs(weights) * is_stock

@@ -14,11 +14,12 @@ from drnflow.catalogue import EQUAL, HISTORICAL
 from drnflow.data.markets import current_time
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.quantile_functions import LEVELS
+from drnflow.distributions.samples import sample_counts
 from drnflow.features.observations import Observations
 from drnflow.risk.dependence.portfolios import historical_simulation
 from drnflow.risk.named_portfolio import NamedPortfolio
 from drnflow.risk.portfolio_risk import forecast_portfolios
-from drnflow.risk.stand_ins import rows_looked_at, with_stand_ins
+from drnflow.risk.stand_ins import DAYS_LOOKED_BACK, with_stand_ins
 from drnflow.risk.stock_forecasts import StockForecasts
 from drnflow.risk.universe import Universe, Universes
 from drnflow.store.by_ticker import (
@@ -63,15 +64,8 @@ def earlier_origins(
     origins: pd.DatetimeIndex, portfolios: Sequence[NamedPortfolio], universes: Universes
 ) -> pd.DatetimeIndex:
     """The days before `origins` whose forecasts may stand in for those of holdings."""
-    days: list[pd.Timestamp] = []
-    asked = [(universes.of([market]), None) for market in universes.cleans]
-    asked += [(universes.of(each.markets, each.currency), each.portfolio) for each in portfolios]
-    for universe, portfolio in asked:
-        rows = np.flatnonzero(universe.dates.isin(origins))
-        if len(rows):
-            held = universe.weigh(portfolio, rows).weights != 0
-            days += list(universe.dates[rows_looked_at(universe.last_trade[rows][held])])
-    return pd.DatetimeIndex(days).difference(origins)
+    days = (clean.dates[clean.dates < origins[0]] for clean in universes.cleans.values())
+    return pd.DatetimeIndex(np.unique(np.concatenate([each[-DAYS_LOOKED_BACK:] for each in days])))
 
 
 def stock_forecasts_at(stocks: pa.Table, universe: Universe, rows: Integers) -> StockForecasts:
@@ -109,7 +103,7 @@ def _forecasts(
     if not due.any():
         return
     rows, calendar = rows[due], universe.calendar(max(kinds[HISTORICAL]))
-    weighed = [universe.weigh(each and each.portfolio, rows) for each in portfolios]
+    weighed = [universe.weigh(each.portfolio if each else None, rows) for each in portfolios]
     weights = np.array([each.weights for each in weighed])
     shared = {name: stocks[name][0].as_py() for name in ("smoothing", "cumulative", "simulated")}
     shared |= {
@@ -153,7 +147,11 @@ def _figures(
     if model == HISTORICAL:
         return historical_simulation(universe.returns.to_numpy(), rows, horizons, weights)
 
-    forecasts, held, members = {}, weights.any(axis=0), np.zeros(weights.shape[1:], bool)
+    forecasts, held, members = (
+        {},
+        np.asarray(weights.any(axis=0)),
+        np.zeros(weights.shape[1:], bool),
+    )
     for horizon in horizons:
         own = stocks.filter((pc.field("model") == model) & (pc.field("horizon") == horizon))
         made, earlier = stock_forecasts_at(own, universe, rows), partial(_quantiles, own, universe)
@@ -177,11 +175,11 @@ def _kinds(labels: pd.DataFrame, market: Observations, dates: pd.DatetimeIndex) 
     issued = labels[labels["target"] == market.market].sort_values("origin_date")
     days = pd.DatetimeIndex([pd.Timestamp.min, *issued["origin_date"]])
     latest = days.searchsorted(dates, side="right") - 1
-    kinds = np.append(_NONE, pd.Index(KINDS).get_indexer(issued["kind"]))[latest]
+    kinds = np.append(_NONE, pd.Index(KINDS).get_indexer(pd.Index(issued["kind"])))[latest]
 
     usable = market.dates[~np.isnan(market.spans[1].pmfs[:, 0])]
     passed_over = usable.searchsorted(dates, "right") > usable.searchsorted(days[latest], "right")
-    last_close = market.dates[~np.isnan(market.settled.closes).all(axis=1)][-1]
+    last_close = market.dates[sample_counts(market.settled.closes) > 0][-1]
     shut = ~dates.isin(market.dates)
     thin = ~shut & (days[latest] < dates)
     kinds[thin & (kinds == KINDS.index("live"))] = KINDS.index("caught_up")

@@ -1,6 +1,7 @@
 """Joint forecasts as a run folder issued them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, reduce
 from operator import and_
 from typing import Any
@@ -28,6 +29,7 @@ from drnflow.store.manifest import Manifest
 from drnflow.store.record import quarters_of
 
 _STOCKS, _NEVER = "stock_forecasts", pd.Timestamp.max
+_MOST_JOINTS = 6  # that are kept: each holds its correlations
 
 
 class StoredForecasts:
@@ -45,6 +47,7 @@ class StoredForecasts:
         self.rates = stored_input(folder, "rates", WHOLE) if rates is None else rates
         self._last_date = manifest.last_date
         self._cleaned: dict[pd.Timestamp, tuple[dict[str, CleanPrices], Universes]] = {}
+        self._joints: dict[tuple[object, ...], JointForecast] = {}
         self._parts: dict[tuple[str, str], pa.Table] = {}
 
     @cached_property
@@ -112,6 +115,21 @@ class StoredForecasts:
         **labels: Any,
     ) -> JointForecast:
         """Of the stocks that `model` forecast from `origin`. Portfolios may hold others too."""
+        key = *markets, model, origin, horizon, currency
+        if key not in self._joints:
+            self._joints[key] = self._joint(markets, model, origin, horizon, currency)
+            if len(self._joints) > _MOST_JOINTS:
+                del self._joints[next(iter(self._joints))]
+        return replace(self._joints[key], **labels) if labels else self._joints[key]
+
+    def _joint(
+        self,
+        markets: Sequence[str],
+        model: str,
+        origin: pd.Timestamp,
+        horizon: int,
+        currency: str | None,
+    ) -> JointForecast:
         universe = self.universes(markets).of(markets, currency)
 
         def made_at(rows: Integers) -> StockForecasts:
@@ -129,11 +147,6 @@ class StoredForecasts:
                 "such as ewma."
             )
         holder = Holder(universe, row, horizon, made.quantiles[0], lambda at: made_at(at).quantiles)
-        defaults = {
-            "target": ",".join(markets),
-            "target_date": universe.calendar(horizon)[row + horizon],
-            "quantity": self.manifest.quantity_at(horizon),
-        }
         return JointForecast(
             quantiles=pd.DataFrame(made.quantiles[0], universe.tickers),
             returns=holder.returns,
@@ -142,5 +155,7 @@ class StoredForecasts:
             outside=tuple(universe.pairs),
             model=model,
             holder=holder,
-            **defaults | labels,
+            target=",".join(markets),
+            target_date=universe.calendar(horizon)[row + horizon],
+            quantity=self.manifest.quantity_at(horizon),
         )

@@ -65,7 +65,7 @@ def place_portfolio(
     for rate in used:
         _require_cover(rate, max(days[0], min(portfolio.begins, days[1])), days[1])
     begins = max([portfolio.begins, *(rate.index[0] for rate in used)])
-    tables = (portfolio.rows, *used)
+    tables: list[pd.DataFrame | pd.Series] = [portfolio.rows, *used]
     revision = digest(names, currency, portfolio.unit, *map(pd.util.hash_pandas_object, tables))
     return NamedPortfolio(name, portfolio, names, currency, begins, revision)
 

@@ -80,7 +80,7 @@ class Portfolio:
                 f"{listed(unknown)}. Spell them as the prices do, such as "
                 f"{(alike or tickers)[0]!r}, or take their rows out."
             )
-        rows = self.rows.assign(ticker=[found.get(name, name) for name in self.rows["ticker"]])
+        rows = self.rows.assign(ticker=self.rows["ticker"].map(lambda name: found.get(name, name)))
         is_cash = rows["ticker"].isna()
         cash = rows[self.unit].where(is_cash, 0).groupby(self._dates).transform("sum")
         rows["cash"] = rows.get("cash", 0) + cash

@@ -53,7 +53,7 @@ def _prices_and_scales(
         left, columns = left.difference(own), pd.Index(clean.tickers).get_indexer(own)
         filed = market.closes[own].reindex(clean.dates) / (100 if hundredths(market) else 1)
         closes, suspect = clean.held[:, columns], clean.suspect[:, columns]
-        scales.append((filed / closes).mask(suspect).ffill().bfill())
+        scales.append(filed.div(closes).mask(suspect).ffill().bfill())
         prices.append((filed / scales[-1]).where(suspect & (filed > 0), closes))
     return (
         pd.concat(prices, axis=1, sort=True)[tickers],

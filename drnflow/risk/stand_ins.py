@@ -18,6 +18,8 @@ from drnflow.risk.universe import Universe
 # Rows of a universe -> the model's quantiles from them, (rows, tickers, 9), with NaN for none.
 ForecastAt = Callable[[Integers], Floats]
 
+DAYS_LOOKED_BACK = 2 * LONGEST_GAP + 1  # for the forecast that a holding keeps
+_STOPPED_WIDENING = 1.6  # then it is seldom narrower than the model's last forecast was
 _HALF_LIVES = (10, 100)  # in moves, of the two variances that are averaged
 _FIRST_MOVE = 0.02  # taken to come before any that is known
 _SMALLEST_DEVIATION = 1e-6
@@ -33,9 +35,10 @@ def with_stand_ins(
 ) -> Floats:
     """The model's `quantiles` (origins, tickers, 9), with a stand-in wherever one is `held`.
 
-    A holding keeps the forecast made at its last trade, or else gets one from its own past moves.
-    That is widened by the days of news that its next close will bring, until after `LONGEST_GAP`
-    days it is taken to have stopped trading. One repeated close is ordinary, and needs no stand-in.
+    A holding keeps the forecast made at its last trade, or else gets one from its own past moves,
+    widened by the days of news that its next close will bring. After `LONGEST_GAP` days it has
+    stopped trading, and always gets the second kind, so that no answer depends on when a record
+    began. One repeated close is ordinary, and needs no stand-in.
     """
     traded, has_own = universe.last_trade[origins], ~np.isnan(quantiles[..., 0])
     silent = origins[:, None] - traded - has_own
@@ -43,11 +46,13 @@ def with_stand_ins(
     if not len(day):
         return quantiles
     traded, silent = traded[day, column], silent[day, column]
-    stand_ins = _last_forecasts(traded, column, forecast_at)
+    recent, stand_ins = silent <= LONGEST_GAP, np.full((len(day), len(LEVELS)), np.nan)
+    if (kept := recent & (column < len(universe.stocks))).any():
+        stand_ins[kept] = _last_forecasts(traded[kept], column[kept], forecast_at)
     if (lacking := np.isnan(stand_ins[:, 0])).any():
         deviations = _own_deviations(universe, origins[day[lacking]], column[lacking])
         stand_ins[lacking] = np.outer(deviations * np.sqrt(horizon / 2), SCORES)
-    growth = np.sqrt(1 + np.where(silent <= LONGEST_GAP, silent, 0) / horizon)[:, None]
+    growth = np.where(recent, np.sqrt(1 + silent / horizon), _STOPPED_WIDENING)[:, None]
     medians = stand_ins[:, LEVELS == 0.5]
     stand_ins = medians + growth * (stand_ins - medians)
     quantiles, own = quantiles.copy(), quantiles[day, column]
@@ -56,23 +61,12 @@ def with_stand_ins(
     return quantiles
 
 
-def rows_looked_at(traded: Integers) -> Integers:
-    """Where the forecasts are sought of stocks that last traded on these rows.
-
-    A day with too few stocks has none, so the days before it count too.
-    """
-    rows = np.unique(np.unique(traded)[:, None] - np.arange(LONGEST_GAP + 1))
-    return rows[rows >= 0]
-
-
 def _last_forecasts(traded: Integers, columns: Integers, forecast_at: ForecastAt) -> Floats:
-    found = np.full((len(traded), len(LEVELS)), np.nan)
-    rows = rows_looked_at(traded)
-    made = forecast_at(rows)
-    for back in reversed(range(LONGEST_GAP + 1)):
-        earlier = made[rows.searchsorted(np.maximum(traded - back, 0)), columns]
-        found = np.where(np.isnan(earlier), found, earlier)
-    return found
+    """A day with too few stocks has no forecasts, so those of the days before it count too."""
+    earlier = np.maximum(traded - np.arange(LONGEST_GAP + 1)[:, None], 0)
+    rows = np.unique(earlier)
+    made = forecast_at(rows)[rows.searchsorted(earlier), columns]
+    return made[np.isnan(made[..., 0]).argmin(axis=0), np.arange(len(columns))]
 
 
 def _own_deviations(universe: Universe, rows: Integers, columns: Integers) -> Floats:

@@ -21,7 +21,7 @@ from tests.small import (
     write_prices,
 )
 
-BOOK = pd.DataFrame({"ticker": ["SIML000", "SIML001", "SIML002"], "weight": [0.7, -0.4, 0.5]})
+MINE = pd.DataFrame({"ticker": ["SIML000", "SIML001", "SIML002"], "weight": [0.7, -0.4, 0.5]})
 LAST_CLOSE, HALT, FIRST_CLOSE = "2011-08-10", "2011-09-14", "2011-07-18"
 
 
@@ -41,7 +41,7 @@ def cumulative(out, **changes):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     settings = cumulative(tmp_path_factory.mktemp("run"), models="drn,ensemble")
-    return drnflow.backtest(settings, prices=prices(), portfolios={"book": BOOK})
+    return drnflow.backtest(settings, prices=prices(), portfolios={"mine": MINE})
 
 
 def realized(run, horizon):
@@ -130,14 +130,14 @@ def test_one_stocks_forecast_the_mixture_and_the_scenarios_agree(run):
 
 
 def test_a_portfolio_holds_its_weights_and_states_what_has_no_forecast(run):
-    book = run.select("portfolios", model="ensemble", horizon=5, portfolio="book").set_index(
+    mine = run.select("portfolios", model="ensemble", horizon=5, portfolio="mine").set_index(
         "origin_date"
     )
-    held = np.expm1(realized(run, 5)[BOOK["ticker"]]).fillna(0) @ BOOK["weight"].to_numpy()
-    np.testing.assert_allclose(book["realized"][:"2011-09-01"], held[:"2011-09-01"])
-    shares = book["unforecast"][["2011-07-01", "2011-08-01", "2011-09-01"]]
-    np.testing.assert_allclose(shares, [0.5 / 1.6, 0, 0.7 / 1.6])
-    assert (book["shortfall_01"] <= book["q01"]).all()
+    held = np.expm1(realized(run, 5)[MINE["ticker"]]).fillna(0) @ MINE["weight"].to_numpy()
+    np.testing.assert_allclose(mine["realized"][:"2011-09-01"], held[:"2011-09-01"])
+    shares = mine["unforecast"][["2011-07-01", "2011-08-01", "2011-09-01"]]
+    np.testing.assert_allclose(shares, [0.5 / 1.6, 0, 0])
+    assert (mine["shortfall_01"] <= mine["q01"]).all()
 
 
 def test_the_risk_backtest_counts_breaches_on_days_that_do_not_overlap(run):
@@ -150,13 +150,13 @@ def test_the_risk_backtest_counts_breaches_on_days_that_do_not_overlap(run):
     assert row["historical_loss_05"] == risk.loc[("equal", "historical", 5), "joint_loss_05"]
     summary = run.summary().set_index(["model", "horizon"])
     assert summary.loc[("ensemble", 5), "joint_loss_05"] == row["joint_loss_05"]
-    assert ("book", "ensemble", 1) in risk.index
+    assert ("mine", "ensemble", 1) in risk.index
 
 
 def test_daily_runs_give_the_backtests_numbers(run, tmp_path):
     settings = cumulative(tmp_path, models="drn,ensemble")
     drnflow.forecast(
-        settings, prices=prices("2011-09-05"), portfolios={"book": BOOK}, as_of="2011-09-05"
+        settings, prices=prices("2011-09-05"), portfolios={"mine": MINE}, as_of="2011-09-05"
     )
     daily = drnflow.forecast(settings, prices=prices("2011-09-08"), as_of="2011-09-08")
     assert daily.forecasts["origin_date"].nunique() == 4
@@ -178,25 +178,25 @@ def test_daily_runs_give_the_backtests_numbers(run, tmp_path):
 
 
 def test_new_weights_remake_a_backtest_and_never_what_was_issued(tmp_path):
-    settings, doubled = cumulative(tmp_path, horizons=1), BOOK.assign(weight=2 * BOOK["weight"])
-    drnflow.backtest(settings.replace(end="2011-07-29"), prices=prices(), portfolios={"book": BOOK})
+    settings, doubled = cumulative(tmp_path, horizons=1), MINE.assign(weight=2 * MINE["weight"])
+    drnflow.backtest(settings.replace(end="2011-07-29"), prices=prices(), portfolios={"mine": MINE})
     before = drnflow.forecast(settings, prices=prices(), as_of="2011-08-01").portfolios
     later = settings.replace(end="2011-08-02")
-    after = drnflow.backtest(later, prices=prices(), portfolios={"book": doubled}).portfolios
-    both = before.merge(after, on=[*KEY, "portfolio", "kind"]).query("portfolio == 'book'")
+    after = drnflow.backtest(later, prices=prices(), portfolios={"mine": doubled}).portfolios
+    both = before.merge(after, on=[*KEY, "portfolio", "kind"]).query("portfolio == 'mine'")
     factor = np.where(both["kind"] == "live", 1, 2)
     assert (both["kind"] == "live").any()
     np.testing.assert_allclose(both["q05_y"], factor * both["q05_x"], rtol=1e-3)
-    live = after.query("portfolio == 'book' and kind == 'live'")["realized"]
-    returns = prices()["sim_london"][BOOK["ticker"]].pct_change().loc["2011-08-02"]
-    np.testing.assert_allclose(live, returns @ BOOK["weight"].to_numpy())
+    live = after.query("portfolio == 'mine' and kind == 'live'")["realized"]
+    returns = prices()["sim_london"][MINE["ticker"]].pct_change().loc["2011-08-02"]
+    np.testing.assert_allclose(live, returns @ MINE["weight"].to_numpy())
 
 
 def test_a_day_waits_for_the_close_of_a_stock_that_a_portfolio_holds(tmp_path, capsys):
     settings, slipped = cumulative(tmp_path, horizons=1), prices()
     slipped["sim_london"].loc["2011-08-02", "SIML001"] = np.nan
     drnflow.forecast(
-        settings, prices=prices("2011-08-01"), portfolios={"book": BOOK}, as_of="2011-08-01"
+        settings, prices=prices("2011-08-01"), portfolios={"mine": MINE}, as_of="2011-08-01"
     )
     waiting = drnflow.forecast(settings, prices=slipped, as_of="2011-08-02")
     assert "SIML001, which a portfolio holds" in str(waiting.manifest.waiting)
@@ -205,14 +205,11 @@ def test_a_day_waits_for_the_close_of_a_stock_that_a_portfolio_holds(tmp_path, c
     mended = drnflow.forecast(settings, prices=prices(), as_of="2011-08-02").portfolios
     assert (set(mended["kind"]), mended["unforecast"].max()) == ({"live"}, 0)
     assert not drnflow.forecast(settings, prices=prices(), as_of="2011-08-12").manifest.waits
-    assert (
-        "2011-08-12 leaves out what had no close as a member that day: SIML000."
-        in capsys.readouterr().err
-    )
+    assert "no close: SIML000 since 2011-08-10." in capsys.readouterr().err
 
 
 def test_dated_weights_hold_until_the_next_date(tmp_path):
-    file = tmp_path / "book.csv"
+    file = tmp_path / "mine.csv"
     file.write_text("Date,Ticker,Weight\n2011-08-01,SIML004,100%\n2011-09-01,SIML005,-50%\n")
     settings = cumulative(tmp_path / "run", prices=write_prices(tmp_path / "files"), horizons=1)
     assert main(["backtest", *options(settings), "--portfolio", f"mine={file}"]) == 0
@@ -266,16 +263,16 @@ def test_a_users_model_forecasts_each_stock(tmp_path):
             {"forecasters": [Steady("falls")]},
             "SIML000 from 2011-06-28 must be finite and rising",
         ),
-        ({}, {"portfolios": {"book": BOOK.replace("SIML001", "BP.L")}}, "no prices for: BP.L"),
+        ({}, {"portfolios": {"mine": MINE.replace("SIML001", "BP.L")}}, "no prices: 'BP.L'"),
         (
             {},
-            {"portfolios": {"book": BOOK.replace("SIML", "SIMT", regex=True)}},
-            "sim_tokyo: add it to --target",
+            {"portfolios": {"mine": MINE.replace("SIML", "SIMT", regex=True)}},
+            "target='sim_london,sim_tokyo'",
         ),
-        ({"cumulative": False}, {"portfolios": {"book": BOOK}}, "Add --cumulative"),
+        ({"cumulative": False}, {"portfolios": {"mine": MINE}}, "Add cumulative=True"),
         ({"stock_models": "trailing"}, {}, "only the cross-section"),
-        ({"stock_models": "pooled"}, {}, "Add it to --models"),
-        ({"models": "carry"}, {}, "without --cumulative"),
+        ({"stock_models": "pooled"}, {}, "Add it to models"),
+        ({"models": "carry"}, {}, "without cumulative"),
     ],
 )
 def test_bad_input_is_named_and_writes_nothing(tmp_path, changes, arguments, message):
@@ -301,7 +298,7 @@ def test_overwrite_turns_a_folder_to_the_other_quantity(run, tmp_path):
         drnflow.backtest(settings, prices=prices())
     turned = drnflow.backtest(settings.replace(overwrite=True), prices=prices())
     assert turned.manifest.quantity == "simulated 50-day smoothed returns"
-    with pytest.raises(InputError, match="--cumulative"):
+    with pytest.raises(InputError, match="cumulative=True"):
         turned.scenarios()
 
 

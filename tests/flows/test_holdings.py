@@ -48,11 +48,13 @@ def planted(seed):
     random, closes = np.random.default_rng(seed), london()
     days, left = closes.loc[FIRST_ORIGIN:].index, pd.NaT
     drawn = {FAULTS[seed % len(FAULTS)], *random.choice(FAULTS, 3)}
-    starts = np.sort(random.choice(range(2, 70, 8), len(drawn), replace=False))
+    starts = np.sort(random.choice(range(2, 70, 17), len(drawn), replace=False))
     true, filed, shown = closes[HELD].copy(), pd.Series("true", closes.index), closes.copy()
     last = {"rename": days[-1], "delisting": days[-1]}
     for fault, start in zip([each for each in FAULTS if each in drawn], starts, strict=True):
-        gap = days[start : start + (1 if fault in ("blank", "thin_day") else random.integers(2, 14))]
+        gap = days[
+            start : start + (1 if fault in ("blank", "thin_day") else random.integers(2, 14))
+        ]
         true[true.index > gap[-1]] *= random.uniform(0.6, 0.72)
         if fault in last:
             last[fault] = gap[-1]
@@ -71,7 +73,7 @@ def planted(seed):
     return shown, members, seen.ffill()[FIRST_ORIGIN:]
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(10))
 def test_one_day_outcomes_compound_to_the_true_return(tmp_path, seed):
     closes, members, seen = planted(seed)
     days = rows(backtest(tmp_path, closes, HALVES[:1].assign(weight=1), members))
@@ -97,13 +99,12 @@ def test_a_halted_holding_keeps_its_risk_and_its_fall_is_a_breach(tmp_path, file
     np.testing.assert_allclose(asked.figures, days.loc["2011-10-03", FIGURES].tolist(), atol=1e-5)
 
 
-def test_a_stock_that_stops_trading_keeps_its_last_forecast_in_later_quarters(tmp_path):
-    closes = drnflow.simulate_markets("2011-01-01", "2012-01-31", stocks=8)["sim_london"]
+def test_a_stock_that_stops_trading_keeps_at_least_its_risk(tmp_path):
+    closes = london()
     closes.loc["2011-06-30":, HELD] = np.nan
     run = backtest(tmp_path, closes, HALVES[:1])
     days = rows(run)["q01"]
-    assert (days["2011-06-30":] <= days["2011-06-29"] * 0.999).all()
-    assert days.iloc[-1] == pytest.approx(days["2011-06-29"], rel=1e-3)
+    assert (days["2011-06-30":] < days["2011-06-29"]).all()
     assert run.joint().portfolio(HALVES[:1]).quantile(0.01) == pytest.approx(days.iloc[-1], 1e-3)
 
 

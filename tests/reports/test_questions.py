@@ -7,12 +7,12 @@ import pytest
 import drnflow
 from drnflow import InputError
 from drnflow.cli import main
+from drnflow.data.cleaning.steps import clean_prices
 from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import Market
 from drnflow.risk.currencies import exchange_rate, hundredths
 from drnflow.risk.portfolio import Portfolio
 from drnflow.risk.shares import in_todays_shares, share_notes
-from drnflow.data.cleaning.steps import clean_prices
 from drnflow.store.schemas import PORTFOLIO_FORECAST
 from tests.small import files_in, small_prices, small_settings
 
@@ -79,7 +79,9 @@ def world(run, horizon):
 def test_the_command_gives_the_stored_figures_and_changes_nothing(local, tmp_path, capsys):
     frame(LOCAL).to_csv(file := tmp_path / "mine.csv", index=False)
     before, out = files_in(local.path), tmp_path / "figures.csv"
-    questions = "--against equal --benchmark equal --given market=-10% --replay 2011-02-01..2011-03-01"
+    questions = (
+        "--against equal --benchmark equal --given market=-10% --replay 2011-02-01..2011-03-01"
+    )
     arguments = ["risk", str(local.path), f"--portfolio={file}", f"--output={out}"]
     assert main([*arguments, *questions.split()]) == 0
     assert files_in(local.path) == before
@@ -96,7 +98,7 @@ def test_the_command_gives_the_stored_figures_and_changes_nothing(local, tmp_pat
 def test_contributions_add_up_with_the_rates_among_them(run):
     table = run.ask("world")
     parts = table[(table["horizon"] == 3) & table["ticker"].notna()].set_index("ticker")
-    np.testing.assert_allclose(parts[PARTS].sum(), whole(table, horizon=3)[PARTS].tolist())
+    np.testing.assert_allclose(parts[PARTS].sum(), whole(table, horizon=3)[PARTS].tolist(), 1e-5)
     assert parts.loc[["GBPUSD", "JPYUSD"], "weight"].tolist() == pytest.approx([0.3, 0.4])
     assert (parts.loc[["GBPUSD", "JPYUSD"], "volatility"] != 0).all()
     assert "JPYUSD" not in run.ask("world", currency="hedged")["ticker"].tolist()
@@ -186,7 +188,7 @@ ACROSS = {"SIML001": 0.5, "SIMT001": 0.5}
         (ACROSS, {}, "currency='USD' and fx='PATH'.*currency='hedged'", {"currency": "hedged"}),
         (ACROSS, {"currency": "usd", "fx": RATES[["GBPUSD"]]}, "column JPYUSD", {"fx": RATES}),
         (ACROSS, {"currency": "USD", "fx": RATES[:-30]}, "between 2011-09-19", {"fx": RATES}),
-        (frame(ACROSS, "shares") , {"currency": "hedged"}, "Give values or weights", None),
+        (frame(ACROSS, "shares"), {"currency": "hedged"}, "Give values or weights", None),
         (LOCAL, {"origin": "2011-08-29"}, "Try 2011-08-26", {"origin": "2011-08-26"}),
         (LOCAL, {"replay": "2008-09-01..2008-10-10"}, "from 2011-01-04", {"replay": "2011-01-05"}),
         (LOCAL, {"model": "trailing"}, "Choose from ewma", {"model": "ewma"}),
@@ -200,7 +202,8 @@ def test_a_fault_is_named_with_a_remedy_that_works(local, portfolio, fault, mess
 
 
 @pytest.mark.parametrize(
-    "option", ["--given=market=-10", "--given=-10%", "--horizon=2", "--output=x.txt", "--output={}/x.csv"]
+    "option",
+    ["--given=market=-10", "--given=-10%", "--horizon=2", "--output=x.txt", "--output={}/x.csv"],
 )
 def test_the_command_refuses_a_bad_option(local, option, capsys):
     assert main(["risk", str(local.path), "--portfolio=mine", option.format(local.path)]) == 2

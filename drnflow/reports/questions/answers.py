@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -68,15 +69,13 @@ class Answers:
             for horizon, joint in self.joints.items()
         }
 
-    def given(
-        self, moves: Mapping[str, float] | None = None, market: float | None = None
-    ) -> "Answers":
-        """If these tickers, or the stocks' mean, have these simple returns over the horizon."""
+    def given(self, moves: Mapping[str, float] | None = None, **conditions: Any) -> "Answers":
+        """At each horizon, as `JointForecast.given`."""
         joints = {}
         for horizon, joint in self.joints.items():
             if moves and joint.holder:  # which may name a rate or a halted holding
                 joint = joint.with_stocks(joint.holder.position(self.portfolio).stand_ins)
-            joints[horizon] = joint.given(moves, market=market)
+            joints[horizon] = joint.given(moves, **conditions)
         return replace(self, joints=joints)
 
     def table(self) -> pd.DataFrame:

@@ -41,7 +41,8 @@ def ask(
     **reading: Any,
 ) -> pd.DataFrame:
     """Every figure, in the table that docs/guide/portfolios.md describes. `attrs` has the notes."""
-    manifest, named = stored.manifest, {}
+    manifest = stored.manifest
+    named: dict[str, tuple[str, Portfolio | None]] = {}
     if fx is not None:
         formats = {name: value for name, value in reading.items() if not name.endswith("_column")}
         stored = StoredForecasts(stored.folder, manifest, read_rates(fx, **formats))
@@ -84,7 +85,7 @@ def ask(
             tables["relative"] = replace(each, benchmark=base.portfolio).table()
         if given:
             moves = {ticker: move for ticker, move in given.items() if ticker != "market"}
-            tables["given"] = each.given(moves, given.get("market")).table()
+            tables["given"] = each.given(moves, market=given.get("market")).table()
         if replay:
             tables["replay"] = _replay(stored, scope, each, replay)
         labels = {"portfolio": each.name, "currency": each.capital and each.currency}
@@ -129,10 +130,10 @@ def _replay(
     first, last = map(pd.Timestamp, parse_days(option("replay"), period))
     universe = stored.universes(scope.markets, first).of(scope.markets, scope.currency)
     dates = universe.dates
-    start, end = dates.searchsorted([first, last], side="right") - 1
+    start, end = (dates.searchsorted([first, last], side="right") - 1).tolist()
     start -= first == last and first in dates
-    if not 0 <= start < end or last > dates[-1]:
-        earliest = max(each.priced_dates[0] for each in universe.received)
+    earliest = max(each.priced_dates[0] for each in universe.received)
+    if start == end or dates[start] < earliest or last > dates[-1]:
         raise InputError(
             f"{option('replay', period)} must span a trading day from {earliest:%Y-%m-%d} to "
             f"{dates[-1]:%Y-%m-%d}, which the folder's prices cover."

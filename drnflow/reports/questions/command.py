@@ -51,9 +51,9 @@ def run(
 ) -> None:
     """It takes no lock, and changes nothing in the folder."""
     from drnflow.files import replacing
+    from drnflow.reports.printing import show
     from drnflow.reports.questions.listings import blocks
     from drnflow.reports.run import load_run
-    from drnflow.reports.terminal import show
 
     opened, output = load_run(folder), output and output.expanduser()
     if output and output.suffix.lower() not in (".csv", ".parquet"):
