@@ -15,8 +15,8 @@ from drnflow.distributions.grid import Flags
 from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.store.schemas import QUANTILES
 
-QUANTILE_BITS = 10
-_PART_BITS = 11  # of a median or a width, so that their errors add little to a quantile's own
+QUANTILE_BITS = 11
+_PART_BITS = 12  # of a median or a width, so that their errors add little to a quantile's own
 _SHAPE_STEP = 2.0**-13  # in widths
 _NO_DEPARTURE = 128  # so that small departures of either sign differ in one byte
 _MASS_STEP = 2.0**-24
@@ -24,7 +24,6 @@ _FIGURE_BITS = {
     **dict.fromkeys(("mean", "variance", "skewness", "excess_kurtosis", *QUANTILES), 20),
     **dict.fromkeys(("log_likelihood", "crps", "cramer", "js_divergence", "pinball"), 26),
     "volatility": QUANTILE_BITS,
-    "realized": 30,
 }
 _LOW, _MEDIAN, _HIGH = (LEVELS.tolist().index(level) for level in (0.05, 0.5, 0.95))
 

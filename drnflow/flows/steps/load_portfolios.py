@@ -8,9 +8,9 @@ import pandas as pd
 
 from drnflow.data.market_prices import MarketPrices
 from drnflow.errors import DrnflowError, InputError, option
-from drnflow.evaluation.portfolios import NamedPortfolio
 from drnflow.flows.steps.load_weights import load_portfolio
 from drnflow.flows.steps.resolve_settings import Request
+from drnflow.risk.named_portfolio import NamedPortfolio
 from drnflow.settings import Settings
 from drnflow.store.manifest import Manifest
 
