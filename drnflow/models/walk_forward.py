@@ -3,6 +3,7 @@
 import time
 import zlib
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -53,24 +54,18 @@ class ModelOutput:
 
 
 def run_unit(history: History, unit: Unit) -> Iterator[ModelOutput]:
-    past = history.before(unit.window.test_start)
+    fits = _fits(history, unit)
     seen = history.before(1 + max(int(work.origins[-1]) for work in unit.horizons))
     for work in unit.horizons:
         made: dict[str, Forecasts] = {}
         for named in work.models:
-            try:
-                stored, seconds = work.stored.get(named.name), None
-                if stored is None:
-                    stored, seconds = _fit(named, past.at_horizon(work.horizon), unit)
-                # Always through bytes, so that a fresh fit and a stored one forecast alike.
-                state = State.from_bytes(stored)
+            stored, seconds = fits[work.horizon, named.name]
+            # Always through bytes, so that a fresh fit and a stored one forecast alike.
+            state = State.from_bytes(stored)
+            with _naming(named, work.horizon, history, unit):
                 forecasts = _predict(
                     named, state, seen.at_horizon(work.horizon), work.origins, made
                 )
-            except DrnflowError as error:
-                first = history.dates[unit.window.test_start]
-                where = f"{named.name}, horizon {work.horizon}, window from {first:%Y-%m-%d}"
-                raise type(error)(f"{error} ({where}, {unit.target})") from error
             made[named.name] = forecasts
             yield ModelOutput(
                 named.name,
@@ -82,6 +77,31 @@ def run_unit(history: History, unit: Unit) -> Iterator[ModelOutput]:
                 seconds,
                 forecasts,
             )
+
+
+@contextmanager
+def _naming(named: NamedModel, horizon: int, history: History, unit: Unit) -> Iterator[None]:
+    """Have an error say where it arose."""
+    try:
+        yield
+    except DrnflowError as error:
+        first = history.dates[unit.window.test_start]
+        where = f"{named.name}, horizon {horizon}, window from {first:%Y-%m-%d}, {unit.target}"
+        error.args = (f"{error} ({where})",)
+        raise
+
+
+def _fits(history: History, unit: Unit) -> dict[tuple[int, str], tuple[bytes, float | None]]:
+    """All fits come first, so that the work which they share is let go before any forecast."""
+    past, fits = history.before(unit.window.test_start), {}
+    for work in unit.horizons:
+        for named in work.models:
+            with _naming(named, work.horizon, history, unit):
+                stored = work.stored.get(named.name)
+                fits[work.horizon, named.name] = (
+                    (stored, None) if stored else _fit(named, past.at_horizon(work.horizon), unit)
+                )
+    return fits
 
 
 def _fit(named: NamedModel, past: History, unit: Unit) -> tuple[bytes, float]:

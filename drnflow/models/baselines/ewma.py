@@ -7,10 +7,16 @@ import numpy as np
 
 from drnflow.distributions import Floats, Integers
 from drnflow.features.history import History
-from drnflow.features.panel import once_a_window
+from drnflow.features.panel import Panel, once_a_window
 from drnflow.features.windows import Split
 from drnflow.models.baselines.har import fit_har, har_band
-from drnflow.risk.margins.moves import SMALLEST_MOVE, daily_moves, training_origins
+from drnflow.risk.margins.memory import first_day, recalled, remembered
+from drnflow.risk.margins.moves import (
+    SMALLEST_MOVE,
+    daily_moves,
+    training_origins,
+    training_outcomes,
+)
 from drnflow.risk.margins.return_model import borrowing_means
 from drnflow.risk.margins.shapes import listed_quantiles, student_shape
 from drnflow.risk.stock_forecasts import StockForecasts
@@ -27,20 +33,23 @@ class EWMA:
     uses_seed = False
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
-        origins = training_origins(past)
-        shape = student_shape(past.outcomes(origins) / _deviations(past)[origins])
-        return State({"shape": shape, **fit_har(past, origins)}, {"parameters": 2})
+        recent = remembered(past)
+        origins = training_origins(recent)
+        standardised = training_outcomes(recent, origins) / _deviations(recent)[origins]
+        arrays = {"shape": student_shape(standardised), **fit_har(recent), **first_day(recent)}
+        return State(arrays, {"parameters": 2})
 
     def predict(self, state: State, history: History, origins: Integers) -> StockForecasts:
-        quantiles = _deviations(history)[origins, :, None] * state.arrays["shape"]
+        recent, origins = recalled(state, history, origins)
+        quantiles = _deviations(recent)[origins, :, None] * state.arrays["shape"].astype(np.float32)
         return StockForecasts(
-            listed_quantiles(quantiles, history, origins),
-            dispersion_band=har_band(state.arrays, history, origins),
+            listed_quantiles(quantiles, recent, origins),
+            dispersion_band=har_band(state.arrays, recent, origins),
         )
 
 
 @once_a_window
-def _deviations(history: History) -> Floats:
-    moves = daily_moves(history)
+def _deviations(panel: Panel) -> Floats:
+    moves = daily_moves(panel)
     variances, _ = borrowing_means(np.nan_to_num(moves) ** 2, ~np.isnan(moves), HALF_LIFE)
     return np.sqrt(np.maximum(variances, SMALLEST_MOVE**2))

@@ -30,15 +30,23 @@ LOWEST_MEDIAN = 1.1  # in recent mean absolute deviations; a normal law's disper
 
 def log_dispersions(returns: Floats) -> Floats:
     """Of each row; NaN for one without returns."""
-    return np.log(np.maximum(dispersions(returns), SMALLEST_MOVE))
+    return np.log(np.maximum(dispersions(returns), SMALLEST_MOVE), dtype=float)
+
+
+@once_a_window
+def training_dispersions(past: Panel, horizon: int) -> tuple[Integers, Floats]:
+    """The training origins at which the horizon's log dispersion is known, and that."""
+    origins = training_origins(past.at_horizon(horizon))
+    outcomes = log_dispersions(training_outcomes(past.at_horizon(horizon), origins))
+    return origins[~np.isnan(outcomes)], outcomes[~np.isnan(outcomes)]
 
 
 def fit_band(past: Panel) -> dict[str, Floats]:
     """A ridge regression of log dispersion, and the quantiles of its errors."""
-    origins = training_origins(past)
+    origins, outcomes = training_dispersions(past, past.horizon)
     daily, usual = _daily_measures(past)[0], _usual(past, origins)
     regressors = _regressors(past, origins)
-    outcomes = log_dispersions(training_outcomes(past, origins)) - usual
+    outcomes = outcomes - usual
     coming = sample_means(daily[origins[:, None] + days_ahead(past.horizon)]) - usual
     centred = regressors - regressors.mean(axis=0)
     gram = centred.T @ centred + RIDGE * past.horizon**RIDGE_GROWTH * np.eye(centred.shape[1])
@@ -83,10 +91,8 @@ def _daily_measures(panel: Panel) -> tuple[Floats, Floats, Floats]:
     The level is that of the mean absolute deviation, which one stock's jump sways far less.
     """
     daily, parts = log_dispersions(daily_moves(panel)), split_moves(panel)
-    deviation, calm = (
-        _mean_deviations(panel),
-        log_dispersions(np.where(parts.present, parts.moves, np.nan)),
-    )
+    calm = log_dispersions(np.where(parts.present, parts.moves, np.nan))  # without results
+    deviation = _mean_deviations(panel)
     level, robust = np.log(running_means(deviation, 20)), np.log(deviation)
     falls = running_means(np.maximum(-parts.market, 0), 2)
     recent = [  # the factors give each a like spread, and so a like share of the ridge
@@ -101,16 +107,14 @@ def _daily_measures(panel: Panel) -> tuple[Floats, Floats, Floats]:
 
 
 @once_a_window
-def dispersion_seasons(panel: Panel, horizon: int, origins: tuple[int, ...]) -> Floats:
-    """(origins, 3): how far dispersion rose on such days of earlier weeks, quarters and years."""
+def unusual_dispersions(panel: Panel) -> Floats:
+    """The totals, for `seasonal_means`, of each day's log dispersion beside the days' before."""
     daily, _, _ = _daily_measures(panel)
     unusual = np.nan_to_num(daily - np.insert(running_means(daily, 20)[:-1], 0, np.nan))
-    panel, rows = panel.at_horizon(horizon), np.array(origins)
-    return np.column_stack(
-        [seasonal_means(unusual, each, panel, rows) for each in (WEEK, QUARTER, YEAR)]
-    )
+    return np.cumulative_sum(unusual, include_initial=True)
 
 
 def _regressors(panel: Panel, origins: Integers) -> Floats:
-    _, _, recent = _daily_measures(panel)
-    return np.hstack([recent[origins], dispersion_seasons(panel, panel.horizon, tuple(origins))])
+    (_, _, recent), unusual = _daily_measures(panel), unusual_dispersions(panel)
+    seasons = (seasonal_means(unusual, each, panel, origins) for each in (WEEK, QUARTER, YEAR))
+    return np.column_stack([recent[origins], *seasons])

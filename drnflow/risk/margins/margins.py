@@ -3,9 +3,10 @@
 import numpy as np
 
 from drnflow.distributions import Floats, Integers
-from drnflow.distributions.quantile_functions import LEVELS, deviations, level_weights
+from drnflow.distributions.quantile_functions import LEVELS, deviations, means
 from drnflow.features.panel import Panel
 from drnflow.risk.margins.examples import examples, led_moves
+from drnflow.risk.margins.memory import first_day
 from drnflow.risk.margins.results_days import coming_reactions, reaction_quantiles
 from drnflow.risk.margins.return_model import daily_premium, fit_lead, market_deviations
 from drnflow.risk.margins.shapes import listed_quantiles, skewed_shape, widened
@@ -15,7 +16,6 @@ from drnflow.risk.stock_forecasts import StockForecasts
 from drnflow.state import State
 
 NORMAL_BAND = 3.29  # standard deviations from a normal law's 5% quantile to its 95% one
-_MEAN = level_weights((np.arange(2000) + 0.5) / 2000).mean(axis=1)
 
 
 def fit_margins(past: Panel, premium: float, scales: Floats) -> State:
@@ -26,6 +26,7 @@ def fit_margins(past: Panel, premium: float, scales: Floats) -> State:
     standardised = known.surprises / (scales * np.sqrt(horizon))
     deviation = float(np.sqrt(np.mean(known.coming_squares / scales**2)))
     arrays = {
+        **first_day(past),
         "lead": fit_lead(past),
         "premium": np.array(daily_premium(premium, split_moves(past).market)),
         "shape": skewed_shape(standardised, deviation, horizon, len(past.dates)),
@@ -41,7 +42,7 @@ def stock_forecasts(
     widths = corrected(state, panel, days, scales) * days.take(parts.level) * np.sqrt(panel.horizon)
     bands = shapes[..., -2] - shapes[..., 1]
     widths = np.maximum(widths, _narrowest_bands(arrays["lead"], panel, days) / bands)
-    spreads = widths[:, None] * shapes
+    spreads = np.multiply(widths[:, None], shapes, dtype=np.float32)
     inverse = days.take(facings(panel)) < 0
     spreads[inverse] = -spreads[inverse, ::-1]
     variances, shares = deviations(spreads) ** 2, None
@@ -54,9 +55,10 @@ def stock_forecasts(
         shares[panel.listed[origins]] = np.maximum(1 - ordinary / variances, 0)
     expected = arrays["premium"] * panel.horizon * days.take(parts.beta)
     # It is the mean simple return that is expected, and the mean log return lies below that.
-    means = led_moves(arrays["lead"], panel, days) + expected - variances / 2
-    quantiles = np.empty((len(origins), len(panel.tickers), len(LEVELS)))
-    quantiles[panel.listed[origins]] = spreads + (means - spreads @ _MEAN)[:, None]
+    centres = led_moves(arrays["lead"], panel, days) + expected - variances / 2
+    quantiles = np.empty((len(origins), len(panel.tickers), len(LEVELS)), np.float32)
+    spreads += (centres - means(spreads))[:, None]
+    quantiles[panel.listed[origins]] = spreads
     return StockForecasts(listed_quantiles(quantiles, panel, origins), results_share=shares)
 
 

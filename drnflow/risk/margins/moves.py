@@ -51,11 +51,12 @@ def training_origins(past: Panel) -> Integers:
 
 
 def training_outcomes(past: Panel, origins: Integers) -> Floats:
-    """`past.outcomes`, with the jumps that were hidden on the day put back where they proved real.
+    """The horizon's returns, with jumps that were hidden on the day put back if they proved real.
 
     Forecasts are scored on those jumps, and one of them can double a day's dispersion.
     """
-    outcomes, ends = past.outcomes(origins), origins + past.horizon
+    ends = origins + past.horizon
+    outcomes = np.log(past.prices[ends] / past.prices[origins], dtype=np.float32)
     rows, stocks = np.nonzero(hidden(past, ends))
     later = np.minimum(ends[rows, None] + np.arange(1, LONGEST_GAP + 1), len(past.dates) - 1)
     closes = past.prices[later, stocks[:, None]]

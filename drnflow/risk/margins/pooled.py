@@ -10,6 +10,7 @@ from drnflow.risk.margins.dispersion import dispersion_band, fit_band
 from drnflow.risk.margins.examples import examples
 from drnflow.risk.margins.log_scale import fit_log_scale
 from drnflow.risk.margins.margins import fit_margins, stock_forecasts
+from drnflow.risk.margins.memory import recalled, remembered
 from drnflow.risk.margins.stock_days import forecast_days, split_moves, training_days
 from drnflow.risk.margins.volatility_features import volatility_features
 from drnflow.risk.stock_forecasts import StockForecasts
@@ -17,7 +18,11 @@ from drnflow.state import State
 
 
 def fit_pooled(past: Panel, premium: float) -> State:
-    horizon = past.horizon
+    """A stock's log scale is linear in its own and the market's recent moves.
+
+    All stocks share the coefficients, which the details name.
+    """
+    past, horizon = remembered(past), past.horizon
     known = examples(past)
     named = volatility_features(past, training_days(past))
     features = np.array([values[known.rows] for values in named.values()], np.float64)
@@ -34,9 +39,11 @@ def fit_pooled(past: Panel, premium: float) -> State:
 
 
 def predict_pooled(state: State, panel: Panel, origins: Integers) -> StockForecasts:
+    """The forecasts also carry each stock's beta, and the band for the dispersion."""
+    panel, origins = recalled(state, panel, origins)
     days = forecast_days(panel, tuple(origins))
-    features = np.array(list(volatility_features(panel, days).values()))
-    scales = np.exp(state.arrays["coefficients"] @ features)
+    features = volatility_features(panel, days).values()
+    scales = np.exp(sum(map(np.multiply, state.arrays["coefficients"], features)))
     return replace(
         stock_forecasts(state, panel, origins, days, scales, state.arrays["shape"]),
         beta=np.where(panel.listed[origins], split_moves(panel).beta[origins], np.nan),

@@ -10,7 +10,7 @@ from drnflow.distributions.samples import sample_quantiles
 from drnflow.errors import InputError
 from drnflow.features.panel import Panel, once_a_window
 from drnflow.risk.margins.moves import SMALLEST_MOVE
-from drnflow.risk.margins.running import missing_shares, running_means, running_sums
+from drnflow.risk.margins.running import running_means, running_sums
 
 LEVEL_HALF_LIFE = 60
 BETA_HALF_LIFE = 80
@@ -76,7 +76,8 @@ def borrowing_means(sizes: Floats, present: Flags, half_life: float) -> tuple[Fl
     sums = running_sums(sizes, half_life)
     own = sums / (weights + 1e-9)
     usual = np.nan_to_num(running_means(_medians(own, present), 1))
-    borrowed = BORROWED_DAYS * missing_shares(weights, half_life) ** 2 + 1e-9
+    whole = running_sums(np.ones((len(weights), 1), np.float32), half_life)
+    borrowed = BORROWED_DAYS * (1 - weights / whole) ** 2 + 1e-9
     # A few days do not measure a stock well, but they do tell a bill fund from a share.
     doubt = np.exp(-(np.minimum(weights / 5, 5) ** 2))
     others = np.minimum(usual[:, None], ORDINARY * own + doubt * usual[:, None])

@@ -1,5 +1,7 @@
 """Exponentially weighted sums and means down the days, for all columns at once."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from drnflow.distributions import Floats
@@ -19,14 +21,20 @@ def running_sums(values: Floats, half_life: float) -> Floats:
     >>> running_sums(np.array([4.0, 0.0, 1.0]), half_life=1)
     array([4., 2., 2.])
     """
-    weights = np.tril(0.5 ** (_AGES / half_life))
-    weights = np.where(weights > 1e-15, weights, 0).astype(values.dtype)
-    padding = np.zeros((-len(values) % _BLOCK, *values.shape[1:]), values.dtype)
-    blocks = np.concatenate([values, padding]).reshape(-1, _BLOCK, values[0].size)
+    weights = _block_weights(half_life, values.dtype)
+    padded = np.zeros((len(values) + -len(values) % _BLOCK, *values.shape[1:]), values.dtype)
+    padded[: len(values)] = values
+    blocks = padded.reshape(-1, _BLOCK, values[0].size)
     if len(blocks) > 1:
         ends = running_sums(weights[-1] @ blocks[:-1], half_life / _BLOCK)
         blocks[1:, 0] += weights[1, 0] * ends + _FADED
     return (weights @ blocks).reshape(-1, *values.shape[1:])[: len(values)]
+
+
+@lru_cache(maxsize=256)
+def _block_weights(half_life: float, dtype: np.dtype) -> Floats:
+    weights = np.tril(0.5 ** (_AGES / half_life))
+    return np.where(weights > 1e-15, weights, 0).astype(dtype)
 
 
 def running_means(values: Floats, half_life: float) -> Floats:
@@ -39,9 +47,3 @@ def running_means(values: Floats, half_life: float) -> Floats:
     sums = running_sums(np.where(present, values, 0), half_life)
     weights = running_sums(present.astype(values.dtype), half_life)
     return sums / np.where(weights > 1e6 * _FADED, weights, np.nan)
-
-
-def missing_shares(weights: Floats, half_life: float) -> Floats:
-    """How much of a whole history each column lacks, given the running sums of its days."""
-    whole = running_sums(np.ones((len(weights), 1), weights.dtype), half_life)
-    return 1 - weights / whole

@@ -29,7 +29,7 @@ def student_shape(standardised: Floats) -> Floats:
     from scipy.special import stdtrit
 
     values = standardised[~np.isnan(standardised)]
-    values = values[thinned(len(values), _MOST_SAMPLES)]
+    values = values[thinned(len(values), _MOST_SAMPLES)].astype(float)
     squares = np.maximum(values**2, 1e-4)
     variance, fits = float(np.median(squares)), []
     for freedom in _FREEDOMS:

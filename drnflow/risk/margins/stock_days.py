@@ -30,7 +30,7 @@ class StockDays:
         """The running sums of (days, tickers) on these days."""
         first = max(self.days[0] - int(FORGOTTEN * half_life), 0)
         sums = running_sums(values[first : self.days[-1] + 1], half_life)
-        return sums[self.days - first, self.stocks]
+        return sums.take((self.days - first) * values.shape[1] + self.stocks)
 
 
 @once_a_window
@@ -73,7 +73,10 @@ def forecast_days(panel: Panel, origins: tuple[int, ...]) -> StockDays:
 def recent_sizes(panel: Panel, values: Floats, half_life: float, days: StockDays) -> Floats:
     """Running means of `values` in levels. Days that a stock lacks count as about one level."""
     weights = _running_days(panel, half_life, days)
-    borrowed = 2 * (1 - weights / days.take(running_sums(np.ones(len(values)), half_life))) ** 2
+    borrowed = (
+        2
+        * (1 - weights / days.take(running_sums(np.ones(len(values), np.float32), half_life))) ** 2
+    )
     sums = days.running_sums(values, half_life) / days.take(split_moves(panel).level)
     return (sums + 0.9 * borrowed) / (weights + borrowed)
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from drnflow.distributions import Floats
 from drnflow.features.panel import Panel, once_a_window
-from drnflow.risk.margins.dispersion import dispersion_seasons
+from drnflow.risk.margins.dispersion import unusual_dispersions
 from drnflow.risk.margins.return_model import level_of
 from drnflow.risk.margins.running import running_means, running_sums
-from drnflow.risk.margins.seasons import Cycle, seasonal_means
+from drnflow.risk.margins.seasons import QUARTER, YEAR, Cycle, seasonal_means
 from drnflow.risk.margins.stock_days import StockDays, facings, recent_sizes, split_moves
 
 RESULTS_DAYS = Cycle(91, slip=1, repeats=8)  # a company keeps to its weekday
@@ -28,23 +28,26 @@ def _recent(panel: Panel, days: StockDays) -> dict[str, Floats]:
 
 def _seasons(panel: Panel, days: StockDays) -> Iterator[tuple[str, Floats]]:
     origins, rows = np.unique(days.days, return_inverse=True)
-    # Tripled to spread as widely as the other features.
-    _, quarter, year = 3 * dispersion_seasons(panel, panel.horizon, tuple(origins)).T
-    yield "all_quarter_season", quarter[rows]
-    yield "all_year_season", year[rows]
-    own = seasonal_means(_unusual_sizes(panel), RESULTS_DAYS, panel, days.days, days.stocks)
+    unusual = 3 * unusual_dispersions(panel)  # tripled to spread as widely as the other features
+    for name, cycle in (("quarter", QUARTER), ("year", YEAR)):
+        yield f"all_{name}_season", seasonal_means(unusual, cycle, panel, origins)[rows]
+    own = seasonal_means(
+        _unusual_sizes(panel), RESULTS_DAYS, panel, origins, StockDays(rows, days.stocks)
+    )
     yield "own_season", own
 
 
 @once_a_window
 def _unusual_sizes(panel: Panel) -> Floats:
-    """(days, tickers): how far each of a stock's own squared moves was above its usual one."""
+    """(days, tickers): totals of how far a stock's own squared moves were above usual."""
     parts = split_moves(panel)
     squares = np.minimum(np.abs(parts.own) / parts.level, 6) ** 2
     usual = running_sums(squares, 120) / (
         running_sums(parts.present.astype(np.float32), 120) + 1e-9
     )
-    return (squares / (usual + 0.01) - 1) * parts.present
+    return np.cumulative_sum(
+        (squares / (usual + 0.01) - 1) * parts.present, axis=0, include_initial=True
+    )
 
 
 def _of_stocks(panel: Panel, days: StockDays) -> Iterator[tuple[str, Floats]]:

@@ -59,7 +59,7 @@ def test_ewmas_band_is_a_har_regression_with_its_residuals_quantiles(history):
         np.add.outer(middles.to_numpy(), fit.resid.quantile([0.05, 0.5, 0.95]).to_numpy())
     )
     band = EWMA().predict(fitted(EWMA(), history, 400), history, ORIGINS).dispersion_band
-    np.testing.assert_allclose(band, expected)
+    np.testing.assert_allclose(band, expected, rtol=1e-5)
 
 
 @pytest.mark.parametrize("freedom", [3, 6])

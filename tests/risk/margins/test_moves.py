@@ -41,7 +41,8 @@ def test_a_season_is_the_coming_days_of_earlier_cycles(closes):
     mondays = 1.0 * (history.dates.day_of_week == 0)
     origins = history.dates.get_indexer(["2011-10-20", "2011-10-21"])  # a Thursday and a Friday
     count = mondays[: origins[1]].sum()
+    totals = np.cumulative_sum(mondays, include_initial=True)
     np.testing.assert_allclose(
-        seasonal_means(mondays, WEEK, history, origins), [0, count / (count + 8)]
+        seasonal_means(totals, WEEK, history, origins), [0, count / (count + 8)]
     )
-    assert not seasonal_means(mondays, YEAR, history, origins).any()
+    assert not seasonal_means(totals, YEAR, history, origins).any()
