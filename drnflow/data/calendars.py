@@ -3,24 +3,23 @@
 import json
 import os
 import threading
-import uuid
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 import numpy as np
 import pandas as pd
 import platformdirs
 
+from drnflow.files import replacing
+
 _BUILDING = threading.Lock()  # exchange_calendars shares its holiday rules between calendars
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(NamedTuple):
     """When an exchange closes, on each of its trading days in a span of years."""
 
     closes: "pd.Series[pd.Timestamp]"  # in UTC, by naive midnight
@@ -28,12 +27,11 @@ class Schedule:
     end: pd.Timestamp | None  # after this day no holidays are known, and all weekdays are listed
 
 
-def exchange_schedule(code: str, first: pd.Timestamp, last: pd.Timestamp) -> Schedule:
-    """The schedule of the exchange `code`, over years that hold the days `first` to `last`."""
-    # One span serves most calls, so that it is built once.
-    years = min(first.year, 2000), max(last.year, pd.Timestamp.now().year + 2)
+def exchange_schedule(code: str, years: list[int]) -> Schedule:
+    """The schedule of the exchange `code`, over a span that holds these years."""
+    years = [*years, 2000, pd.Timestamp.now().year + 2]  # so one span serves most calls
     with _BUILDING:
-        return _schedule(code, *years)
+        return _schedule(code, min(years), max(years))
 
 
 def exchange_codes() -> dict[str, str]:
@@ -58,11 +56,8 @@ def _schedule(code: str, first_year: int, last_year: int) -> Schedule:
     with suppress(OSError, ValueError, KeyError, TypeError):  # absent or damaged
         return _from_record(json.loads(path.read_bytes()))
     record = _build_record(code, first_year, last_year)
-    with suppress(OSError):  # a cache that cannot be written costs only time
-        path.parent.mkdir(parents=True, exist_ok=True)
-        temporary = path.with_suffix(f".{uuid.uuid4().hex}.tmp")
+    with suppress(OSError), replacing(path) as temporary:  # failing to write costs only time
         temporary.write_text(json.dumps(record))
-        temporary.replace(path)
     return _from_record(record)
 
 
@@ -75,8 +70,15 @@ def _from_record(record: dict[str, Any]) -> Schedule:
 
 
 def _build_record(code: str, first_year: int, last_year: int) -> dict[str, Any]:
+    from exchange_calendars import get_calendar
+
     first, last = pd.Timestamp(first_year, 1, 1), pd.Timestamp(last_year, 12, 31)
-    calendar = _covered_part(code, first, last)
+    try:
+        calendar = get_calendar(code, start=first, end=last)
+    except ValueError:  # it covers fewer years, and only a built calendar tells which
+        built = get_calendar(code)
+        span = max(first, built.bound_min() or first), min(last, built.bound_max() or last)
+        calendar = get_calendar(code, *span)
     local = calendar.closes.dt.tz_convert(calendar.tz).dt.tz_localize(None)
     minutes = (local - local.index) // pd.Timedelta(minutes=1)
 
@@ -91,14 +93,3 @@ def _build_record(code: str, first_year: int, last_year: int) -> dict[str, Any]:
         "days": minutes.index.to_numpy("datetime64[D]").astype(int).tolist(),
         "minutes": minutes.tolist(),
     }
-
-
-def _covered_part(code: str, first: pd.Timestamp, last: pd.Timestamp) -> Any:
-    from exchange_calendars import get_calendar
-
-    try:
-        return get_calendar(code, start=first, end=last)
-    except ValueError:  # it covers fewer years, and only a built calendar tells which
-        built = get_calendar(code)
-        first, last = max(first, built.bound_min() or first), min(last, built.bound_max() or last)
-        return get_calendar(code, start=first, end=last)

@@ -28,7 +28,7 @@ class Market:
     """
 
     name: str
-    calendar: str | None  # files can be read without one, but not placed in time
+    calendar: str | None  # without one, prices can be read and cleaned, but no day foreseen
     holidays: tuple[pd.Timestamp, ...] = ()
 
     def closing_times(self, first: pd.Timestamp, last: pd.Timestamp) -> "pd.Series[pd.Timestamp]":
@@ -56,13 +56,11 @@ class Market:
 
     def time_zone(self) -> str:
         """The name of the exchange's time zone."""
-        today = pd.Timestamp.now()
-        return self._schedule(today, today).zone
+        return self._schedule().zone
 
     def calendar_end(self) -> pd.Timestamp | None:
         """The last day whose holidays the calendar knows, or None where rules give them all."""
-        today = pd.Timestamp.now()
-        return self._schedule(today, today).end
+        return self._schedule().end
 
     def beyond_calendar(self, date: pd.Timestamp) -> InputError:
         """The error for a date before the calendar's first."""
@@ -71,13 +69,13 @@ class Market:
             f"{date:%Y-%m-%d}. Check {option('calendar')}, or give prices for its years."
         )
 
-    def _schedule(self, first: pd.Timestamp, last: pd.Timestamp) -> Schedule:
+    def _schedule(self, *days: pd.Timestamp) -> Schedule:
         if self.calendar is None:
             raise InputError(
                 f"The market '{self.name}' is not built in ({', '.join(BUILT_IN_CALENDARS)}). "
                 f"Name its exchange calendar, such as {option('calendar', 'XNYS', self.name)}."
             )
-        return exchange_schedule(self.calendar, first, last)
+        return exchange_schedule(self.calendar, [day.year for day in days])
 
 
 def current_time() -> pd.Timestamp:

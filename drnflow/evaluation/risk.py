@@ -23,18 +23,13 @@ class ExactTest(NamedTuple):
     possible: Floats
 
 
-class Backtest(NamedTuple):
-    """Both are by their columns in the `risk` table."""
-
-    counts: dict[str, float]
-    tests: dict[str, ExactTest]
-
-
 def is_breach(realized: Floats, quantile: Floats) -> Flags:
-    return realized < quantile - ROUNDING
+    return (realized < quantile) & (np.abs(realized) + np.abs(quantile) > ROUNDING)
 
 
-def risk_backtest(realized: Floats, forecasts: Floats, horizon: int) -> Backtest:
+def risk_backtest(
+    realized: Floats, forecasts: Floats, horizon: int
+) -> tuple[dict[str, float], dict[str, ExactTest]]:
     """Count the breaches of the 1% and 5% quantiles, and test them on days that do not overlap.
 
     `realized` is one portfolio's return from each origin in order, NaN where it is not known.
@@ -67,7 +62,7 @@ def risk_backtest(realized: Floats, forecasts: Floats, horizon: int) -> Backtest
             before, after = breached[:-1][neighbours], breached[1:][neighbours]
             if before.any() and not before.all():
                 tests[f"christoffersen_p_{tail}"] = _fisher_test(before, after)
-    return Backtest(counts, tests)
+    return counts, tests
 
 
 def verdict_p_value(tests: Sequence[ExactTest]) -> float:
@@ -106,7 +101,8 @@ def faults(rows: Sequence[Mapping[str, Any]]) -> list[tuple[int, float, str]]:
 def _binomial_test(breaches: int, trials: int, level: float) -> ExactTest:
     """Two-sided: the chance of any count that is no likelier than the one seen."""
     counts = np.arange(trials + 1)
-    chances = _normalised(_log_choices(trials, counts) + counts * math.log(level / (1 - level)))
+    logs = counts * math.log(level) + counts[::-1] * math.log1p(-level)
+    chances = np.exp(_log_choices(trials, counts) + logs)
     ordered = np.sort(chances)
     p_values = ordered.cumsum()[ordered.searchsorted(chances * (1 + 1e-7), "right") - 1].clip(max=1)
     return ExactTest(float(p_values[breaches]), p_values)
@@ -116,7 +112,8 @@ def _fisher_test(before: Flags, after: Flags) -> ExactTest:
     """One-sided: the chance that at least as many breaches follow a breach, given their number."""
     first, second, calm = int(before.sum()), int(after.sum()), int((~before).sum())
     both = np.arange(max(second - calm, 0), min(first, second) + 1)
-    chances = _normalised(_log_choices(first, both) + _log_choices(calm, second - both))
+    ways = _log_choices(first, both) + _log_choices(calm, second - both)
+    chances = np.exp(ways - _log_choices(len(before), second))
     p_values = chances[::-1].cumsum()[::-1].clip(max=1)
     return ExactTest(float(p_values[(before & after).sum() - both[0]]), p_values)
 
@@ -125,11 +122,6 @@ def _log_choices(among: int, chosen: ArrayLike) -> Floats:
     """Logs of binomial coefficients. Importing scipy.stats would add half a second to each run."""
     log_factorials = np.log(np.arange(among + 1).clip(1)).cumsum()
     return (log_factorials[-1] - log_factorials - log_factorials[::-1]).take(chosen)
-
-
-def _normalised(logs: Floats) -> Floats:
-    weights = np.exp(logs - logs.max())
-    return weights / weights.sum()
 
 
 def joint_loss(

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from operator import itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from drnflow.evaluation.summary import Groups, in_reading_order
 from drnflow.store.schemas import GROUP, PORTFOLIO_FORECAST, TAILS
 
 RISK_COLUMNS = [*GROUP, "portfolio", "origin_date", "realized", *PORTFOLIO_FORECAST]
+_VERDICT_KEY = itemgetter("target", "kind", "portfolio", "model")
 
 
 def risk_table(portfolios: pa.Table, targets: Sequence[str], lags: object = None) -> pa.Table:
@@ -27,17 +28,13 @@ def risk_table(portfolios: pa.Table, targets: Sequence[str], lags: object = None
         if len(rows := rows[~np.isnan(values["realized"][rows])]):
             horizon = labels["horizon"]
             counts, tests = risk_backtest(values["realized"][rows], forecasts[rows], horizon)
-            tests_of[_verdict_key(labels)] += tests.values()
+            tests_of[_VERDICT_KEY(labels)] += tests.values()
             losses = _losses(values, rows, groups.rows_of(HISTORICAL, labels, rows), horizon)
             p_values = {name: test.p_value for name, test in tests.items()}
             records.append(labels | {"n_days": len(rows)} | counts | p_values | losses)
     verdicts = {key: verdict_p_value(tests) for key, tests in tests_of.items()}
-    records = [record | {"verdict_p": verdicts[_verdict_key(record)]} for record in records]
+    records = [record | {"verdict_p": verdicts[_VERDICT_KEY(record)]} for record in records]
     return in_reading_order("risk", records, targets)
-
-
-def _verdict_key(labels: dict[str, Any]) -> tuple[str, ...]:
-    return tuple(labels[name] for name in ("target", "kind", "portfolio", "model"))
 
 
 def _losses(

@@ -60,7 +60,7 @@ def test_what_cannot_be_tested_is_not():
     for days in (0, 19):
         counts, tests = backtest_of(np.arange(days) == 3)
         assert (counts["n_independent"], tests) == (days, {})
-    assert list(backtest_of(np.zeros(300, bool)).tests) == ["kupiec_p_01", "kupiec_p_05"]
+    assert list(backtest_of(np.zeros(300, bool))[1]) == ["kupiec_p_01", "kupiec_p_05"]
 
 
 def normal_days(daily, horizon, deviation=1.0):
@@ -74,7 +74,7 @@ def test_a_right_model_is_faulted_in_nearly_one_run_in_twenty(days):
     verdicts = []
     for daily in np.random.default_rng(0).normal(size=(700, days)):
         backtests = [risk_backtest(*normal_days(daily, horizon), horizon) for horizon in (1, 5, 21)]
-        verdicts.append(verdict_p_value([it for each in backtests for it in each.tests.values()]))
+        verdicts.append(verdict_p_value([it for _, tests in backtests for it in tests.values()]))
     assert 0.025 < np.mean(np.less_equal(verdicts, 0.05)) < 0.06
 
 

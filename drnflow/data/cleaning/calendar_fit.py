@@ -1,6 +1,6 @@
 """Whether a market's calendar fits its prices."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,15 +12,14 @@ from drnflow.data.open_days import active_days, moving_share
 from drnflow.errors import InputError, option
 
 _FEWEST_MISFITS = 4  # fewer may be chance, or the vendor's slips
-_LIKELIEST = (
+_LIKELIEST = (  # tried first, since each calendar takes time to build
     *("XNYS", "XLON", "XTKS", "XETR", "XPAR", "XHKG", "XSHG", "XTSE", "XASX", "XBOM"),
     *("XSWX", "XMIL", "XMAD", "XSTO", "XSES", "XTAI", "BVMF", "XJSE", "XKRX"),
 )
 _NO_STOCK_EXCHANGES = {"24/5", "24/7", "CMES", "IEPA", "XCBF", "XEEE", "XEUR", "us_futures"}
 
 
-@dataclass(frozen=True)
-class _Fit:
+class _Fit(NamedTuple):
     """The days on which one calendar and the prices disagree."""
 
     calendar: str
@@ -78,7 +77,6 @@ def calendar_ending(market: Market, last: pd.Timestamp) -> list[Finding]:
 
 
 def _stock_exchanges() -> list[str]:
-    """The likeliest first, since each takes time to build."""
     others = set(exchange_codes().values()) - _NO_STOCK_EXCHANGES - set(_LIKELIEST)
     return [*_LIKELIEST, *sorted(others)]
 

@@ -28,8 +28,6 @@ def find_successors(
 
     That one is known to be its new ticker, or has its past, or begins with its very last close.
     """
-    if not len(prices):
-        return {}
     priced, names = ~np.isnan(prices), np.array(tickers)
     firsts, lasts = priced.argmax(axis=0), len(prices) - 1 - priced[::-1].argmax(axis=0)
     successors = {}

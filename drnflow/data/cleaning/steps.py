@@ -132,7 +132,7 @@ def clean_prices(
     for row in holidays:
         prices[row, away[row]] = prices[row - 1, away[row]]
 
-    successors = find_successors(prices, tickers, received.renamed)
+    successors = find_successors(prices, tickers, received.renamed) if len(dates) else {}
     held = prices.copy() if successors or pending.any() else prices
     for column, (row, new) in sorted(successors.items(), key=lambda each: each[1], reverse=True):
         held[row:, column] = held[row:, new] * (held[row, column] / held[row, new])

@@ -78,15 +78,10 @@ def _with_members(spells: pd.DataFrame, members: set[str], day: pd.Timestamp) ->
     leavers, joiners = _latest(spells) - members, members - _latest(spells)
     if not leavers and not joiners:
         return spells
-    if _last_change(spells) > day:  # a run as of an earlier date must not rewrite what followed it
-        day = _last_change(spells)
+    day = max(day, _last_change(spells))  # a run as of an earlier date must not rewrite later ones
     leaving = spells["left"].isna() & spells["ticker"].isin(leavers)
-    spells = pd.concat(
-        [
-            spells.assign(left=spells["left"].mask(leaving, day)),
-            _open_spells(joiners).assign(joined=day),
-        ]
-    )
+    ended = spells.assign(left=spells["left"].mask(leaving, day))
+    spells = pd.concat([ended, _open_spells(joiners).assign(joined=day)])
     return _tidy(spells[spells["joined"] != spells["left"]])
 
 

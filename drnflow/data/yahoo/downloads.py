@@ -1,21 +1,16 @@
 """Bring the price store up to date for one market, and hand over its closes."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from drnflow.data.market_prices import Finding, MarketPrices, MemberList
 from drnflow.data.markets import Market
-from drnflow.data.yahoo.price_store import (
-    StoredCloses,
-    closes_table,
-    read_history,
-    splits_table,
-    write_history,
-)
+from drnflow.data.yahoo import price_store
+from drnflow.data.yahoo.price_store import StoredCloses, read_history, write_history
 from drnflow.data.yahoo.splicing import Reply, with_stored_days
 from drnflow.errors import DrnflowError, InputError, option
 from drnflow.files import locked
@@ -85,7 +80,7 @@ def download_market(
     # Closes whose dividends were never checked are fetched again, but serve if that fails.
     unchecked = [it for it in tickers if it.history and it.history.mended is None]
     if asked := {ticker.name: ticker for ticker in (*due, *unchecked)}:
-        _download(market, asked, store, start, last_day, now)
+        _download(market, asked, store, start, now)
     _require_answers(market, due, len(tickers), store)
     _require_enough(market, current or tickers)
 
@@ -100,9 +95,9 @@ def download_market(
     ]
     return MarketPrices(
         market,
-        closes_table(histories, last_day),
+        price_store.closes_table(histories, last_day),
         source="Yahoo",
-        splits=splits_table(histories, last_day),
+        splits=price_store.splits_table(histories, last_day),
         adjusted=True,
         members=members,
         findings=findings,
@@ -128,15 +123,11 @@ def _tickers_since(
 
 
 def _download(
-    market: Market,
-    due: dict[str, _Ticker],
-    store: Path,
-    start: pd.Timestamp,
-    last_day: pd.Timestamp,
-    now: pd.Timestamp,
+    market: Market, due: dict[str, _Ticker], store: Path, start: pd.Timestamp, now: pd.Timestamp
 ) -> None:
     from drnflow.data.yahoo import chart, client  # slow to import, and a current store needs none
 
+    last_day = market.last_finished_day(now)
     starts = {
         name: min(start, ticker.history.covers_from) if ticker.history else start
         for name, ticker in due.items()
@@ -145,19 +136,15 @@ def _download(
     with closing(client.fetch_histories(starts, cutoff)) as results:
         for name, result in with_progress(results, f"Downloading {market.name}", len(due)):
             if isinstance(result, Reply):
-                _store_reply(market, due[name], result, store, starts[name], last_day)
+                _store_reply(market, due[name], result, store, (starts[name], last_day))
             else:
                 due[name].failure = result.reason
 
 
 def _store_reply(
-    market: Market,
-    ticker: _Ticker,
-    reply: Reply,
-    store: Path,
-    start: pd.Timestamp,
-    last_day: pd.Timestamp,
+    market: Market, ticker: _Ticker, reply: Reply, store: Path, asked: Sequence[pd.Timestamp]
 ) -> None:
+    start, last_day = asked
     ticker.came_empty = not (reply.closes.index >= ticker.needed_day - DORMANT_AFTER).any()
     missed = not (reply.closes.index >= ticker.needed_day).any()
     # Locked for one ticker at a time, so a long download does not shut other runs out.
@@ -168,7 +155,7 @@ def _store_reply(
             start = stored.covers_from if reply.closes.empty else min(start, stored.covers_from)
         ticker.history = StoredCloses(
             days=whole.closes.index.to_numpy(),
-            closes=np.asarray(whole.closes, dtype=np.float64),
+            closes=whole.closes.to_numpy(float),
             splits=whole.splits,
             covers_from=start,
             asked_through=last_day,

@@ -8,12 +8,14 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 import platformdirs
 import pyarrow as pa
 from numpy.typing import NDArray
+from pydantic import BeforeValidator, PlainSerializer, TypeAdapter, with_config
 
 from drnflow.data.yahoo.symbols import yahoo_symbol
 from drnflow.errors import DrnflowError
@@ -21,23 +23,29 @@ from drnflow.files import replacing
 
 FORMAT_VERSION = 1
 
+_Day = Annotated[pd.Timestamp, BeforeValidator(lambda it: pd.Timestamp(it)), PlainSerializer(str)]
 
+
+@with_config(arbitrary_types_allowed=True)
 @dataclass(frozen=True)
 class StoredCloses:
     """One ticker's adjusted closes, and what came of asking for them."""
 
     days: NDArray[np.datetime64]  # sorted naive midnights, in ns
     closes: NDArray[np.float64]
-    splits: dict[pd.Timestamp, float]
-    covers_from: pd.Timestamp  # where the earliest request that brought prices began
-    asked_through: pd.Timestamp  # where the latest answered request ended
+    splits: dict[_Day, float]
+    covers_from: _Day  # where the earliest request that brought prices began
+    asked_through: _Day  # where the latest answered request ended
     misses: int  # answers in a row that lacked the close that was needed
     remark: str  # how the latest answer fell short of a whole history, or ""
-    mended: dict[pd.Timestamp, float] | None = None  # dividends; None if they were never checked
+    mended: dict[_Day, float] | None = None  # dividends; None if they were never checked
 
     def reaches(self, day: pd.Timestamp) -> bool:
         """Whether there is a close on or after `day`."""
         return len(self.days) > 0 and bool(self.days[-1] >= day.to_datetime64())
+
+
+_ABOUT = TypeAdapter(StoredCloses)
 
 
 def default_store() -> Path:
@@ -56,15 +64,8 @@ def read_history(store: Path, ticker: str) -> StoredCloses | None:
                 f"{path} is in store format {about['format']}, and this drnflow reads format "
                 f"{FORMAT_VERSION}. Upgrade drnflow."
             )
-        return StoredCloses(
-            days=table["date"].to_numpy(),
-            closes=table["close"].to_numpy(),
-            splits=_by_day(about["splits"]),
-            covers_from=pd.Timestamp(about["covers_from"]),
-            asked_through=pd.Timestamp(about["asked_through"]),
-            misses=about["misses"],
-            remark=about["remark"],
-            mended=None if about.get("mended") is None else _by_day(about["mended"]),
+        return _ABOUT.validate_python(
+            about | {"days": table["date"].to_numpy(), "closes": table["close"].to_numpy()}
         )
     except FileNotFoundError:
         return None
@@ -77,18 +78,9 @@ def read_history(store: Path, ticker: str) -> StoredCloses | None:
 
 def write_history(store: Path, ticker: str, history: StoredCloses) -> None:
     """Replace the file of `ticker`. The caller holds the store's lock."""
-    about = {
-        "format": FORMAT_VERSION,
-        "splits": _by_text(history.splits),
-        "covers_from": f"{history.covers_from:%Y-%m-%d}",
-        "asked_through": f"{history.asked_through:%Y-%m-%d}",
-        "misses": history.misses,
-        "remark": history.remark,
-        "mended": history.mended and _by_text(history.mended),
-    }
-    table = pa.table(
-        {"date": history.days, "close": history.closes}, metadata={"drnflow": json.dumps(about)}
-    )
+    about = _ABOUT.dump_python(history, mode="json", exclude={"days", "closes"})
+    metadata = {"drnflow": json.dumps(about | {"format": FORMAT_VERSION})}
+    table = pa.table({"date": history.days, "close": history.closes}, metadata=metadata)
     with (
         replacing(_path(store, ticker)) as temporary,
         temporary.open("wb") as file,
@@ -122,14 +114,6 @@ def splits_table(histories: Mapping[str, StoredCloses], last_day: pd.Timestamp) 
     ]
     types = {"ticker": "str", "date": "datetime64[ns]", "ratio": "float64"}
     return pd.DataFrame(rows, columns=list(types)).astype(types)
-
-
-def _by_day(values: Mapping[str, float]) -> dict[pd.Timestamp, float]:
-    return {pd.Timestamp(day): value for day, value in values.items()}
-
-
-def _by_text(values: Mapping[pd.Timestamp, float]) -> dict[str, float]:
-    return {f"{day:%Y-%m-%d}": value for day, value in values.items()}
 
 
 def _path(store: Path, ticker: str) -> Path:
