@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from drnflow.catalogue import HISTORICAL
 from drnflow.distributions import Floats, Integers
-from drnflow.evaluation.risk import ROUNDING, joint_loss, risk_backtest, verdict_p_value
+from drnflow.evaluation.risk import ROUNDING, ExactTest, joint_loss, risk_backtest, verdict_p_value
 from drnflow.evaluation.skill import measure_skill
 from drnflow.evaluation.summary import Groups, in_reading_order
 from drnflow.store.schemas import GROUP, PORTFOLIO_FORECAST, TAILS
@@ -18,12 +18,13 @@ RISK_COLUMNS = [*GROUP, "portfolio", "origin_date", "realized", *PORTFOLIO_FOREC
 _VERDICT_KEY = itemgetter("target", "kind", "portfolio", "model")
 
 
-def risk_table(portfolios: pa.Table, targets: Sequence[str], lags: object = None) -> pa.Table:
+def risk_table(portfolios: pa.Table, targets: Sequence[str]) -> pa.Table:
     """A row for each target, kind, horizon, portfolio and model."""
     values = {name: portfolios[name].to_numpy() for name in ("realized", *PORTFOLIO_FORECAST)}
     forecasts = np.column_stack([values[name] for name in PORTFOLIO_FORECAST])
     groups = Groups(portfolios, [*GROUP, "portfolio"])
-    records, tests_of = [], defaultdict(list)
+    records = []
+    tests_of: dict[tuple[str, ...], list[ExactTest]] = defaultdict(list)
     for labels, rows in groups.members:
         if len(rows := rows[~np.isnan(values["realized"][rows])]):
             horizon = labels["horizon"]
@@ -41,7 +42,8 @@ def _losses(
     values: dict[str, Floats], rows: Integers, historical: Integers, horizon: int
 ) -> dict[str, float]:
     """In units of the portfolio's own mean move, so that scaling it changes nothing."""
-    unit, columns = np.abs(values["realized"][rows]).mean(), {}
+    unit = np.abs(values["realized"][rows]).mean()
+    columns: dict[str, float] = {}
     for tail, level in TAILS.items() if unit > ROUNDING else ():
         realized, quantile, shortfall = (
             values[name][[rows, historical]]

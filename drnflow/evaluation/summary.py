@@ -65,7 +65,7 @@ class Groups:
 
 
 def summarise(
-    scores: pa.Table, moments: pa.Table, risk: pa.Table, targets: Sequence[str], lags: object = None
+    scores: pa.Table, moments: pa.Table, risk: pa.Table, targets: Sequence[str]
 ) -> pa.Table:
     """A row for each target, kind, horizon and model, with the risk tests of `equal`."""
     positions = positions_of(scores, moments)

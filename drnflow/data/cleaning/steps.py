@@ -128,7 +128,7 @@ def clean_prices(
         seen = f"the price moved by a factor of {np.exp(verdict.jump):.4g}, net of the market"
         move = verdict.jump if verdict.dropped else verdict.shift or None
         note(day, column, verdict.kind, seen, _remedy(verdict), move, verdict.jump)
-    prices, repeated, member = map(np.ascontiguousarray, (prices, repeated | away, member))
+    prices, repeated, member = prices.copy(), (repeated | away).copy(), member.copy()  # by row
     for row in holidays:
         prices[row, away[row]] = prices[row - 1, away[row]]
 

@@ -155,7 +155,7 @@ def _store_reply(
             start = stored.covers_from if reply.closes.empty else min(start, stored.covers_from)
         ticker.history = StoredCloses(
             days=whole.closes.index.to_numpy(),
-            closes=whole.closes.to_numpy(float),
+            closes=whole.closes.to_numpy().astype(float),
             splits=whole.splits,
             covers_from=start,
             asked_through=last_day,
