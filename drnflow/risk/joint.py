@@ -20,9 +20,11 @@ from drnflow.risk.dependence.common_tails import RAREST, common_tails
 from drnflow.risk.dependence.copula import MEMORY as MEMORY
 from drnflow.risk.dependence.copula import Copula, copulas
 from drnflow.risk.dependence.draws import Conditions, draw
+from drnflow.risk.dependence.portfolio_integral import integrate, integrate_holdings
+from drnflow.risk.dependence.steps import Steps
 from drnflow.risk.holder import Holder, Position
 from drnflow.risk.portfolio import Source
-from drnflow.risk.portfolio_risk import DRAWS, TAILS, PortfolioRisk, drawn_steps, holdings_steps
+from drnflow.risk.portfolio_risk import DRAWS, TAILS, PortfolioRisk, drawn_steps
 from drnflow.risk.stock_forecasts import StockForecasts
 
 _QUANTILES = [f"q{100 * level:02.0f}" for level in LEVELS]
@@ -138,7 +140,9 @@ class JointForecast:
         """With these quantiles too, or instead. The market and any conditions stay as they are."""
         if stand_ins.empty:
             return self
-        plain = self._plain or self
+        plain, labels = self._plain or self, self.returns.columns
+        spelled = {ticker_of(str(label)): label for label in labels}
+        stand_ins = stand_ins.rename(lambda x: x if x in labels else spelled.get(x, x))
         added = stand_ins.index[~stand_ins.index.isin(self.tickers)]
         quantiles = plain.quantiles.reindex(self.tickers.append(added))
         quantiles.loc[stand_ins.index] = stand_ins.to_numpy()
@@ -159,20 +163,17 @@ class JointForecast:
         net = joint._weights(own) - sum(joint._weights(other) for other in others)
         places = np.flatnonzero(net)
         held, (means, covariances) = net[places], joint._moments(places)
-        if self.conditions:
-            steps = drawn_steps(joint._simple[places], held)
-        else:
-            steps = holdings_steps(joint._copula.of(places), self.horizon, held)
+        whole, holdings = joint._steps(places, held)
         parts = held * (covariances @ held)
         volatility = float(np.sqrt(max(parts.sum(), 0)))
         columns = {"weight": held, "volatility": parts / (volatility or 1)}
-        columns |= {name: steps.means_below(level) for name, level in TAILS.items()}
+        columns |= {name: holdings.parts_of(whole, level) for name, level in TAILS.items()}
         return PortfolioRisk(
             self.horizon,
             float(held @ means),
             volatility,
             pd.DataFrame(columns, joint.tickers[places]),
-            steps.total(),
+            whole,
             relative=bool(others),
             capital=own.capital,
         )
@@ -222,6 +223,19 @@ class JointForecast:
             return means, centred @ centred.T / DRAWS
         copula = self._copula.of(places)
         return common_tails().moments(copula.quantiles[0], copula.matrix())
+
+    def _steps(self, places: Integers, weights: Floats) -> tuple[Steps, Steps]:
+        """A portfolio's return, and its holdings': integrated if that will do, and else drawn."""
+        if self.conditions:
+            simple = self._simple[places]
+        else:
+            copula = self._copula.of(places)
+            whole, inexact = integrate(copula, weights[None])
+            if not inexact[0]:
+                return whole, integrate_holdings(copula, weights)
+            simple = np.expm1(draw(copula, self.horizon, DRAWS, seed=0))
+        holdings = drawn_steps(simple, weights)
+        return holdings.total(), holdings
 
     def _position(self, source: Source) -> Position:
         if self.holder is not None:

@@ -11,7 +11,7 @@ from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.errors import InputError
-from drnflow.risk.dependence.copula import Copula, copulas
+from drnflow.risk.dependence.copula import copulas
 from drnflow.risk.dependence.draws import draw
 from drnflow.risk.dependence.portfolio_integral import integrate
 from drnflow.risk.dependence.steps import Steps
@@ -69,16 +69,8 @@ class PortfolioRisk:
         return [each.reshape(shares.shape)[()] for each in self.steps.tails(shares.ravel())]
 
 
-def holdings_steps(copula: Copula, horizon: int, weights: Floats) -> Steps:
-    """The holdings' returns at one origin: by the integral, or drawn where that is inexact."""
-    steps, inexact = integrate(copula, weights[None], apart=True)
-    if not inexact[0]:
-        return steps
-    return drawn_steps(np.expm1(draw(copula, horizon, DRAWS, seed=0)), weights)
-
-
 def drawn_steps(simple: Floats, weights: Floats) -> Steps:
-    """The holdings' returns, from draws (stocks, n) of their simple returns."""
+    """The holdings' returns, from draws (stocks, n) of the stocks' simple returns."""
     parts = weights[:, None] * simple.take((weights @ simple).argsort(), axis=1)
     return Steps(parts[:, None], np.full((1, simple.shape[1] - 1), 1 / (simple.shape[1] - 1)))
 
@@ -110,8 +102,8 @@ def forecast_portfolios(
             figures[:] = _figures(steps)
             for at in np.flatnonzero(inexact):
                 columns = np.flatnonzero(held[at])
-                alone = copula.of(columns, slice(at, at + 1))
-                figures[at] = _figures(holdings_steps(alone, horizon, held[at, columns]).total())[0]
+                draws = draw(copula.of(columns, slice(at, at + 1)), horizon, DRAWS, seed=0)
+                figures[at] = _figures(drawn_steps(np.expm1(draws), held[at, columns]).total())[0]
     return made
 
 

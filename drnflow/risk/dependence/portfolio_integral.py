@@ -23,6 +23,7 @@ from drnflow.risk.dependence.steps import Steps
 _LATENT = 2 * np.sinh(np.linspace(-2, 2, 41))  # a stock's latent move
 _CORRELATIONS = np.sin(np.linspace(-np.pi / 2, np.pi / 2, 25))  # of a stock's normal with Y
 _NORMALS = np.linspace(-4.5, 4.5, 61)  # Y
+_SECOND_NODES = 7
 
 _MOST_LEFT_OUT = 0.15  # as a share of the portfolio's variance
 _PUT_BACK = 0.5  # of what is left out; this much agrees best with scenarios
@@ -31,35 +32,61 @@ _PUT_BACK = 0.5  # of what is left out; this much agrees best with scenarios
 class _Tables(NamedTuple):
     margins: Floats  # (9, latent), from a stock's quantiles to its log returns
     chances: Floats  # (latent,)
-    straight: Floats  # (latent, 2), from returns to their mean and slope on the standard latent
+    straight: Floats  # (latent, 3), from returns to their mean, slope and bend in the latent move
     given: Floats  # (correlations * latent, states * normals), those chances given the state and Y
     masses: Floats  # (states, normals - 1), the chance of each state and step of Y
 
 
-def integrate(copula: Copula, weights: Floats, apart: bool = False) -> tuple[Steps, Flags]:
-    """The portfolio's return at each origin, and whether too much was left out there.
-
-    `weights` is (origins, stocks). If `apart`, there is one origin, and a forecast a holding.
-    """
+def integrate(copula: Copula, weights: Floats) -> tuple[Steps, Flags]:
+    """The return of weights (origins, stocks), and whether too much was left out at each origin."""
     tables = _tables()
     simple = np.expm1(copula.quantiles @ tables.margins)
-    centres, slopes = np.moveaxis(simple @ tables.straight, -1, 0)
+    centres, slopes, bends = np.moveaxis(simple @ tables.straight, -1, 0)
     curved = np.maximum(np.square(simple) @ tables.chances - centres**2 - slopes**2, 0)
     exposures = weights * slopes
     links = copula.with_sums(exposures)
-    left_out = _left_out(weights**2 * curved, exposures, links)
+    left_out = _left_out(weights**2 * curved, weights * bends, exposures, links, copula.loadings[..., 0])
     widening = common_tails().widening(_PUT_BACK * np.minimum(left_out, _MOST_LEFT_OUT))
 
-    shares = _shares(links, _CORRELATIONS, weights)
-    sums = shares[0, ..., None] * simple[0, :, None] if apart else shares.swapaxes(1, 2) @ simple
-    means = sums.reshape(len(sums), len(tables.given)) @ tables.given
-    means = means.reshape(len(sums), len(tables.masses), len(_NORMALS))
+    means = _means(_shares(links, _CORRELATIONS, weights).swapaxes(1, 2) @ simple)
     middles = means[..., [len(_NORMALS) // 2]]
     means = middles + (means - middles) * widening[..., None]
     return Steps(means, tables.masses), left_out > _MOST_LEFT_OUT
 
 
-def _left_out(curved: Floats, exposures: Floats, links: Floats) -> Floats:
+def integrate_holdings(copula: Copula, weights: Floats) -> Steps:
+    """Each holding's return at the first origin, given the state, Y, and a second sum.
+
+    A hedge's worst days are not those of Y alone: they come when both its sides move much. The
+    second sum, which is of both sides and independent of Y, tells how much.
+    """
+    tables = _tables()
+    simple = np.expm1(copula.quantiles[0] @ tables.margins)
+    exposures = weights * (simple @ tables.straight[:, 1])
+    first, second = (copula.with_sums(each[None])[0] for each in (exposures, exposures**2))
+    overlap = exposures @ second / (exposures @ first or 1)
+    second = (second - overlap * first) / np.sqrt(max(1 - overlap**2, 1e-6))
+    links = np.hypot(first, second) + 1e-12
+    means = _means(_shares(links, _CORRELATIONS, weights)[..., None] * simple[:, None])
+    nodes, chances = normal_nodes(_SECOND_NODES)
+    normals = first[:, None, None] * _NORMALS + second[:, None, None] * nodes[:, None]
+    places = np.interp(normals / links[:, None, None], _NORMALS, np.arange(len(_NORMALS)))
+    places = places.reshape(len(links), 1, len(nodes) * len(_NORMALS))
+    below = np.minimum(places.astype(np.intp), len(_NORMALS) - 2)
+    lower, rises = (np.take_along_axis(each, below, 2) for each in (means, np.diff(means)))
+    masses = (tables.masses[:, None] * chances[:, None]).reshape(-1, len(_NORMALS) - 1)
+    values = lower + rises * (places - below)
+    return Steps(values.reshape(len(links), len(masses), len(_NORMALS)), masses)
+
+
+def _means(sums: Floats) -> Floats:
+    """From returns by correlation and latent move to their means: (rows, states, normals)."""
+    tables = _tables()
+    means = sums.reshape(len(sums), len(tables.given)) @ tables.given
+    return means.reshape(len(sums), len(tables.masses), len(_NORMALS))
+
+
+def _left_out(curved: Floats, bends: Floats, exposures: Floats, links: Floats, market: Floats) -> Floats:
     """Roughly, the variance that Y does not account for, as a share of that which it does.
 
     `curved` is each holding's variance about its best straight line in the latent move.
@@ -67,7 +94,11 @@ def _left_out(curved: Floats, exposures: Floats, links: Floats) -> Floats:
     variance = np.maximum((exposures * links).sum(axis=-1) ** 2, 1e-100)
     unhedged = variance / np.maximum(np.square(exposures).sum(axis=-1), variance)
     # Where two stocks hedge each other, so do their curves, by the square of their correlation.
-    return unhedged * (2 - unhedged) * (curved * (1 - links**4)).sum(axis=-1) / variance
+    apart = unhedged * (2 - unhedged) * (curved * (1 - links**4)).sum(axis=-1)
+    # But a fund and its inverse both bend the same way as the market moves.
+    overlap = (exposures * market).sum(axis=-1) / np.sqrt(variance)
+    together = (bends * np.square(market - overlap[:, None] * links)).sum(axis=-1) ** 2
+    return (apart + together) / variance
 
 
 @cache
@@ -85,11 +116,11 @@ def _tables() -> _Tables:
     ]
     steps = np.diff(ndtr(_NORMALS[1:-1]), prepend=0, append=1)
     overall = tails.chances @ latent_chances(np.zeros(1), 1)[:, 0]
-    centred = _LATENT - overall @ _LATENT
+    polynomials, triangle = np.linalg.qr(np.sqrt(overall)[:, None] * _LATENT[:, None] ** [0, 1, 2])
     return _Tables(
         tails.margin_weights(_LATENT),
         overall,
-        np.column_stack([overall, overall * centred / np.sqrt(overall @ centred**2)]),
+        np.sqrt(overall)[:, None] * polynomials * np.sign(triangle.diagonal()),
         np.vstack(given),
         np.outer(tails.chances, steps),
     )
