@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
@@ -17,15 +18,15 @@ from drnflow.distributions.quantile_functions import LEVELS, level_weights, mixt
 from drnflow.errors import InputError
 from drnflow.limits import MAX_SCENARIO_CELLS
 from drnflow.risk.dependence.common_tails import RAREST, common_tails
-from drnflow.risk.dependence.copula import MEMORY as MEMORY
-from drnflow.risk.dependence.copula import Copula, copulas
+from drnflow.risk.dependence.copula import Copula
 from drnflow.risk.dependence.draws import Conditions, draw
 from drnflow.risk.dependence.portfolio_integral import integrate, integrate_holdings
+from drnflow.risk.dependence.quarters import MEMORY as MEMORY
+from drnflow.risk.dependence.quarters import quarters
 from drnflow.risk.dependence.steps import Steps
 from drnflow.risk.holder import Holder, Position
 from drnflow.risk.portfolio import Source
 from drnflow.risk.portfolio_risk import DRAWS, TAILS, PortfolioRisk, drawn_steps
-from drnflow.risk.stock_forecasts import StockForecasts
 
 _QUANTILES = [f"q{100 * level:02.0f}" for level in LEVELS]
 
@@ -43,6 +44,7 @@ class JointForecast:
         findings: what cleaning changed in the prices.
         pooled: the cross-section's forecast, if one was issued.
         holder: the closes, which value shares and stand in for holdings without a forecast.
+        shared_work: forecasts that are given one dict judge the same `returns` only once.
     """
 
     quantiles: pd.DataFrame
@@ -59,7 +61,9 @@ class JointForecast:
     findings: pd.DataFrame | None = None
     pooled: Forecast | None = None
     holder: Holder | None = None
-    _plain: "JointForecast | None" = None  # before any conditions
+    shared_work: dict[Any, Any] = field(default_factory=dict)
+    _plain: "JointForecast | None" = None  # before the conditions
+    _simple: Floats | None = None  # draws (stocks, n) that meet them
     _stand_ins: pd.Index = field(default_factory=lambda: pd.Index([]))
 
     def __post_init__(self) -> None:
@@ -93,9 +97,6 @@ class JointForecast:
 
         The same `seed` gives the same draws, and independent ones at another horizon.
         """
-        most = MAX_SCENARIO_CELLS // len(self.tickers)
-        if not (isinstance(n, int | np.integer) and 1 <= n <= most):
-            raise InputError(f"n cannot be {n!r}: give a whole number from 1 to {most:,}.")
         draws = self._draw(n, seed, self.conditions).T
         return pd.DataFrame(draws, columns=self.tickers.rename(self.quantity), copy=False)
 
@@ -109,9 +110,16 @@ class JointForecast:
         return pd.DataFrame(covariances, self.tickers, self.tickers, copy=False)
 
     def given(
-        self, moves: Mapping[str, float] | None = None, *, market: float | None = None
+        self,
+        moves: Mapping[str, float] | None = None,
+        *,
+        market: float | None = None,
+        draws: int = DRAWS,
     ) -> "JointForecast":
-        """The forecast if some stocks, or the mean of all, have these simple returns."""
+        """The forecast if some stocks, or the mean of all, have these simple returns.
+
+        Its figures are read off this many `draws`, each of which meets the conditions.
+        """
         named = dict({} if moves is None else moves)
         asked: dict[Any, Any] = dict(
             zip(self.tickers[self._places(named)], named.values(), strict=True)
@@ -123,18 +131,17 @@ class JointForecast:
                 f"given({{{self.tickers[0]!r}: -0.1}}) for a fall of 10%."
             )
         conditions = tuple((dict(self.conditions) | asked).items())
-        draws = self._draw(DRAWS, 0, conditions)
+        drawn = self._draw(max(draws, 2), 0, conditions)
         # A stock that is given has no spread, and quantiles must rise.
-        quantiles = np.quantile(draws, LEVELS, axis=1).T + 1e-9 * (LEVELS - 0.5)
-        conditional = replace(
+        quantiles = np.quantile(drawn, LEVELS, axis=1).T + 1e-9 * (LEVELS - 0.5)
+        return replace(
             self,
             quantiles=pd.DataFrame(quantiles, self.tickers),
             conditions=conditions,
             pooled=None,
             _plain=self._plain or self,
+            _simple=np.expm1(drawn, out=drawn),
         )
-        vars(conditional)["_simple"] = np.expm1(draws, out=draws)
-        return conditional
 
     def with_stocks(self, stand_ins: pd.DataFrame) -> "JointForecast":
         """With these quantiles too, or instead. The market and any conditions stay as they are."""
@@ -147,9 +154,11 @@ class JointForecast:
         quantiles = plain.quantiles.reindex(self.tickers.append(added))
         quantiles.loc[stand_ins.index] = stand_ins.to_numpy()
         wider = replace(plain, quantiles=quantiles, _stand_ins=self._stand_ins.union(added, False))
+        if self._simple is None:
+            return wider
         named: dict[Any, float] = dict(self.conditions)
         market = named.pop(None, None)
-        return wider.given(named, market=market) if self.conditions else wider
+        return wider.given(named, market=market, draws=self._simple.shape[1])
 
     def portfolio(self, weights: Source, benchmark: "Source | None" = None) -> PortfolioRisk:
         """The forecast of a portfolio's simple return, less that of any `benchmark`.
@@ -191,42 +200,41 @@ class JointForecast:
 
     @cached_property
     def _copula(self) -> Copula:
-        if self._plain is not None:
-            return self._plain._copula
-        columns = self.tickers.union(self.returns.columns, sort=False)
+        plain, columns = self._plain or self, self.returns.columns.union(self.tickers, sort=False)
         returns = self.returns.iloc[-MEMORY:].reindex(columns=columns)
-        share = self.results_share
-        stocks = StockForecasts(
-            self.quantiles.reindex(columns).to_numpy()[None],
-            results_share=None if share is None else share.reindex(columns).to_numpy()[None],
+        key = (self.origin_date, *columns, *self.outside, crc32(returns.to_numpy().tobytes("A")))
+        if key not in self.shared_work:
+            ((_, self.shared_work[key]),) = quarters(
+                returns, np.array([len(returns) - 1]), self.outside
+            )
+        copula: Copula = self.shared_work[key].copula(
+            self.horizon,
+            plain.quantiles.reindex(columns).to_numpy()[None],
+            pd.Series(self.results_share, columns, dtype=float).to_numpy()[None],
+            columns.isin(self.tickers[self._in_market])[None],
         )
-        members = columns.isin(self.tickers[self._in_market])[None]
-        origins = np.array([len(returns) - 1])
-        ((*_, copula),) = copulas(returns, origins, {self.horizon: stocks}, members, self.outside)
         return copula.of(columns.get_indexer(self.tickers))
 
-    @cached_property
-    def _simple(self) -> Floats:
-        """Draws (stocks, n), from which the figures of a conditional forecast are read."""
-        return np.expm1(self._draw(DRAWS, 0, self.conditions))
-
     def _draw(self, n: int, seed: int, conditions: Collection[tuple[str | None, float]]) -> Floats:
+        most = MAX_SCENARIO_CELLS // len(self.tickers)
+        if not (isinstance(n, int | np.integer) and 1 <= n <= most):
+            raise InputError(f"n cannot be {n!r}: give a whole number from 1 to {most:,}.")
         held = [self._in_market if name is None else self.tickers == name for name, _ in conditions]
         weights = np.array([each / each.sum() for each in held])
         given = Conditions(weights, np.array([move for _, move in conditions])) if held else None
         return draw(self._copula, self.horizon, n, seed, given)
 
     def _moments(self, places: Integers) -> tuple[Floats, Floats]:
-        if self.conditions:
+        if self._simple is not None:
             means = self._simple[places].mean(axis=1)
             centred = self._simple[places] - means[:, None]
-            return means, centred @ centred.T / DRAWS
+            return means, centred @ centred.T / centred.shape[1]
         copula = self._copula.of(places)
         return common_tails().moments(copula.quantiles[0], copula.matrix())
 
     def _steps(self, places: Integers, weights: Floats) -> tuple[Steps, Steps]:
         """A portfolio's return, and its holdings': integrated if that will do, and else drawn."""
-        if self.conditions:
+        if self._simple is not None:
             simple = self._simple[places]
         else:
             copula = self._copula.of(places)
@@ -260,7 +268,7 @@ class JointForecast:
             alike = difflib.get_close_matches(unknown[0].upper(), spelled) or [*spelled][:3]
             raise InputError(
                 f"There is no forecast of {listed(unknown)} from {self.origin_date:%Y-%m-%d}: only "
-                f"members with a close that day have one. Name one of those, such as {listed(alike)}."
+                f"members with a close that day have one. Name one such as {listed(alike)}."
             )
         return places
 

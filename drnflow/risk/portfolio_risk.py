@@ -11,9 +11,10 @@ from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.errors import InputError
-from drnflow.risk.dependence.copula import copulas
+from drnflow.risk.dependence.copula import Copula
 from drnflow.risk.dependence.draws import draw
 from drnflow.risk.dependence.portfolio_integral import integrate
+from drnflow.risk.dependence.quarters import quarters
 from drnflow.risk.dependence.steps import Steps
 from drnflow.risk.stock_forecasts import StockForecasts
 
@@ -95,16 +96,23 @@ def forecast_portfolios(
         raise ValueError("A stock without a forecast must have a weight of 0.")
     made = {k: np.empty((*weights.shape[:2], len(LEVELS) + len(TAILS))) for k in stocks}
     members = covered if members is None else members
-    for part, horizon, copula in copulas(returns, origins, stocks, members, outside):
-        for held, figures in zip(weights[:, part], made[horizon][:, part], strict=True):
-            columns = np.flatnonzero(held.any(axis=0))
-            steps, inexact = integrate(copula.of(columns), held[:, columns])
-            figures[:] = _figures(steps)
-            for at in np.flatnonzero(inexact):
-                columns = np.flatnonzero(held[at])
-                draws = draw(copula.of(columns, slice(at, at + 1)), horizon, DRAWS, seed=0)
-                figures[at] = _figures(drawn_steps(np.expm1(draws), held[at, columns]).total())[0]
+    for part, quarter in quarters(returns, origins, outside):
+        for horizon, each in stocks.items():
+            shares = 0.0 * covered if each.results_share is None else each.results_share
+            copula = quarter.copula(horizon, each.quantiles[part], shares[part], members[part])
+            made[horizon][:, part] = [_forecast(copula, horizon, held) for held in weights[:, part]]
     return made
+
+
+def _forecast(copula: Copula, horizon: int, weights: Floats) -> Floats:
+    held = np.flatnonzero(weights.any(axis=0))
+    steps, inexact = integrate(copula.of(held), weights[:, held])
+    figures = _figures(steps)
+    for at in np.flatnonzero(inexact):
+        held = np.flatnonzero(weights[at])
+        draws = draw(copula.of(held, slice(at, at + 1)), horizon, DRAWS, seed=0)
+        figures[at] = _figures(drawn_steps(np.expm1(draws), weights[at, held]).total())[0]
+    return figures
 
 
 def _figures(steps: Steps) -> Floats:

@@ -26,7 +26,7 @@ def zero_filled(values: Floats) -> Floats:
     return np.where(np.isnan(values), 0, values)
 
 
-def filled_from_twins(returns: Floats) -> Floats:
+def with_twins(returns: Floats) -> Floats:
     """Where a stock missed a day and its twin did not, it follows the twin as closely as it did.
 
     So a new share class, or a new fund on an old index, hedges from its first full quarter.

@@ -45,7 +45,9 @@ def integrate(copula: Copula, weights: Floats) -> tuple[Steps, Flags]:
     curved = np.maximum(np.square(simple) @ tables.chances - centres**2 - slopes**2, 0)
     exposures = weights * slopes
     links = copula.with_sums(exposures)
-    left_out = _left_out(weights**2 * curved, weights * bends, exposures, links, copula.loadings[..., 0])
+    left_out = _left_out(
+        weights**2 * curved, weights * bends, exposures, links, copula.loadings[..., 0]
+    )
     widening = common_tails().widening(_PUT_BACK * np.minimum(left_out, _MOST_LEFT_OUT))
 
     means = _means(_shares(links, _CORRELATIONS, weights).swapaxes(1, 2) @ simple)
@@ -86,7 +88,9 @@ def _means(sums: Floats) -> Floats:
     return means.reshape(len(sums), len(tables.masses), len(_NORMALS))
 
 
-def _left_out(curved: Floats, bends: Floats, exposures: Floats, links: Floats, market: Floats) -> Floats:
+def _left_out(
+    curved: Floats, bends: Floats, exposures: Floats, links: Floats, market: Floats
+) -> Floats:
     """Roughly, the variance that Y does not account for, as a share of that which it does.
 
     `curved` is each holding's variance about its best straight line in the latent move.
