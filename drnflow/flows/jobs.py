@@ -20,7 +20,6 @@ from drnflow.flows.steps.save import (
     save_forecasts,
     save_inputs,
     save_outcomes,
-    save_portfolios,
 )
 from drnflow.flows.steps.waits import absence_notices, find_waits, out_of_date_error
 from drnflow.progress import notify, with_progress
@@ -172,6 +171,9 @@ def _carry_out(job: Job, prepared: Prepared, plan: Plan) -> None:
     require_space(prepared, plan, job.settings)
     job.executor.stage("forecast", lambda: save_forecasts(job, prepared, plan))
     if job.stock_models:
+        # Imported here, since the joint model brings SciPy, which a smoothed run does without.
+        from drnflow.flows.steps.save_portfolios import save_portfolios
+
         job.executor.stage("portfolios", lambda: save_portfolios(job, prepared, plan))
 
 

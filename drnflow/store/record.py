@@ -35,6 +35,10 @@ def drop_backtest(folder: RunFolder, table: str, which: pc.Expression) -> None:
             _write(folder, table, part, folder.read(table, parts=[part]).filter(stays))
 
 
+def among(column: str, values: Sequence[str]) -> pc.Expression:
+    return pc.field(column).isin(pa.array(values, pa.string()))
+
+
 def _write(folder: RunFolder, table: str, part: str, rows: pa.Table) -> None:
     # Rows only ever come with a new time of issue, so these identify the part.
     stamp = digest(*(rows[name].to_numpy() for name in ("origin_date", "issued_at")))

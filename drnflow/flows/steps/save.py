@@ -3,14 +3,10 @@
 from functools import partial
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from drnflow.catalogue import EQUAL
 from drnflow.errors import InputError, option
 from drnflow.evaluation.derived import mend_portfolios, mend_scores
-from drnflow.evaluation.portfolios import earlier_origins, portfolio_forecasts
 from drnflow.evaluation.risk_table import RISK_COLUMNS, risk_table
 from drnflow.evaluation.summary import MOMENT_COLUMNS, SCORE_COLUMNS, summarise
 from drnflow.flows.executors.local import map_on_threads
@@ -27,15 +23,12 @@ from drnflow.store.inputs import (
     observed_table,
     quality_table,
     returns_tables,
-    store_input,
     store_market,
 )
 from drnflow.store.migrations import FORMAT_VERSION
-from drnflow.store.record import append, drop_backtest, quarter_slices, quarters_of
+from drnflow.store.record import among, append, drop_backtest
 from drnflow.store.schemas import BY_QUARTER, SCHEMAS
 from drnflow.store.upgrade import upgrade_folder
-
-_OVERLAP = pd.Timedelta(days=10)  # before a portfolio's last forecast, for days that came late
 
 
 def save_inputs(job: Job) -> None:
@@ -63,7 +56,7 @@ def drop_stale_backtest(job: Job, prepared: Prepared) -> None:
     inputs = {name: target.inputs(seed) for name, target in prepared.targets.items()}
     current = [name for name in inputs if manifest.backtests.get(name) == inputs[name]]
     names, revisions = ([getattr(it, key) for it in job.models] for key in ("name", "revision"))
-    stale = ~_among("target", current) | (_among("model", names) & ~_among("revision", revisions))
+    stale = ~among("target", current) | (among("model", names) & ~among("revision", revisions))
     manifest.backtests, manifest.revised = inputs, False
 
     before = job.held
@@ -86,10 +79,6 @@ def drop_stale_backtest(job: Job, prepared: Prepared) -> None:
             f"Removed the backtest of {', '.join(absent)}, as its inputs changed. To make it "
             "again, pass the model to drnflow.backtest."
         )
-
-
-def _among(column: str, values: list[str]) -> pc.Expression:
-    return pc.field(column).isin(pa.array(values, pa.string()))
 
 
 def save_forecasts(job: Job, prepared: Prepared, plan: Plan) -> None:
@@ -125,62 +114,6 @@ def _require_stocks(rows: NewRows, job: Job) -> None:
             f"{lacking[0]} forecasts only the cross-section. Give {option('stock_models')} one "
             "that forecasts each stock, such as ewma."
         )
-
-
-def save_portfolios(job: Job, prepared: Prepared, plan: Plan) -> None:
-    """Work out from the stocks' stored forecasts whatever the portfolios lack."""
-    folder, portfolios, table = job.folder, job.portfolios, "portfolio_forecasts"
-    is_backtest = plan.live_days is None
-    # A portfolio at fault cannot be made again today, so its rows stay.
-    unchanged = [*portfolios.faults] if is_backtest else [EQUAL, *portfolios.unchanged]
-    owing = [each for each in portfolios.sound if each.name not in unchanged]
-    if is_backtest or {*(job.kept.portfolios if job.kept else ())} - {*unchanged}:
-        drop_backtest(folder, table, ~_among("portfolio", unchanged))
-    for name in {*(job.kept.portfolios if job.kept else ())} - {*portfolios.targets}:
-        folder.remove(f"weights/{name}.parquet")
-    for each in portfolios.sound:
-        store_input(folder, "weights", each.name, each.frame)
-    portfolios.unchanged += [each.name for each in owing]
-
-    quarters = folder.parts("stock_forecasts")
-    if not quarters:
-        return
-    days = pd.date_range(pd.Period(quarters[0]).start_time, prepared.end, unit="ns")
-    if not (is_backtest or owing):
-        lost = [part for part in quarters if not folder.has(table, part)]
-        days = days[
-            (days >= _first_owed(job, prepared, plan)) | days.to_period("Q").astype(str).isin(lost)
-        ]
-    kept_models = _among("model", [*job.stock_models])
-
-    def complete(origins: pd.DatetimeIndex) -> None:
-        needed = origins.union(earlier_origins(origins, portfolios.sound, prepared.universes))
-        wanted = kept_models & pc.field("origin_date").isin(pa.array(needed))
-        stocks = pa.concat_tables(
-            folder.read("stock_forecasts", parts=[part]).filter(wanted)
-            for part in quarters_of(needed)
-        )
-        rows = portfolio_forecasts(
-            stocks, origins, prepared.observations, portfolios.sound, prepared.universes
-        )
-        append(folder, table, quarters_of(origins)[0], plan.without_late_live(rows))
-
-    list(map_on_threads(complete, [days[each] for each in quarter_slices(days).values()]))
-
-
-def _first_owed(job: Job, prepared: Prepared, plan: Plan) -> pd.Timestamp:
-    """The first day from which a portfolio that has not changed may lack a forecast."""
-    held = job.folder.read("portfolio_forecasts", ["portfolio", "model", "origin_date"])
-    newest = held.to_pandas().groupby(["portfolio", "model"])["origin_date"].max().to_dict()
-    begins = {EQUAL: prepared.start} | {it.name: it.begins for it in job.portfolios.sound}
-    firsts = [
-        newest[name, model] - _OVERLAP if (name, model) in newest else begins[name]
-        for name in begins
-        for model in job.stock_models
-    ]
-    for (target, _, _), wanted in plan.wanted.items():
-        firsts += list(prepared.targets[target].history.dates[wanted][:1])
-    return min(firsts)
 
 
 def save_outcomes(job: Job, prepared: Prepared) -> None:
