@@ -33,13 +33,13 @@ def find_successors(
     successors = {}
     for column in np.flatnonzero(lasts < len(prices) - 1).tolist():
         row = int(lasts[column])
-        recent = prices[max(row - 3 * _FEWEST_EQUAL, 0) : row + 1]
-        heirs = (firsts == row) & np.isclose(prices[row], prices[row, column], 1e-6, 0)
+        recent, going_on = prices[max(row - 3 * _FEWEST_EQUAL, 0) : row + 1], lasts > row
+        heirs = (firsts == row) & (np.abs(prices[row] / prices[row, column] - 1) < 1e-6)
         heirs |= names == renamed.get(tickers[column], "")
         steps = recent[1:][-3:] / recent[:-1][-3:]  # a first sift, since most columns differ
-        alike = (np.abs(steps - steps[:, [column]]) < _ROUNDING).any(axis=0)
-        heirs[alike] |= same_past(recent[:, column], recent[:, alike])
-        found = np.flatnonzero(heirs & priced[row] & (lasts > row))
+        if (alike := going_on & (np.abs(steps - steps[:, [column]]) < _ROUNDING).any(axis=0)).any():
+            heirs[alike] |= same_past(recent[:, column], recent[:, alike])
+        found = np.flatnonzero(heirs & priced[row] & going_on)
         if len(found) == 1:
             successors[column] = row, int(found[0])
     return successors
