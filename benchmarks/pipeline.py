@@ -1,6 +1,6 @@
 """Whole processes, timed: python -m benchmarks.pipeline --prices DIR --released DIR [PART ...]
 
-`--released` is a checkout of release 0.1.0, which runs beside this code with the same libraries.
+`--released` is a checkout of release 0.2.0, which runs beside this code with the same libraries.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -62,20 +63,14 @@ def backtests(bench: Bench) -> Rows:
                 for code in sides
             ),
         )
-    yield (
-        "The paper's backtest: `--models drn --no-report`",
-        *bench.both(*default, "--models=drn", "--no-report"),
-    )
-    yield "`--models all`", *bench.both(*default, "--models=all", repeats=1)
-    each = [
-        bench.afresh(*default, f"--target={name}", repeats=1) for name in price_files(bench.prices)
-    ]
-    apart = Cost(sum(cost.seconds for cost in each), max(cost.gigabytes for cost in each))
-    yield (
-        "`--target all`, beside three runs of this code",
-        bench.afresh(*default, "--target=all"),
-        apart,
-    )
+
+
+def disk(bench: Bench) -> Rows:
+    command = (*BACKTEST, *bench.markets, "--cumulative", "--target=all")
+    yield "Three markets, cumulative", *bench.both(*command, repeats=1)
+    for code in (HERE, bench.released):
+        files = (bench.scratch / code.name).rglob("*")
+        print(f"{code}: {sum(file.stat().st_size for file in files) / 1e6:.0f} MB on disk")
 
 
 def cumulative(bench: Bench) -> Rows:
@@ -88,8 +83,6 @@ def cumulative(bench: Bench) -> Rows:
             bench.afresh(*command, f"--prices={name}={file}"),
             loop,
         )
-    market = (f"--prices=sp500={bench.prices / 'sp500.parquet'}", "--calendar=sp500=XNYS")
-    yield "sp500, four horizons", bench.afresh(*BACKTEST, "--cumulative", *market, repeats=1), None
 
 
 def interfaces(bench: Bench) -> Rows:
@@ -104,8 +97,6 @@ def interfaces(bench: Bench) -> Rows:
             "On a running Prefect server",
             *bench.both(*default, env=server.client_settings(), repeats=1),
         )
-    yield "With `--prefect`, on a throw-away server", *bench.both(*default, "--prefect", repeats=1)
-    yield "`drnflow ingest`", *bench.both("-m", "drnflow", "ingest", *bench.markets)
 
 
 def daily(bench: Bench) -> Rows:
@@ -129,33 +120,28 @@ def daily(bench: Bench) -> Rows:
         command = (*forecast, *options, f"--out={out}", f"--as-of={days[-1]}")
         return process_cost(*command, repeats=5, before=restore, folder=code)
 
-    for issued in (10, 1000):
-        name = f"A daily run after {issued:,} days"
-        yield name, *(evening(code, issued) for code in (HERE, bench.released))
-        yield (
-            f"{name}, `--no-report`",
-            *(evening(code, issued, "--no-report") for code in (HERE, bench.released)),
-        )
-        yield f"{name}, `--cumulative`", evening(HERE, issued, "--cumulative"), None
+    for issued, options in product((10, 1000), ((), ("--cumulative",))):
+        name = " ".join([f"A daily run after {issued:,} days", *options])
+        costs = [evening(code, issued, *options) for code in (bench.released, HERE)]
+        yield name, *reversed(costs)
+    tickers = pd.read_parquet(bench.prices / "ftse100.parquet").iloc[-1].dropna().index[:30]
+    pd.DataFrame({"ticker": tickers, "weight": 1 / 30}).to_csv(
+        file := bench.scratch / "30.csv", index=False
+    )
+    asking = process_cost("-m", "drnflow", "risk", out, f"--portfolio={file}", repeats=5)
+    yield "`drnflow risk`, beside the last of those", asking, costs[1]
 
 
 def scale(bench: Bench) -> Rows:
-    """Simulated London and New York, as Tokyo's calendar does not go back ninety years."""
-    cases = {
-        "40 stocks, 3 years": (20, 3),
-        "3,500 stocks, 9 years": (1750, 9),
-        "350 stocks, 90 years": (175, 90),
-    }
-    for name, (stocks, years) in cases.items():
-        start = f"{2025 - years}-01-01"
+    """Cumulative backtests of one simulated market."""
+    for stocks, years in ((40, 3), (3000, 6), (3000, 12)):
+        start, file = f"{2025 - years}-01-01", bench.scratch / "closes.parquet"
         markets = drnflow.simulate_markets(start, "2024-12-31", seed=years, stocks=stocks)
-        command = [*BACKTEST, "--target=sim_london", f"--start={start}"]
-        for market in ("sim_london", "sim_new_york"):
-            markets[market].to_parquet(file := bench.scratch / f"{market}.parquet")
-            calendar = drnflow.SIMULATED_CALENDARS[market]
-            command += [f"--prices={market}={file}", f"--calendar={market}={calendar}"]
+        markets["sim_london"].to_parquet(file)
         del markets
-        yield name, *bench.both(*command, repeats=1)
+        market = f"--prices=sim={file}", "--calendar=sim=XLON", f"--start={start}"
+        cost = bench.afresh(*BACKTEST, "--cumulative", *market, repeats=1)
+        yield f"{stocks:,} simulated stocks, {years} years", cost, None
 
 
 def described(cost: Cost | None) -> str:
@@ -163,7 +149,9 @@ def described(cost: Cost | None) -> str:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (backtests, daily, cumulative, interfaces, scale)}
+    parts = {
+        part.__name__: part for part in (backtests, daily, cumulative, disk, interfaces, scale)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prices", type=Path, required=True)
     parser.add_argument("--released", type=Path, required=True)

@@ -171,7 +171,7 @@ def _carry_out(job: Job, prepared: Prepared, plan: Plan) -> None:
     require_space(prepared, plan, job.settings)
     job.executor.stage("forecast", lambda: save_forecasts(job, prepared, plan))
     if job.stock_models:
-        # Imported here, since the joint model brings SciPy, which a smoothed run does without.
+        # Imported here, so that a smoothed run does not wait for the joint model.
         from drnflow.flows.steps.save_portfolios import save_portfolios
 
         job.executor.stage("portfolios", lambda: save_portfolios(job, prepared, plan))
