@@ -10,7 +10,7 @@ import runpy
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from itertools import accumulate, pairwise
+from itertools import count, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,18 @@ import torch
 from scipy.signal import lfilter
 from threadpoolctl import threadpool_limits
 
+from benchmarks.mixtures import mixture_pairs
 from benchmarks.plain_drn import fit_plain
 from drnflow.distributions import Grid, kde_pmfs
 from drnflow.drn import DRN, DRNRegressor, js_divergence
 
 Port = dict[str, Any]  # the names that the port's drn.py defines
 Job = Callable[[], object]
+Pairs = tuple[np.ndarray, np.ndarray]
+Recipe = tuple[float, int, bool]  # the learning rate, the batch size, and whether it starts its way
+
+# Its own settings, and the two best of a search. Those start from drnflow's parameters.
+RECIPES: list[Recipe] = [(0.1, 10, True), (0.1, 20, False), (0.1, 100, False)]
 
 
 def stock_pairs(horizon: int, pairs: int = 500) -> tuple[np.ndarray, np.ndarray]:
@@ -53,14 +59,6 @@ def seconds(jobs: Sequence[Job], repeats: int) -> list[float]:
     return [statistics.median(taken[1:]) for taken in times]
 
 
-def peak_megabytes(job: Job) -> float:
-    """The most tensor memory that the job holds at once."""
-    with torch.autograd.profiler.profile(profile_memory=True) as profile:
-        job()
-    events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
-    return max(accumulate(event.nbytes() for event in events if event.name() == "[memory]")) / 1e6
-
-
 def port_copy(port: Port, network: DRN, bins: int) -> torch.nn.Module:
     """The port's layers, with the network's weights and biases."""
     layers = []
@@ -78,18 +76,41 @@ def show(task: str, peer: str, ours: float, theirs: float, unit: str) -> None:
     print(f"| {task} | {ours:.4g} {unit} | {peer} {theirs:.4g} {unit} | {theirs / ours:.1f} |")
 
 
-def compare_passes(port: Port, task: str, network: DRN, batch: int, bins: int) -> None:
-    inputs = network.layers[0].weight.shape[1]
-    draws = np.random.default_rng(0).dirichlet(np.ones(bins), (batch, inputs + 1))
-    x, y = torch.from_numpy(draws).float().split([inputs, 1], dim=1)
-    theirs = port_copy(port, network, bins)
-    jobs = [
-        lambda: js_divergence(network(x), y).backward(),
-        lambda: port["Ldjs"](y, theirs(x)).backward(),
+def fit_port(layers: torch.nn.Module, port: Port, pairs: Pairs, recipe: Recipe, budget: float):
+    """The loss after `budget` seconds of Adam, whose rate falls to zero as ours does."""
+    x, y = (torch.from_numpy(part).float() for part in (pairs[0], pairs[1][:, None]))
+    rate, batch_size, own_start = recipe
+    torch.manual_seed(0)
+    for layer in layers if own_start else ():
+        layer.reset_parmeters(0.1, "xavier_normal")
+    optimiser = torch.optim.Adam(layers.parameters())
+    end = time.process_time() + budget
+    while (left := end - time.process_time()) > 0:
+        optimiser.param_groups[0]["lr"] = rate * left / budget
+        rows = torch.randint(len(x), (batch_size,))
+        optimiser.zero_grad()
+        port["Ldjs"](y[rows], layers(x[rows])).backward()
+        optimiser.step()
+    with torch.no_grad():
+        return js_divergence(torch.cat([layers(rows) for rows in x.split(100)]), y).item()
+
+
+def compare_deep_fits(port: Port, hidden: tuple[int, ...], bins: int, budget: float) -> None:
+    """The port's best recipe sets the loss. Ours is one fit, of the fewest steps that reach it."""
+    pairs = mixture_pairs(1000, seed=0)
+    losses = [
+        fit_port(port_copy(port, DRN(1, hidden, hidden_bins=bins), 100), port, pairs, each, budget)
+        for each in RECIPES
     ]
-    task = f"{task}, batch {batch}, {bins} bins, float32"
-    show(f"Forward and backward, {task}", "port", *(1e3 * t for t in seconds(jobs, 15)), "ms")
-    show(f"Peak memory, {task}", "port", *map(peak_megabytes, jobs), "MB")
+    target = np.nanmin(losses)
+    for steps in (round(50 * 2 ** (rung / 2)) for rung in count()):
+        start = time.process_time()
+        loss = DRNRegressor(hidden, hidden_bins=bins, steps=steps).fit(*pairs).train_loss_
+        taken = time.process_time() - start
+        if loss <= target or taken > budget:
+            break
+    task = f"1-{len(hidden)}x{hidden[0]}-1, {bins} hidden bins, {steps} steps, loss {loss:.4f}"
+    show(task, f"port (losses {np.round(losses, 4).tolist()})", taken, budget, "s")
 
 
 def compare_prediction(port: Port, rows: int) -> None:
@@ -131,22 +152,17 @@ def compare_fits(port: Port, horizon: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--port", type=Path, required=True, help="a checkout of the port")
-    source = parser.parse_args().port / "drn.py"
+    parser.add_argument("--seconds", type=float, default=30, help="for each deep fit of the port")
+    arguments = parser.parse_args()
+    source = arguments.port / "drn.py"
     if not source.is_file():
         parser.error(f"{source} does not exist; give a checkout of GuanyuTan/drn-pytorch.")
     port = runpy.run_path(str(source))
     torch.set_num_threads(1)
     print("| Task | drnflow | Peer | Ratio |\n|---|---|---|---|")
     with threadpool_limits(1):
-        compare_passes(port, "1-5x10-1", DRN(1, (10,) * 5), batch=100, bins=100)
-        sharp = DRN(1, (10,) * 5)
-        for layer in sharp.layers:
-            layer.weight.data *= 10
-        compare_passes(port, "1-5x10-1 (weights times 10)", sharp, batch=100, bins=100)
-        compare_passes(port, "3-3x16-1", DRN(3, (16,) * 3), batch=256, bins=64)
-        compare_passes(
-            port, "1-5x20-1 (10 hidden bins)", DRN(1, (20,) * 5, hidden_bins=10), 50, 100
-        )
+        for bins in (10, 100):
+            compare_deep_fits(port, (10,) * 5, bins, arguments.seconds)
         for rows in (300, 1700, 5000):
             compare_prediction(port, rows)
         for horizon in (1, 10):

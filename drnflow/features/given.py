@@ -11,7 +11,7 @@ import pandas as pd
 
 from drnflow.data.cleaning.steps import CleanPrices, clean_prices
 from drnflow.data.market_prices import Finding, MarketPrices
-from drnflow.data.markets import LONGEST_GAP, Market
+from drnflow.data.markets import Market
 from drnflow.data.readers import read_closes, read_events, read_feature
 from drnflow.data.readers.names import listed, ticker_of
 from drnflow.errors import InputError
@@ -64,6 +64,8 @@ class Given:
                 f"stocks or more, and {needed} are needed. Give at least a year of daily closes, "
                 "for a few stocks."
             )
+        if (apart := np.median(np.diff(panel.dates) / np.timedelta64(1, "D"))) > 1:
+            raise InputError(f"The prices are mostly {apart:g} days apart. Give daily closes.")
 
         results = None if events is None else read_events(events)
         series = {str(name): read_feature(source) for name, source in features.items()}
@@ -82,7 +84,7 @@ class Given:
         ]
         findings = pd.DataFrame([*found, *_unpriced(panel)], columns=Finding._fields, dtype=object)
         findings["ticker"] = pd.Series([labels.get(x, x) for x in findings["ticker"]], dtype=object)
-        findings = findings.drop(columns="market").astype({"date": "M8[ns]", "move": float})
+        findings = findings.drop(columns="market").astype({"date": "M8[ns]", "move": float, "size": float})
         _warn(findings)
         own = pd.Index([labels.get(ticker, ticker) for ticker in closes])
         return cls(received, clean, panel, own, findings)
@@ -92,10 +94,9 @@ def _unpriced(panel: Panel) -> list[Finding]:
     findings = []
     for column in np.flatnonzero(~panel.listed[-1]):
         last = panel.dates[panel.listed[:, column]].max()
-        kind = "no_close" if last >= panel.dates[-1 - LONGEST_GAP] else "no_prices"
         seen = "no usable close" if pd.isna(last) else "no usable close after this day"
         done = "left out of the forecast, but a portfolio that holds it keeps its risk"
-        findings.append(Finding(_MARKET.name, panel.tickers[column], last, kind, seen, done))
+        findings.append(Finding(_MARKET.name, panel.tickers[column], last, "no_close", seen, done))
     return findings
 
 

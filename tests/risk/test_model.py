@@ -164,6 +164,7 @@ def test_coefficients_have_names(model):
     [
         ({}, {"prices": YEAR.iloc[:200]}, "199 days .* and 235 are needed"),
         ({}, {"prices": YEAR.iloc[:, :1]}, "for a few"),
+        ({}, {"prices": YEAR.set_axis(pd.date_range("2010", periods=252, freq="W"))}, "7 days"),
         ({}, {"prices": YEAR.to_numpy()}, "Give a DataFrame of closes"),
         ({}, {"prices": YEAR, "y": EVENTS}, "events="),
         ({}, {"prices": YEAR, "features": FEATURES["fear"]}, "by name"),
