@@ -15,7 +15,6 @@ from drnflow.features.windows import Split
 from drnflow.models.interface import Forecasts
 from drnflow.risk.margins.moves import LARGEST_MOVE, SMALLEST_MOVE
 from drnflow.risk.margins.return_model import (
-    PREMIUM,
     daily_premium,
     fit_lead,
     market_deviations,
@@ -26,7 +25,9 @@ from drnflow.state import State
 
 WARM_UP_DAYS = 100
 FEWEST_BINS = 200  # finer than the usual observed grid, as no kernel blurs this forecast
+PREMIUM = 0.12  # what the indices' surviving members earned; no risk figure comes from this model
 STOCK_SCALE = 1.7  # from absolute returns to a standard deviation
+OWN_WIDTH = 0.92  # a stock's own news is more peaked than a t
 TYPICAL_NEWS = 0.7  # a day's variance across stocks is skewed, so its median is under its mean
 
 
@@ -73,7 +74,7 @@ class Carry:
 
         observed = history.grid
         grid = Grid(1.5 * observed.lower, 1.5 * observed.upper, max(observed.bins, FEWEST_BINS))
-        pmfs = student_mixture_pmfs(means, np.hypot(common, own), grid)
+        pmfs = student_mixture_pmfs(means, np.hypot(common, OWN_WIDTH * own), grid)
         # The market's move shifts every stock, and spreads them only as far as their betas differ.
         news_variance = sample_means(own**2) + dispersions(common) ** 2
         dispersion = np.sqrt(dispersions(means) ** 2 + TYPICAL_NEWS * news_variance)

@@ -16,7 +16,7 @@ from drnflow.state import State
 
 NEAR_IDENTITY = 30_000.0  # a weight that passes the input on almost unchanged
 RIDGE = 0.1  # on the biases, which would otherwise learn the last window's trend
-STRIDE = 2  # neighbouring days' pairs are much alike
+STRIDE = 4  # neighbouring days' pairs are much alike
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 
 from drnflow.features.history import History
 from drnflow.features.windows import Split
+from drnflow.models.carry import PREMIUM
 from drnflow.models.interface import Forecasts
-from drnflow.risk.margins.return_model import PREMIUM
 from drnflow.state import State
 
 # The further ahead, the more a day looks like any recent day.

@@ -11,7 +11,7 @@ from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.distributions.samples import dispersions
 from drnflow.models.baselines.ewma import EWMA
 from drnflow.models.stocks import Pooled, StockEnsemble, VolatilityDRN
-from drnflow.risk.dependence.portfolios import forecast_portfolios
+from drnflow.risk.joint import JointForecast
 from tests.risk.margins.histories import fitted, history_of
 
 TRAINING_DAYS = 700
@@ -93,9 +93,10 @@ def test_a_model_that_knows_only_calm_days_widens_after_a_crash(model, days, hor
     assert (calm[:, 1] > -0.025).all()
     assert (crashed[:, 1] < -0.05).all()
     assert (crashed[:, 7] > 0.05).all()
-    last, equal = np.array([len(history.dates) - 1]), np.full((1, 1, 12), 1 / 12)
-    risk = forecast_portfolios(history.raw_returns, last, {horizon: stocks.quantiles[1:]}, equal)
-    assert risk[horizon][0, 0, 1] < -0.04 * np.sqrt(horizon)
+    returns = pd.DataFrame(history.raw_returns, history.dates, history.tickers)
+    quantiles = pd.DataFrame(stocks.quantiles[1], history.tickers)
+    joint = JointForecast(quantiles=quantiles, returns=returns, horizon=horizon)
+    assert joint.portfolio("equal").quantile(0.05) < -0.04 * np.sqrt(horizon)
 
 
 @pytest.mark.parametrize("days", [80, 600])
