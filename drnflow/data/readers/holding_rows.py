@@ -46,13 +46,12 @@ def from_rows(table: Table) -> tuple[Unit, pd.DataFrame]:
         take_dates(table, date)
     rows["ticker"] = table.text(ticker).to_pandas().map(cache(names.ticker_of)).array
     rows["date"], rows["amount"] = table.days, rows[role]
-    unlisted = None
+    stocks, unlisted = ~rows["cash"].to_numpy(), None
+    table.refuse(stocks & rows["amount"].isna().to_numpy(), main, "there is no amount. Give one.")
     if role == "weight":
         rows["amount"] = in_their_unit(table, [main], rows[["weight"]].to_numpy())[1][:, 0]
         if (unlisted := _unlisted_cash(table, rows)) is not None:
             role, rows["amount"] = "value", rows["value"]
-    stocks = ~rows["cash"].to_numpy()
-    table.refuse(stocks & rows["amount"].isna().to_numpy(), main, "there is no amount. Give one.")
     if role == "weight":
         again = stocks & rows.duplicated(["ticker", "date"]).to_numpy()
         table.refuse(again, ticker, "the ticker has a row above. Give it one for each 'date'.")
@@ -81,7 +80,7 @@ def _columns(table: Table) -> tuple[str, dict[str, int]]:
     ]
     # pandas leaves an index unnamed, and calls a Series 0, or after the row that it was.
     found["ticker"] = found["ticker"][:1] or [at for at in [0] if titles[0] in ("", "0", "index")]
-    last = len(titles) - 1
+    last = max((at for at in table.columns if any(table.distinct(at))), default=0)
     if 0 < last <= 1 + len(found["date"]) and not re.search(r"[^\W\d]", titles[last]):
         found["weight"] = found["weight"] or [last]
     if not found["ticker"]:
@@ -146,14 +145,18 @@ def _without_others(
     problem = "the ticker is empty, and the row is not the sum of others. Fill it in, or remove it."
     table.refuse(nameless & ~totals, ticker, problem)
     empty = (rows[["weight", "value", role]] == 0).any(axis=1).to_numpy()
-    watched = (role == "quantity") & rows[list(ROLES[1:])].isna().all(axis=1).to_numpy()
+    watched = (
+        (role == "quantity")
+        & table.matching(columns[role], "")
+        & (rows["value"].isna() & rows["price"].notna()).to_numpy()
+    )
     unheld = (watched | empty & table.labelled("asset_class", "not_stock")) & ~rows[
         "cash"
     ].to_numpy()
     table.drop_rows("totals", totals)
     table.drop_rows("what is not held", unheld[~totals])
-    for column in names.best(table.titles, "account"):
-        if len(accounts := [each for each in table.distinct(column) if each]) > 1:
+    for column in names.best(table.titles, "account")[:1]:
+        if len(accounts := sorted(set(table.distinct(column)) - {""})) > 1:
             advice = "Keep the rows of one, or remove the column to add their values up."
             problem = f"it names several accounts, {names.listed(accounts)}. {advice}"
             raise table.error(problem, column=column)
@@ -180,7 +183,13 @@ def _totals(
         if labels[row].isalpha() and not labelled[own[~cash[own] | (own == row)][-1]]:
             continue
         above = others[others < row]
-        sections = (others, others[~cash[others]], above, above[above > start])
+        sections = (
+            np.flatnonzero(~labelled),
+            others,
+            others[~cash[others]],
+            above,
+            above[above > start],
+        )
         totals[row] = any(
             len(at) and is_sum(amounts[row], amounts[at], labels[row]) for at in sections
         )

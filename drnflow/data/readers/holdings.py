@@ -13,7 +13,7 @@ from drnflow.data.readers.amounts import CASH, TOTAL, Unit, in_their_unit, is_su
 from drnflow.data.readers.dates import dated_rows, looks_like_date, take_dates
 from drnflow.data.readers.evidence import holds_words
 from drnflow.data.readers.formats import Source, load_table
-from drnflow.data.readers.headers import titled_row
+from drnflow.data.readers.headers import above_dates, titled_row
 from drnflow.data.readers.hints import Hints, Options
 from drnflow.data.readers.holding_rows import ROLES, SEVERAL_TABLES, from_rows
 from drnflow.data.readers.numbers import looks_like_number, read_numbers
@@ -97,10 +97,8 @@ def _find_header(origin: str, top: Rows, hints: Hints) -> tuple[list[int], int]:
             raise InputError(f"{origin}, row {titled + 1}: {SEVERAL_TABLES}")
         return [titled], titled + 1
     filled = [(row, cells) for row, cells in enumerate(top) if any(cells)]
-    for row, cells in filled:
-        dated = names.best(cells, "held_from", "date") and not any(map(looks_like_date, cells))
-        if dated and sum(map(bool, cells)) > 2:
-            return [row], row + 1
+    if any(any(map(looks_like_date, cells)) and counts[row] for row, cells in filled):
+        return above_dates(origin, top, hints)
     # Otherwise the header is the row above the first numbers, unless it is a holding already.
     for (row, cells), (_, below) in zip(filled, [*filled[1:], (0, [])], strict=False):
         label = not cells[0] or names.means(cells[0], "date", "ticker") or looks_like_date(cells[0])
@@ -117,7 +115,8 @@ def _dates_of_wide(table: Table) -> int | None:
     tickers = names.best(table.titles, "ticker")
     if any(table.hints.named(role, words) or names.best(words, role) for role in ROLES[1:]):
         return None
-    for date in (*names.best(table.titles, "held_from", "date"), 0):
+    unnamed = [at for at in table.columns if names.is_unnamed(table.titles[at])]
+    for date in (*names.best(table.titles, "held_from", "date"), 0, *unnamed):
         dated = dated_rows(table, [date], named=names.means(table.titles[date], "date"))
         if dated.any() and not any(
             table.matching(at, ".*[A-Za-z].*")[dated].any() for at in tickers
@@ -154,7 +153,9 @@ def _from_columns(table: Table, date: int) -> tuple[Unit, pd.DataFrame]:
     tickers = pd.Index([names.ticker_of(titles[at]) for at in columns])
     for at in np.compress((tickers == "") | (tickers.duplicated() & ~cash), columns):
         raise table.error("each column needs a ticker of its own as its title.", column=at)
-    unit, amounts = in_their_unit(table, columns, numbers, may_be_money=bool(cash.any()))
+    unit, amounts = in_their_unit(
+        table, columns, numbers, may_be_money=cash.any() or "CASH" in tickers
+    )
     rows = pd.MultiIndex.from_product([table.days, tickers], names=["date", "ticker"]).to_frame(
         False
     )
