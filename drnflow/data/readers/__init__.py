@@ -5,10 +5,12 @@ from drnflow.data.readers.events import read_events
 from drnflow.data.readers.holdings import Holdings, read_holdings
 from drnflow.data.readers.members import read_members
 from drnflow.data.readers.series import read_feature, read_rates
+from drnflow.data.readers.table import file_findings
 
 __all__ = [
     "Holdings",
     "Reading",
+    "file_findings",
     "read_closes",
     "read_events",
     "read_feature",

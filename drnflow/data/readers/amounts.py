@@ -1,13 +1,14 @@
 """What a portfolio's numbers are, whatever its layout: weights, money, or the sum of others."""
 
 import re
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from drnflow.data.readers.numbers import PERCENT
-from drnflow.data.readers.table import Table
+from drnflow.data.readers.table import Column, Table
 from drnflow.distributions import Floats
 from drnflow.distributions.grid import Flags
 from drnflow.errors import option
@@ -35,12 +36,12 @@ def is_sum(total: Floats, parts: Floats, label: str) -> Flags:
 
 
 def in_their_unit(
-    table: Table, columns: list[int], numbers: Floats, may_be_money: bool = False
+    table: Table, columns: Sequence[Column], numbers: Floats, may_be_money: bool = False
 ) -> tuple[Unit, Floats]:
     """(rows, columns) as fractions of the capital, unless they may be money and are too large."""
     written = [at for at, column in enumerate(columns) if table.body[column].dtype.kind == "O"]
     signed = {at: table.matching(columns[at], f".*{PERCENT}.*") for at in written}
-    titled = len(columns) == 1 and re.search(_PERCENT_TITLE, table.titles[columns[0]])
+    titled = len(columns) == 1 and re.search(_PERCENT_TITLE, table.label(columns[0]))
     if any(map(np.any, signed.values())):
         problem = "this weight has no % sign, and others have. Write them all alike."
         for at, column in enumerate([] if titled else columns):
@@ -64,11 +65,11 @@ def in_their_unit(
         table.notes.append("read the amounts as money")
         return "value", numbers
     advice = "If they are money, add a column 'cash'; if shares, give rows of date, ticker, shares."
-    if table.hints.find("ticker", table.titles) or len(columns) == 1:
-        advice = "If they are money, call their column 'value'; if numbers of shares, 'shares'."
-        if title := table.titles[columns[0]]:
-            value, shares = option("value_column", title), option("quantity_column", title)
-            advice = f"{advice} Or give {value} or {shares}."
+    if len(columns) == 1:
+        title = table.label(columns[0])
+        value, shares = option("value_column", title), option("quantity_column", title)
+        advice = "If they are money or numbers of shares, call their column 'value' or 'shares'"
+        advice += f", or give {value} or {shares}." if title in table.titles else "."
     raise table.error(
         f"the sizes of the weights add up to {gross.max():,.6g}. Write each as a fraction of the "
         f"capital, such as 0.05, or with a % sign. {advice}"

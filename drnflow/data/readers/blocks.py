@@ -38,7 +38,7 @@ def _blocks(table: Table, dates: list[int]) -> list[Table]:
 
 def _spans(table: Table, dates: list[int]) -> list[list[int]]:
     """Each block's columns, dates first. There are none unless one way of cutting is right."""
-    filled = [at for at, title in enumerate(table.titles) if title or any(table.distinct(at))]
+    filled = [at for at, title in enumerate(table.titles) if title or not table.is_empty(at)]
     places = [place for place, at in enumerate(filled) if at in dates]
     width, *other_widths = {after - place for place, after in pairwise(places)}
     if other_widths or width == 1:

@@ -10,7 +10,7 @@ from drnflow import limits
 from drnflow.data.readers.formats import Source
 from drnflow.data.readers.hints import Hints, Options
 from drnflow.data.readers.records import read_records
-from drnflow.data.readers.table import Table, check_limit
+from drnflow.data.readers.table import Column, Table, check_limit
 from drnflow.errors import option
 
 _WORDS = {"real": r"real( move)?", "bad_price": r"bad( ?(price|print))?"}
@@ -28,20 +28,20 @@ def read_corrections(source: Source, **options: Unpack[Options]) -> pd.DataFrame
     >>> read_corrections(pd.DataFrame([row]))[["ticker", "verdict", "ratio"]].to_numpy().tolist()
     [['AAA', 'split', 1.5]]
     """
-    roles = ("ticker", "date", "market", "verdict")
+    roles = {role: role for role in ("market", "ticker", "date", "verdict")}
     table, columns, rows = read_records(source, Hints(**options), roles)
     check_limit(table.origin, len(rows), limits.MAX_DAYS, "rows")
     verdicts = [_verdict(table, columns["verdict"], text) for text in rows["verdict"]]
     read = pd.DataFrame(verdicts, columns=["verdict", "ratio"]).astype({"ratio": float})
-    rows = rows[["market", "ticker", "date"]].join(read)
+    rows = rows.drop(columns="verdict").join(read)
     differs = rows.duplicated(["market", "ticker", "date"]) & ~rows.duplicated()
-    table.refuse(differs.to_numpy(), None, "the ticker has another verdict that day. Keep one.")
+    table.refuse(differs, None, "the ticker has another verdict that day. Keep one.")
     rows = rows.drop_duplicates(ignore_index=True)
     rows.attrs["notes"] = table.signed_notes()
     return rows
 
 
-def _verdict(table: Table, column: int, text: str) -> tuple[str, float]:
+def _verdict(table: Table, column: Column, text: str) -> tuple[str, float]:
     """The verdict and its ratio, which is 1 unless it is a split."""
 
     def number(part: str) -> float:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from drnflow.data.readers.hints import DateOrder
 from drnflow.data.readers.numbers import MISSING, looks_like_number
-from drnflow.data.readers.table import Days, Table
+from drnflow.data.readers.table import Column, Days, Table
 from drnflow.distributions.grid import Flags
 from drnflow.errors import InputError, option
 
@@ -57,15 +57,15 @@ def is_compact_date(cell: str) -> bool:
     return bool(re.fullmatch(_COMPACT, cell))
 
 
-def dated_rows(table: Table, columns: list[int], named: bool = True) -> Flags:
-    """The rows that have the form of a date in any of these columns."""
-    form = f"{_WRITTEN}|{_NUMBERED}" if named else _WRITTEN
-    none = np.zeros(len(table.body), bool)
-    return np.any([none, *(table.matching(column, form) for column in columns)], axis=0)
+def dated_rows(table: Table, column: Column, named: bool = True) -> Flags:
+    """The rows that have the form of a date in this column."""
+    return table.matching(column, f"{_WRITTEN}|{_NUMBERED}" if named else _WRITTEN)
 
 
-def take_dates(table: Table, column: int, tidy: bool = False) -> None:
+def take_dates(table: Table, column: Column, tidy: bool = False) -> None:
     """Turn a column into the table's `days`. With `tidy`, rows without a date leave the table."""
+    if column is None:
+        return
     cells = table.body[column]
     naive = isinstance(cells.dtype, np.dtype) and cells.dtype.kind == "M"
     days = _iso_days(pa.array(cells) if naive else table.raw_text(column))
@@ -91,12 +91,12 @@ def _drop_undated(table: Table, column: int) -> None:
         raise table.error("no row has a date. Write dates as 2024-01-31.")
 
 
-def check_years(table: Table, days: Days, column: int) -> None:
+def check_years(table: Table, days: Days, column: Column) -> None:
     outside = (days < EARLIEST) | (days >= LATEST)
     table.refuse(outside, column, "the date is out of range. Correct the year.")
 
 
-def read_dates(table: Table, columns: list[int], empty: str = MISSING) -> Days:
+def read_dates(table: Table, columns: list[Column], empty: str = MISSING) -> Days:
     """(rows, columns): each cell's local date, or NaT where it fits the pattern `empty`."""
     encoded = pa.concat_arrays([table.text(column) for column in columns]).dictionary_encode()
     given = pc.invert(pc.match_substring_regex(encoded.dictionary, empty))
@@ -128,9 +128,8 @@ def _parse(table: Table, text: pa.Array, error: _Error) -> Days:
     parts = pc.extract_regex(pc.utf8_lower(text), _WRITTEN)
     spaced = pc.replace_substring_regex(parts.field("day"), r"(\d)([a-z]{3})(\d)", r"\1-\2-\3")
     dashed = pc.replace_substring(pc.replace_substring_regex(spaced, _GAP, "-"), "sept-", "sep-")
-    return _undo_utc(
-        table, _in_one_format(table, text.to_pylist(), dashed.to_pandas(), error), parts
-    )
+    days = _in_one_format(table, text.to_pylist(), dashed.to_pandas(), error)
+    return _undo_utc(table, days, parts)
 
 
 def _numbered_stamps(text: pa.Array, error: _Error, notes: list[str]) -> Days:

@@ -2,15 +2,12 @@
 
 from typing import Unpack
 
-import numpy as np
 import pandas as pd
 
 from drnflow.data.readers.formats import Source
 from drnflow.data.readers.hints import Hints, Options
 from drnflow.data.readers.numbers import MISSING
 from drnflow.data.readers.records import read_records
-
-_TIMINGS = ("before_open", "after_close")
 
 
 def read_events(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
@@ -20,16 +17,16 @@ def read_events(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
     >>> read_events(pd.DataFrame([row])).astype(str).to_numpy().tolist()
     [['AAA', '2024-01-16', 'after_close']]
     """
-    hints = Hints(**options)
-    table, columns, rows = read_records(source, hints, ("ticker", "results_date"), ("timing",))
-    rows["timing"] = pd.Series(np.nan, rows.index, "str")
-    if (column := columns.get("timing")) is not None:
-        for timing in _TIMINGS:
-            rows.loc[table.meaning(column, timing), "timing"] = timing
-        untimed = table.matching(column, MISSING) | table.meaning(column, "no_timing")
-        advice = "write before_open or after_close, or leave it empty."
-        table.refuse(rows["timing"].isna().to_numpy() & ~untimed, column, advice)
-    both = rows.groupby(["ticker", "date"])["timing"].transform("nunique").to_numpy() > 1
+    required = {"ticker": "ticker", "date": "results_date"}
+    table, columns, rows = read_records(source, Hints(**options), required, ("timing",))
+    column = columns["timing"]
+    rows["timing"] = pd.Series(index=rows.index, dtype="str")
+    for timing in ("before_open", "after_close"):
+        rows.loc[table.meaning(column, timing), "timing"] = timing
+    untimed = table.matching(column, MISSING) | table.meaning(column, "no_timing")
+    advice = "write before_open or after_close, or leave it empty."
+    table.refuse(rows["timing"].isna() & ~untimed, column, advice)
+    both = rows.groupby(["ticker", "date"])["timing"].transform("nunique") > 1
     table.refuse(both, column, "another row gives this ticker and date the other timing. Keep one.")
     events = rows.groupby(["ticker", "date"], as_index=False).first()
     if repeats := len(rows) - len(events):

@@ -15,11 +15,15 @@ _LAYOUT = "Give a header, then a row a date (such as 2024-01-31), with commas be
 
 def titled_row(top: Rows, hints: Hints, roles: tuple[str, ...], least: int = 2) -> int | None:
     """The first of the rows that name the most of these roles, if that is `least` or more."""
-    counts = [
-        0 if any(map(looks_like_date, cells)) else sum(bool(hints.find(r, cells)) for r in roles)
-        for cells in top
-    ]
-    return counts.index(max(counts)) if max(counts, default=0) >= least else None
+
+    def score(cells: list[str]) -> tuple[int, bool]:
+        if any(looks_like_date(cell) or is_compact_date(cell) for cell in cells):
+            return 0, False
+        sure = any(names.surely_means(cell, "ticker") for cell in cells)  # a title may say "Name"
+        return sum(bool(hints.find(role, cells)) for role in roles), sure
+
+    scores = [score(cells) for cells in top]
+    return scores.index(max(scores)) if scores and max(scores)[0] >= least else None
 
 
 def above_dates(origin: str, top: Rows, hints: Hints) -> tuple[list[int], int]:

@@ -15,7 +15,7 @@ from drnflow.data.readers.evidence import holds_words
 from drnflow.data.readers.formats import Source, load_table
 from drnflow.data.readers.headers import above_dates, titled_row
 from drnflow.data.readers.hints import Hints, Options
-from drnflow.data.readers.holding_rows import ROLES, SEVERAL_TABLES, from_rows
+from drnflow.data.readers.holding_rows import AMOUNTS, SEVERAL_TABLES, from_rows
 from drnflow.data.readers.numbers import looks_like_number, read_numbers
 from drnflow.data.readers.table import NoTableError, Rows, Table, check_limit
 from drnflow.errors import InputError
@@ -77,22 +77,23 @@ def read_holdings(
         raise table.error(f"it holds no stocks. {_HEADER}")
     check_limit(table.origin, stocks["ticker"].nunique(), limits.MAX_TICKERS, "tickers")
     cash = rows["amount"].where(rows["cash"]).groupby(rows["date"], dropna=False).sum()
-    lots = stocks.groupby(["ticker", "date"], sort=False, dropna=False, as_index=False)
-    held = lots.agg(amount=("amount", "sum"), price=("price", "first"))
-    if len(held) < len(stocks):
+    held = stocks[["ticker", "date", "amount", "price"]]
+    if held.duplicated(["ticker", "date"]).any():
+        lots = held.groupby(["ticker", "date"], sort=False, dropna=False, as_index=False)
+        held = lots.agg({"amount": "sum", "price": "first"})
         table.notes.append(f"added up {len(stocks):,} lots into {len(held):,} holdings")
     # A date with nothing but cash must end the portfolio before it.
-    emptied = pd.DataFrame({"date": cash.index.difference(held["date"].tolist())}).dropna()
-    held = pd.concat(
-        [held, emptied.assign(ticker=held["ticker"][0], amount=0.0)], ignore_index=True
-    )
+    emptied = pd.DataFrame({"date": cash.index[~cash.index.isin(held["date"])]})
+    emptied = emptied.assign(ticker=held["ticker"].iloc[0], amount=0.0)
+    held = pd.concat([held, emptied], ignore_index=True)
+    held["price"] = held["price"] if unit == "shares" else np.nan
     currency = next(iter(table.currencies)) if len(table.currencies) == 1 else None
     return Holdings(held, unit, cash.rename("cash"), currency, table.signed_notes())
 
 
 def _find_header(origin: str, top: Rows, hints: Hints) -> tuple[list[int], int]:
     counts = [sum(map(looks_like_number, cells)) for cells in top]
-    if (titled := titled_row(top, hints, ROLES)) is not None:
+    if (titled := titled_row(top, hints, ("ticker", *AMOUNTS))) is not None:
         if sum(count > 2 for count in counts[:titled]) > 1:
             raise InputError(f"{origin}, row {titled + 1}: {SEVERAL_TABLES}")
         return [titled], titled + 1
@@ -112,15 +113,13 @@ def _find_header(origin: str, top: Rows, hints: Hints) -> tuple[list[int], int]:
 def _dates_of_wide(table: Table) -> int | None:
     """The column of dates, if the others are tickers. DAY and SYM may be, so cells have a say."""
     words = [title for title in table.titles if not names.is_symbol(title)]
-    tickers = names.best(table.titles, "ticker")
-    if any(table.hints.named(role, words) or names.best(words, role) for role in ROLES[1:]):
+    ticker = next(iter(names.best(table.titles, "ticker")), None)
+    if any(table.hints.named(role, words) or names.best(words, role) for role in AMOUNTS):
         return None
     unnamed = [at for at in table.columns if names.is_unnamed(table.titles[at])]
     for date in (*names.best(table.titles, "held_from", "date"), 0, *unnamed):
-        dated = dated_rows(table, [date], named=names.means(table.titles[date], "date"))
-        if dated.any() and not any(
-            table.matching(at, ".*[A-Za-z].*")[dated].any() for at in tickers
-        ):
+        dated = dated_rows(table, date, named=names.means(table.titles[date], "date"))
+        if dated.any() and not table.matching(ticker, ".*[A-Za-z].*")[dated].any():
             return date
     return None
 
@@ -132,12 +131,12 @@ def _from_columns(table: Table, date: int) -> tuple[Unit, pd.DataFrame]:
     table.refuse(pd.Index(table.days).duplicated(), date, "the date has a row above. Keep one.")
     titles = table.titles
     texts = [at for at in table.columns if table.body[at].dtype.kind not in "fiu"]
-    broken = table.body.isin([np.inf, -np.inf]).to_numpy().any(axis=1)
+    broken = table.body.select_dtypes("number").abs().eq(np.inf).any(axis=1)
     for at in texts:
         broken |= table.matching(at, "(?i)#.*[!?]|[+-]?(?:inf|infinity|∞)")
     table.refuse(broken, None, "a cell is a failed formula. Correct it, or leave it empty.")
     unused = [
-        at for at in texts if holds_words(table, at) or not (titles[at] or any(table.distinct(at)))
+        at for at in texts if holds_words(table, at) or (not titles[at] and table.is_empty(at))
     ]
     if not (columns := [at for at in table.columns if at not in unused]):
         raise table.error(f"it holds no stocks. {_HEADER}")
@@ -153,10 +152,6 @@ def _from_columns(table: Table, date: int) -> tuple[Unit, pd.DataFrame]:
     tickers = pd.Index([names.ticker_of(titles[at]) for at in columns])
     for at in np.compress((tickers == "") | (tickers.duplicated() & ~cash), columns):
         raise table.error("each column needs a ticker of its own as its title.", column=at)
-    unit, amounts = in_their_unit(
-        table, columns, numbers, may_be_money=cash.any() or "CASH" in tickers
-    )
-    rows = pd.MultiIndex.from_product([table.days, tickers], names=["date", "ticker"]).to_frame(
-        False
-    )
+    unit, amounts = in_their_unit(table, columns, numbers, cash.any() or "CASH" in tickers)
+    rows = pd.DataFrame({"date": table.days}).merge(tickers.to_frame(name="ticker"), "cross")
     return unit, rows.assign(amount=amounts.ravel(), price=np.nan, cash=np.resize(cash, len(rows)))

@@ -28,19 +28,21 @@ def by_rows(table: Table) -> Quotes | None:
     else:
         raise table.error("a pair of dates and closes has no name. Put its ticker above it.")
     quotes = take_quotes(table, labels, owners, [closes], titles)
-    quotes.ids, title, used = ids, titles[closes[0]], [closes[0], owner]
+    quotes.ids, title = ids, titles[closes[0]]
+    factor = [] if quotes.adjusted.all() else names.best(titles, "factor")[:1]
+    others = [at for at in table.columns if at not in (closes[0], owner, *factor)]
+    if unused := [titles[at] for at in others if titles[at]]:
+        table.notes.append(f"took the closes from {title!r}, not {names.listed(unused)}")
+    _check_one_close_a_day(table, quotes, [at for at in others if at not in closes])
+    if not table.hints.expects_prices:
+        return quotes
     if names.means(title, "signed_close") and (quotes.prices < 0).any():
         table.notes.append("read negative prices as the middle of bid and ask, without the sign")
         evidence.check_are_prices(table.origin, pd.DataFrame(quotes.prices, columns=[title]))
         quotes.prices = np.abs(quotes.prices)
-    for column in [] if quotes.adjusted.all() else names.best(titles, "factor")[:1]:
-        if not np.isnan(factors := read_numbers(table, [column])).all():
-            quotes.factors = np.where(quotes.adjusted[owners], 1.0, factors)
-            quotes.factor_title = titles[column]
-            used.append(column)
-    if unused := [each for at, each in enumerate(titles) if each and at not in used]:
-        table.notes.append(f"took the closes from {title!r}, not {names.listed(unused)}")
-    _check_one_close_a_day(table, quotes, [at for at in table.columns if at not in used + closes])
+    if factor and not np.isnan(factors := read_numbers(table, factor)).all():
+        quotes.factors = np.where(quotes.adjusted[owners], 1.0, factors)
+        quotes.factor_title = titles[factor[0]]
     return quotes
 
 

@@ -10,11 +10,11 @@ from drnflow.data.readers.dates import is_compact_date, looks_like_date
 from drnflow.data.readers.headers import titled_row
 from drnflow.data.readers.hints import Hints
 from drnflow.data.readers.numbers import is_missing
-from drnflow.data.readers.table import TOP_ROWS, Days, NoTableError, Rows, Table
+from drnflow.data.readers.table import TOP_ROWS, Column, Days, NoTableError, Rows, Table
 from drnflow.errors import InputError
 
 # The positions of the ticker, joined, left, and a snapshot's date.
-MemberColumns = tuple[int, int | None, int | None, int | None]
+MemberColumns = tuple[int, Column, Column, Column]
 
 _HEADER = "Give a header of ticker, joined, left."
 _CHANGES = (

@@ -1,6 +1,7 @@
 """Read a table's columns of numbers in one number format."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from drnflow.data.readers.names import listed
-from drnflow.data.readers.table import PADDING, TOP_ROWS, Table
+from drnflow.data.readers.table import PADDING, TOP_ROWS, Column, Table
 from drnflow.distributions import Floats
 from drnflow.errors import InputError, option
 
@@ -46,11 +47,11 @@ def is_missing(cell: str) -> bool:
     return bool(re.match(MISSING, cell))
 
 
-def read_numbers(table: Table, columns: list[int]) -> Floats:
+def read_numbers(table: Table, columns: Sequence[Column]) -> Floats:
     """The columns as an array of (rows, columns), with NaN where a number is marked as missing."""
-    kinds = [dtype.kind for dtype in table.body.dtypes]
-    written = [column for column in columns if kinds[column] not in "fiu"]
-    stored = [column for column in columns if kinds[column] in "fiu"]
+    numeric = {at for at, dtype in enumerate(table.body.dtypes) if dtype.kind in "fiu"}
+    stored = [column for column in columns if column in numeric]
+    written = [column for column in columns if column not in numeric]
     if stored and table.decimal == "comma":
         table.notes.append(_COMMA_NOTE)
     parts = []
@@ -59,7 +60,7 @@ def read_numbers(table: Table, columns: list[int]) -> Floats:
         read = _plain_numbers(table, text) or _formatted_numbers(table, written, text)
         parts.append(read.to_numpy().reshape(len(written), -1).T)
     if stored:
-        parts.append(table.body.take(stored, axis=1).to_numpy(np.float64, na_value=np.nan))
+        parts.append(table.body[stored].to_numpy(np.float64, na_value=np.nan))
     numbers = parts[0]
     if written and stored:
         numbers = np.hstack(parts)[:, pd.Index(written + stored).get_indexer(pd.Index(columns))]
@@ -70,12 +71,13 @@ def read_numbers(table: Table, columns: list[int]) -> Floats:
     return numbers
 
 
-def probe(table: Table, columns: list[int]) -> Floats:
+def probe(table: Table, columns: Sequence[Column]) -> Floats:
     """Each column read alone and without notes, and NaN for one that is not all numbers."""
+    scratch = replace(table, notes=[], currencies=set())
     values = np.full((len(table.body), len(columns)), np.nan)
     for at, column in enumerate(columns):
         with suppress(InputError):
-            values[:, at] = read_numbers(replace(table, notes=[], currencies=set()), [column])[:, 0]
+            values[:, at] = np.nan if column is None else read_numbers(scratch, [column])[:, 0]
     return values
 
 
@@ -101,7 +103,9 @@ def _plain_numbers(table: Table, text: pa.ChunkedArray) -> pa.ChunkedArray | Non
     return numbers
 
 
-def _formatted_numbers(table: Table, columns: list[int], raw: pa.ChunkedArray) -> pa.ChunkedArray:
+def _formatted_numbers(
+    table: Table, columns: Sequence[Column], raw: pa.ChunkedArray
+) -> pa.ChunkedArray:
     def error(flags: pa.ChunkedArray, problem: str) -> InputError:
         return table.cell_error(columns, text.filter(flags)[0].as_py(), problem)
 

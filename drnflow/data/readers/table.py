@@ -1,6 +1,7 @@
 """A user's table, split into cells whose meaning is still to be found."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,12 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from drnflow import limits
+from drnflow.data.market_prices import Finding
 from drnflow.data.readers.hints import DateOrder, DecimalMark, Hints
-from drnflow.data.readers.names import best, listed, means
+from drnflow.data.readers.names import best, listed, means, ticker_of
 from drnflow.distributions.grid import Flags
 from drnflow.errors import InputError
 
 Days = np.typing.NDArray[np.datetime64]
+Column = int | None  # one that a table lacks reads as empty cells
 Rows = list[list[str]]
 
 TOP_ROWS = 50  # the header is looked for among these
@@ -54,11 +57,11 @@ class Table:
         self.columns = list(range(len(self.titles)))  # less any whose dates are taken as `days`
         self.days: Days = np.full(len(self.body), "NaT", "datetime64[D]")
 
-    def label(self, column: int) -> str:
+    def label(self, column: Column) -> str:
         """A column's title, or its number if it has none."""
-        return self.titles[column] or f"column {column + 1}"
+        return "" if column is None else self.titles[column] or f"column {column + 1}"
 
-    def column(self, role: str, found: list[int] | None = None) -> int | None:
+    def column(self, role: str, found: list[int] | None = None) -> Column:
         """The column that has a role, if any. Two are refused."""
         found = self.hints.find(role, self.titles) if found is None else found
         if len(found) > 1:
@@ -66,7 +69,9 @@ class Table:
             raise self.refusal(f"{twins} all look like the {role}", role, found[0])
         return next(iter(found), None)
 
-    def raw_text(self, column: int) -> pa.Array:
+    def raw_text(self, column: Column) -> pa.Array:
+        if column is None:
+            return pa.nulls(len(self.body), pa.large_string())
         cells = self.body[column]
         if cells.dtype.kind == "f":  # whole numbers turn into floats beside a gap
             cells = cells.astype("str").str.removesuffix(".0")
@@ -75,35 +80,49 @@ class Table:
         text = pa.array(cells.array, pa.large_string())
         return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 
-    def text(self, column: int) -> pa.Array:
+    def text(self, column: Column) -> pa.Array:
         """A column as trimmed text, with "" for an empty cell."""
         return pc.utf8_trim(self.raw_text(column).fill_null(""), PADDING)
 
-    def distinct(self, column: int) -> list[str]:
+    def distinct(self, column: Column) -> list[str]:
         """The different cells of a column, trimmed."""
         return [as_text(cell) for cell in pc.unique(self.raw_text(column)).to_pylist()]
+
+    def is_empty(self, column: int) -> bool:
+        cells = self.body[column]
+        return bool((self.matching(column, "") if cells.dtype.kind == "O" else cells.isna()).all())
+
+    def tickers(self, column: Column) -> pd.api.extensions.ExtensionArray:
+        text = self.text(column).dictionary_encode()
+        spelled = pa.array(map(ticker_of, text.dictionary.to_pylist()), pa.large_string())
+        return spelled.take(text.indices).to_pandas().array
 
     def cells(self, rows: slice | Flags | list[int]) -> Rows:
         """Some rows of the body as trimmed text."""
         return [[as_text(cell) for cell in row] for row in self.body.iloc[rows].to_numpy(object)]
 
-    def matching(self, column: int, pattern: str) -> Flags:
+    def matching(self, column: Column, pattern: str) -> Flags:
         """The rows whose whole cell in this column fits the pattern."""
-        text, fits = self.text(column).dictionary_encode(), re.compile(pattern, re.DOTALL).fullmatch
+        fits = re.compile(pattern, re.DOTALL).fullmatch
+        numeric = column is not None and self.body[column].dtype.kind == "f"
+        # Floats are slow to spell out, and only a pattern of dates tells them apart.
+        if column is None or (numeric and bool(fits("0.5")) == bool(fits("20240131"))):
+            empty = np.ones(len(self.body), bool) if column is None else self.body[column].isna()
+            return np.where(empty, bool(fits("")), bool(fits("0.5")))
+        text = self.text(column).dictionary_encode()
         fitting = np.array([bool(fits(cell)) for cell in text.dictionary.to_pylist()], bool)
         return fitting[text.indices.to_numpy()]
 
-    def meaning(self, column: int, kind: str) -> Flags:
+    def meaning(self, column: Column, kind: str) -> Flags:
         """The rows whose cell in this column is one of a kind in words.toml."""
         cells = [cell for cell in self.distinct(column) if means(cell, kind)]
         return np.array(pc.is_in(self.text(column), pa.array(cells, pa.large_string())), bool)
 
     def labelled(self, role: str, kind: str) -> Flags:
         """The rows that a column of this role, if there is one, calls one of a kind."""
-        none = np.zeros(len(self.body), bool)
-        return np.any([none, *(self.meaning(at, kind) for at in best(self.titles, role))], axis=0)
+        return self.meaning(next(iter(best(self.titles, role)), None), kind)
 
-    def error(self, problem: str, row: int | None = None, column: int | None = None) -> InputError:
+    def error(self, problem: str, row: int | None = None, column: Column = None) -> InputError:
         """An error that names the place. `row` and `column` are positions in the body."""
         place = self.origin if row is None else f"{self.origin}, row {self.body.index[row]}"
         if column is not None:
@@ -111,7 +130,7 @@ class Table:
             place += f", column {title!r}" if title else f", column {column + 1}"
         return InputError(f"{place}: {problem}")
 
-    def cell_error(self, columns: list[int], cell: str, problem: str) -> InputError:
+    def cell_error(self, columns: Sequence[Column], cell: str, problem: str) -> InputError:
         """An error at the first place where these columns hold `cell`."""
         places = [(pc.index(self.text(column), cell).as_py(), column) for column in columns]
         return self.error(f"{cell[:80]!r} {problem}", *min(at for at in places if at[0] >= 0))
@@ -120,12 +139,12 @@ class Table:
         """An error that lists the columns, and says how to name the one that has `role`."""
         return self.error(f"{problem}. {self.hints.advice(role, self.titles, likeliest)}")
 
-    def refuse(self, rows: Flags, column: int | None, problem: str) -> None:
+    def refuse(self, rows: Flags | pd.Series, column: Column, problem: str) -> None:
         """Raise at the first of these rows, if there is any."""
         if rows.any():
             raise self.error(problem, int(rows.argmax()), column)
 
-    def refuse_empty(self, column: int) -> None:
+    def refuse_empty(self, column: Column) -> None:
         problem = "the cell is empty. Fill it in, or remove the row."
         self.refuse(self.matching(column, ""), column, problem)
 
@@ -143,7 +162,7 @@ class Table:
         if items:
             self.notes.append(SetAside(f"set aside {what}: {listed(items)}"))
 
-    def set_aside_columns(self, used: list[int | None]) -> None:
+    def set_aside_columns(self, used: list[Column]) -> None:
         unused = [title for at, title in enumerate(self.titles) if title and at not in used]
         self.set_aside("columns that are not used", unused)
 
@@ -186,6 +205,16 @@ def signed_notes(notes: list[tuple[str, str]]) -> list[str]:
     return [
         type(note)(f"{next(iter(own)) if len(own) == 1 else listed(list(own))}: {note}")
         for note, own in files.items()
+    ]
+
+
+def file_findings(market: str, notes: Sequence[str]) -> list[Finding]:
+    """A reader's notes, as findings of a market."""
+    return [
+        Finding(market, None, None, "set_aside", str(note), "left out")
+        if isinstance(note, SetAside)
+        else Finding(market, None, None, "file", note, "decided while reading")
+        for note in notes
     ]
 
 

@@ -82,7 +82,7 @@ def _ticker_columns(table: Table, columns: list[int]) -> list[int]:
     kept, unused = [], []
     for column in columns:
         title = table.titles[column]
-        if names.is_unnamed(title) and not any(table.distinct(column)):
+        if names.is_unnamed(title) and table.is_empty(column):
             continue
         if (
             (kinds[column] not in "fiu" and evidence.holds_words(table, column))

@@ -7,9 +7,10 @@ import pandas as pd
 
 from drnflow.data.market_prices import Finding, MarketPrices
 from drnflow.data.markets import BUILT_IN_CALENDARS
+from drnflow.data.readers import file_findings
 from drnflow.data.readers.corrections import read_corrections
 from drnflow.errors import InputError
-from drnflow.flows.steps.read_files import file_findings, file_options
+from drnflow.flows.steps.read_files import file_options
 from drnflow.settings import Settings
 
 

@@ -1,7 +1,6 @@
 """A market's closes and members from the user's own files or DataFrames."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +8,10 @@ import pandas as pd
 
 from drnflow.data.market_prices import Finding, MarketPrices, MemberList
 from drnflow.data.markets import Market
-from drnflow.data.readers import read_members
+from drnflow.data.readers import file_findings, read_members
 from drnflow.data.readers.closes import read_with_hints
 from drnflow.data.readers.hints import Hints, Options
 from drnflow.data.readers.names import skeleton
-from drnflow.data.readers.table import SetAside
 from drnflow.errors import InputError, option
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.settings import Settings
@@ -80,16 +78,6 @@ def given_members(
     version = "a DataFrame" if name in request.members else str(source)
     findings = file_findings(name, spells.attrs.pop("notes"))
     return MemberList(spells, version, survivors_only=bool(spells["left"].isna().all())), findings
-
-
-def file_findings(name: str, notes: Sequence[str]) -> list[Finding]:
-    """A reader's notes, as findings of the market `name`."""
-    return [
-        Finding(name, None, None, "set_aside", str(note), "left out")
-        if isinstance(note, SetAside)
-        else Finding(name, None, None, "file", note, "decided while reading")
-        for note in notes
-    ]
 
 
 def _spelled_as_prices(

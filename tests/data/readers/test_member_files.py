@@ -44,7 +44,9 @@ def test_frames_parquet_and_workbooks(tmp_path):
         pd.testing.assert_frame_equal(read_members(source), SPELLS)
 
 
-@pytest.mark.parametrize("above", ["", "Symbol\n", "TICKER\n", "# Made up, in 2021\n"])
+@pytest.mark.parametrize(
+    "above", ["", "Symbol\n", "TICKER\n", "# Made up, in 2021\n", "Stock,-\nTicker\n"]
+)
 def test_a_bare_list(tmp_path, above):
     spells = read_members(save(tmp_path, above + "NA\n7203\n\nRIC\nbp.l\n", "members.txt"))
     assert spells["ticker"].tolist() == ["NA", "7203", "RIC", "BP.L"]
@@ -72,7 +74,7 @@ def test_date_order(tmp_path):
         ("firm,sector\nA,Oil\n", "no column of tickers"),
         (
             TEXT + "A,2005-01-03,2004-01-05\n",
-            "row 7, column 'left': the stock left before it joined",
+            "row 7, column 'left': it left before it joined",
         ),
         (TEXT + "A,soon,\n", "row 7, column 'joined': 'soon' is not a date"),
         (TEXT + ",2005-01-03,\n", "row 7, column 'ticker': the cell is empty"),

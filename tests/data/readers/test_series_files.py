@@ -56,7 +56,7 @@ def test_a_feature_may_be_any_numbers(tmp_path, values):
         pd.testing.assert_frame_equal(read_feature(source), values, check_freq=False)
 
 
-@pytest.mark.parametrize("title", ["VIX", "Volume", "Change %", "factor", "PRC", "close", None])
+@pytest.mark.parametrize("title", ["VIX", "Volume", "Change %", "factor", "prc", "close", None])
 def test_one_series_under_any_title(tmp_path, title):
     series = CHANGES["NA"].rename(title)
     for source in (series, series.to_frame(), save(tmp_path, series.to_csv())):
