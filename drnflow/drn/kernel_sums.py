@@ -37,18 +37,19 @@ class Distances:
 
     def __init__(self, bins: int, input_bins: int, dtype: torch.dtype, device: torch.device):
         cells = math.lcm(bins, input_bins)  # of a lattice that holds the edges of both
-        self.shape, self.strides = (bins, input_bins), (cells // bins, cells // input_bins)
+        self.shape, self.strides = (input_bins, bins), (cells // input_bins, cells // bins)
         ends = sum(self.strides)
         offsets = torch.arange(2 * cells - ends + 1, dtype=torch.float64, device=device)
+        self.backwards = torch.arange(input_bins - 1, -1, -1, device=device)
         self.table = ((offsets + ends / 2) / cells - 1) ** 2
-        self.exact = self.spread(self.table)
-        self.rounded = self.exact.to(dtype).flatten()
+        spread = self.spread(self.table[None, None])[0]
+        self.exact, self.rounded = spread[:, 0].T.contiguous(), spread.to(dtype)
         self.least, self.most = float(self.exact.min()), float(self.exact.max())
 
     def spread(self, table: Tensor) -> Tensor:
-        """(..., table) -> (..., output bins, input bins)."""
-        strides = table.stride()[:-1] + self.strides
-        return table.as_strided(table.shape[:-1] + self.shape, strides).flip(-2)
+        """(inputs, outputs, table) -> (inputs, input bins, outputs, output bins)."""
+        whole = table.as_strided(table.shape[:2] + self.shape, table.stride()[:2] + self.strides)
+        return whole.transpose(1, 2).index_select(1, self.backwards)
 
 
 _distances = lru_cache(maxsize=8)(Distances)
@@ -99,25 +100,24 @@ class InnerSums:
         self.repaired = torch.empty((0, 4), dtype=torch.long, device=weight.device)
 
         self.sums = sources.magnified.new_empty((inputs, batch, len(weight), bins))
-        self.kernels = []  # a few inputs at a time, as (inputs, outputs * bins, input bins)
+        self.log_product = torch.zeros_like(self.sums[0])
+        # A few inputs at a time, as (inputs, input bins, outputs * bins). Matrix products are
+        # several times as quick when the last axis of their result is the long one.
+        self.kernels = []
         step = max(1, _BLOCK // (len(weight) * bins * max(batch, input_bins)))
         for start in range(0, inputs, step):
             nodes = slice(start, start + step)
             exponents = -self.log_peaks[nodes] - self.weight[nodes, :, None] * self.distances.table
             table = exponents.clamp_(math.log(self.floor), 0).exp_().to(dtype)
-            kernels = self.distances.spread(table).flatten(1, 2)
+            kernels = self.distances.spread(table).flatten(2)
             sums = self.sums[nodes].flatten(2)
-            torch.bmm(sources.magnified[nodes], kernels.mT, out=sums).mul_(self.floor)
+            torch.bmm(sources.magnified[nodes], kernels, out=sums).mul_(self.floor)
             self.kernels.append((nodes, kernels))
-        self.log_product, self.doubtful = self._log_product()
-
-    def _log_product(self) -> tuple[Tensor, Tensor | None]:
-        logs = self.sums[0].log()
-        for sums in self.sums[1:]:
-            logs += sums.log()
-        if not logs.numel() or self.sums.amin() > self.trusted:
-            return logs, None
-        return logs.double(), self.sums.amin(0) <= self.trusted
+            self.log_product += self.sums[nodes].log().sum(0)
+        self.doubtful: Tensor | None = None
+        if batch and not self.sums.amin() > self.trusted:
+            self.log_product = self.log_product.double()
+            self.doubtful = self.sums.amin(0) <= self.trusted
 
     def repair(self, wanted: Tensor) -> None:
         """Make `log_product` exact where the mask is true. Call it at most once."""
@@ -171,7 +171,7 @@ class InnerSums:
         # Only a plain pmf's gradient can grow by the division below, so only there look after it.
         late = of_sources and not self.sources.logarithms
         scaled = hardshrink(gradient * (1 / unit), self.floor if late else epsilon).to(pmfs.dtype)
-        in_sources = pmfs.new_empty(pmfs.shape) if of_sources else None
+        in_sources = pmfs.new_empty(pmfs.mT.shape).mT if of_sources else None
         in_weight, distances = torch.empty_like(self.weight), self.distances.rounded
         for nodes, kernels in self.kernels:
             sums = self.sums[nodes]
@@ -180,13 +180,14 @@ class InnerSums:
             in_sums = scaled / sums
             in_sums = (hardshrink(in_sums, epsilon) if late else in_sums).flatten(2)
             if in_sources is not None:
-                torch.bmm(in_sums, kernels, out=in_sources[nodes])
-            in_exponents = torch.bmm(in_sums.mT, pmfs[nodes]).mul_(kernels)
-            in_weight[nodes] = in_exponents.view(len(kernels), -1, len(distances)) @ distances
+                torch.bmm(kernels, in_sums.mT, out=in_sources[nodes].mT)
+            in_exponents = torch.bmm(pmfs[nodes].mT, in_sums).mul_(kernels)
+            by_bin = in_exponents.unflatten(2, self.sums.shape[2:]).mul_(distances).sum(1)
+            in_weight[nodes] = by_bin.sum(-1)
         if in_sources is not None:
             if self.sources.logarithms:
                 in_sources *= pmfs
-            in_sources = in_sources.to(gradient.dtype).mul_(unit)
+            in_sources = in_sources.contiguous().to(gradient.dtype).mul_(unit)
         return in_sources, in_weight.mul_(-unit)
 
     def _repaired_terms(self) -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:

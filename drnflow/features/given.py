@@ -12,7 +12,7 @@ import pandas as pd
 from drnflow.data.cleaning.steps import CleanPrices, clean_prices
 from drnflow.data.market_prices import Finding, MarketPrices
 from drnflow.data.markets import Market
-from drnflow.data.readers import read_closes, read_events, read_feature
+from drnflow.data.readers import file_findings, read_closes, read_events, read_feature
 from drnflow.data.readers.names import listed, ticker_of
 from drnflow.errors import InputError
 from drnflow.features.outside import with_days_to_come, with_outside
@@ -73,18 +73,12 @@ class Given:
         panel, outside = with_outside(panel, calendar, results, series)
         tables = [table for table in (results, *series.values()) if table is not None]
         notes = [*reading.notes, *(note for table in tables for note in table.attrs["notes"])]
-        found = [
-            *(
-                Finding(_MARKET.name, None, None, "file", note, "decided while reading")
-                for note in notes
-            ),
-            *clean.findings,
-            *thin_days,
-            *outside,
-        ]
+        found = [*file_findings(_MARKET.name, notes), *clean.findings, *thin_days, *outside]
         findings = pd.DataFrame([*found, *_unpriced(panel)], columns=Finding._fields, dtype=object)
         findings["ticker"] = pd.Series([labels.get(x, x) for x in findings["ticker"]], dtype=object)
-        findings = findings.drop(columns="market").astype({"date": "M8[ns]", "move": float, "size": float})
+        findings = findings.drop(columns="market").astype(
+            {"date": "M8[ns]", "move": float, "size": float}
+        )
         _warn(findings)
         own = pd.Index([labels.get(ticker, ticker) for ticker in closes])
         return cls(received, clean, panel, own, findings)
