@@ -62,8 +62,8 @@ def missing_closes(name: str, held: Portfolio, universe: Universe) -> list[str]:
     if names:
         more = f", and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
         notices.append(
-            f"{name} holds what has had no close: {', '.join(names[:_MOST_NAMED])}{more}. Each keeps "
-            "its last value and its risk, and its move is counted when it next trades."
+            f"{name} holds what has had no close: {', '.join(names[:_MOST_NAMED])}{more}. Each "
+            "keeps its last value and its risk, and its move is counted when it next trades."
         )
     if share := weights.unforecast[0]:
         notices.append(f"{share:.1%} of {name} has had no close yet, and is left out.")

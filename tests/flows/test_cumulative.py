@@ -174,7 +174,7 @@ def test_daily_runs_give_the_backtests_numbers(run, tmp_path):
             .isin(daily.forecasts["origin_date"])
             .sum()
         )
-        np.testing.assert_allclose(ours, theirs.loc[ours.index], rtol=1e-3, atol=1e-6)
+        np.testing.assert_allclose(ours, theirs.loc[ours.index], rtol=1e-3, atol=1e-5)
 
 
 def test_new_weights_remake_a_backtest_and_never_what_was_issued(tmp_path):

@@ -11,13 +11,14 @@ from drnflow.catalogue import EQUAL
 from drnflow.data.readers import read_rates
 from drnflow.errors import InputError, option
 from drnflow.evaluation.holding_notices import holding_notices
+from drnflow.reports.choices import Day, as_day, choose
 from drnflow.reports.questions.answers import Answers
 from drnflow.reports.stored_joint import StoredForecasts
 from drnflow.risk.named_portfolio import NamedPortfolio, place_portfolio
 from drnflow.risk.portfolio import Portfolio, Source
 from drnflow.risk.replay import replay as replayed
 from drnflow.risk.shares import share_notes
-from drnflow.setting_types import parse_day, parse_days
+from drnflow.setting_types import parse_days
 from drnflow.store.inputs import stored_input
 
 _LABELS = ["question", "portfolio", "ticker", "origin_date", "horizon", "target_date"]
@@ -33,7 +34,7 @@ def ask(
     benchmark: "Source | None" = None,
     given: Mapping[str, float] | None = None,
     replay: str | None = None,
-    origin: Any = None,
+    origin: Day | None = None,
     model: str | None = None,
     target: str | None = None,
     currency: str | None = None,
@@ -52,13 +53,10 @@ def ask(
             name, held = _read(stored, role, source, reading)
             is_taken = any(name == other for other, _ in named.values())
             named[role] = (f"{name} ({role})" if is_taken else name), held
-    if target not in (None, *manifest.targets):
-        raise InputError(
-            f"There is no target {target!r}. Choose from {manifest.settings['target']}."
-        )
+    target = choose("target", target, manifest.targets)
     targets = sorted(manifest.targets, key=lambda each: each != target)
     currency = currency or manifest.settings.get("currency")
-    asked = None if origin is None else pd.Timestamp(parse_day(option("origin"), str(origin)))
+    asked = None if origin is None else as_day(option("origin"), origin)
 
     def placed(name: str, held: Portfolio) -> NamedPortfolio:
         day = asked or pd.Timestamp(str(manifest.last_date))
