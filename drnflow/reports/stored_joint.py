@@ -48,6 +48,7 @@ class StoredForecasts:
         self._last_date = manifest.last_date
         self._cleaned: dict[pd.Timestamp, tuple[dict[str, CleanPrices], Universes]] = {}
         self._joints: dict[tuple[object, ...], JointForecast] = {}
+        self._shared_work: dict[Any, Any] = {}
         self._parts: dict[tuple[str, str], pa.Table] = {}
 
     @cached_property
@@ -155,6 +156,7 @@ class StoredForecasts:
             outside=tuple(universe.pairs),
             model=model,
             holder=holder,
+            shared_work=self._shared_work,
             target=",".join(markets),
             target_date=universe.calendar(horizon)[row + horizon],
             quantity=self.manifest.quantity_at(horizon),
