@@ -236,7 +236,7 @@ def test_an_option_names_the_amounts_where_a_file_has_its_header(tmp_path, optio
 
 
 @pytest.mark.parametrize("name", ["TOTAL", "Net"])
-@pytest.mark.parametrize("weights", [(0.5, 0.2, 0.1), (0.3, 0.2, 0.5), (0.25, -0.25, 0.25)])
+@pytest.mark.parametrize("weights", [(0.5, 0.2, 0.1), (0.25, -0.25, 0.25)])
 @pytest.mark.parametrize("place", [0, 1, 2])
 def test_a_holding_called_total_is_held(name, weights, place):
     tickers = ["KA", "KB"]
@@ -245,6 +245,11 @@ def test_a_holding_called_total_is_held(name, weights, place):
     wide = series.to_frame(pd.Timestamp("2021-03-01")).T
     for source in (series, wide):
         assert amounts(read_holdings(source)) == series.rename(str.upper).to_dict()
+
+
+@pytest.mark.parametrize(("name", "count"), [("Total", 2), ("TOTAL", 3)])
+def test_a_last_row_that_is_both_the_sum_and_the_rest_of_the_capital(name, count):
+    assert len(read_holdings(pd.Series({"KA": 0.3, "KB": 0.2, name: 0.5})).rows) == count
 
 
 def test_a_series_is_weights_unless_its_name_says_otherwise():
