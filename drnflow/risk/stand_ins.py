@@ -23,6 +23,7 @@ _STOPPED_WIDENING = 1.6  # then it is seldom narrower than the model's last fore
 _HALF_LIVES = (10, 100)  # in moves, of the two variances that are averaged
 _FIRST_MOVE = 0.02  # taken to come before any that is known
 _SMALLEST_DEVIATION = 1e-6
+_SHUT = 1e-8  # of a variance: next to none, since quantiles must rise
 
 
 def with_stand_ins(
@@ -42,9 +43,8 @@ def with_stand_ins(
     """
     traded, has_own = universe.last_trade[origins], ~np.isnan(quantiles[..., 0])
     silent = origins[:, None] - traded - has_own
+    quantiles = quantiles.copy()
     day, column = np.nonzero(held & (~has_own | (silent > 0)))
-    if not len(day):
-        return quantiles
     traded, silent = traded[day, column], silent[day, column]
     recent, stand_ins = silent <= LONGEST_GAP, np.full((len(day), len(LEVELS)), np.nan)
     if (kept := recent & (column < len(universe.stocks))).any():
@@ -55,9 +55,12 @@ def with_stand_ins(
     growth = np.where(recent, np.sqrt(1 + silent / horizon), _STOPPED_WIDENING)[:, None]
     medians = stand_ins[:, LEVELS == 0.5]
     stand_ins = medians + growth * (stand_ins - medians)
-    quantiles, own = quantiles.copy(), quantiles[day, column]
+    own = quantiles[day, column]
     wider = ~(np.ptp(own, axis=1) >= np.ptp(stand_ins, axis=1))
     quantiles[day[wider], column[wider]] = stand_ins[wider]
+    if len(universe.cleans) > 1:  # a stock cannot move while its market is shut
+        shares = np.maximum(universe.days_to_last_close(origins, horizon) / horizon, _SHUT)
+        quantiles[held] *= np.sqrt(shares[held])[:, None]
     return quantiles
 
 

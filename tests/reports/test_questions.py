@@ -117,6 +117,14 @@ def test_a_spanning_portfolio_has_exact_outcomes_through_each_markets_holidays(r
     assert len(run.risk().query("portfolio == 'world' and model == 'ewma'")) == 2
 
 
+def test_a_shut_market_has_its_risk_on_the_day_that_it_reopens(run):
+    tables = (run.ask("world", origin=day) for day in ("2011-08-25", "2011-08-26", "2011-08-29"))
+    before, shut, reopening = (
+        table.query("horizon == 1 and ticker == 'SIML001'")["volatility"].item() for table in tables
+    )
+    assert shut < 1e-5 < before < reopening
+
+
 def test_a_daily_record_of_a_spanning_portfolio_equals_the_backtest(run, tmp_path):
     chosen, given = settings(tmp_path, currency="USD"), {"world": frame(SPANNING)}
     for day in ("2011-08-26", "2011-08-29", "2011-08-30"):
