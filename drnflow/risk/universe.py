@@ -1,9 +1,10 @@
 """All that a portfolio can hold: the stocks of its markets, and exchange rates, on one calendar."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from drnflow.distributions.grid import Flags
 from drnflow.features.returns import latest_rows, log_returns
 from drnflow.risk.currencies import exchange_rate
 from drnflow.risk.portfolio import Portfolio
-from drnflow.risk.shares import in_todays_shares, share_prices
+from drnflow.risk.shares import in_todays_shares
 
 
 class Weights(NamedTuple):
@@ -39,6 +40,7 @@ class Universe:
     cleans: Sequence[CleanPrices]
     currency: str | None
     rates: Mapping[str, pd.Series]  # by the name of each market that has to be converted
+    _restated: MutableMapping[Portfolio, Any] = field(default_factory=WeakKeyDictionary)
 
     @classmethod
     def of(
@@ -206,20 +208,23 @@ class Universe:
 
     def _amounts(self, portfolio: Portfolio, origins: Integers) -> Floats:
         """Weights or values, each under the ticker that its stock had on the day."""
-        counted = portfolio.unit == "shares"
-        if counted:
-            portfolio = in_todays_shares(portfolio, self.received, self.cleans)
+        prices = None
+        if portfolio.unit == "shares":
+            if portfolio not in self._restated:
+                renamed = [column for old, _, new in self.renamings for column in (old, new)]
+                tickers = portfolio.tickers.union(self.tickers[renamed])
+                restated = in_todays_shares(portfolio, tickers, self.received, self.cleans)
+                self._restated[portfolio] = restated
+            portfolio, prices = self._restated[portfolio]
         amounts = portfolio.amounts(self.dates[origins], self.tickers)
         moves = [(old, new, origins > row) for old, row, new in self.renamings]
         moves += [(new, old, self.last_close[origins, new] < 0) for old, new, _ in reversed(moves)]
         for source, sink, days in moves:
             amounts[days, sink] += amounts[days, source]
             amounts[days, source] = 0
-        if counted:
-            held = np.flatnonzero(amounts.any(axis=0))
-            prices = share_prices(self.tickers[held], self.received, self.cleans)
-            prices = prices.ffill().reindex(self.dates[origins], method="ffill")
-            worth = prices.to_numpy() * self.conversions(origins[:, None], held)
+        if prices is not None:
+            held = self.tickers.get_indexer(prices.columns)
+            worth = prices.to_numpy()[origins] * self.conversions(origins[:, None], held)
             amounts[:, held] *= np.nan_to_num(worth)
         return amounts
 

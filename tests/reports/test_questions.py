@@ -241,5 +241,5 @@ def test_shares_counted_before_a_reported_split_are_multiplied():
     market = MarketPrices(Market("uk", "XLON"), prices()["sim_london"], "test", splits=splits)
     dates = pd.to_datetime(["2011-05-31", "2011-06-01"])
     held = Portfolio(pd.DataFrame({"ticker": "SIML001", "date": dates, "shares": [10, 40]}))
-    restated = in_todays_shares(held, [market], [clean_prices(market)])
+    restated, _ = in_todays_shares(held, held.tickers, [market], [clean_prices(market)])
     assert restated.rows["shares"].tolist() == [40, 40]
