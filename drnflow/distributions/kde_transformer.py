@@ -37,6 +37,9 @@ class KDETransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     array([[0.01, 0.49, 0.49, 0.01]])
     """
 
+    grid_: Grid
+    bandwidth_: float
+
     def __init__(self, bins: int = 100, *, bandwidth: float | None = None, tail: float = 0.001):
         self.bins, self.bandwidth, self.tail = bins, bandwidth, tail
 

@@ -6,20 +6,11 @@ from typing import TYPE_CHECKING, Any
 from drnflow.drn.lags import lagged_inputs, lagged_pairs
 
 if TYPE_CHECKING:
-    from drnflow.drn.losses import js_divergence
-    from drnflow.drn.network import DRN, DRNLayer
-    from drnflow.drn.propagation import propagate
-    from drnflow.drn.regressor import DRNRegressor
-
-__all__ = [
-    "DRN",
-    "DRNLayer",
-    "DRNRegressor",
-    "js_divergence",
-    "lagged_inputs",
-    "lagged_pairs",
-    "propagate",
-]
+    from drnflow.drn.losses import js_divergence as js_divergence
+    from drnflow.drn.network import DRN as DRN
+    from drnflow.drn.network import DRNLayer as DRNLayer
+    from drnflow.drn.propagation import propagate as propagate
+    from drnflow.drn.regressor import DRNRegressor as DRNRegressor
 
 # Imported on first use, because these need torch or scikit-learn, which are slow to load.
 _MODULES = {
@@ -29,6 +20,7 @@ _MODULES = {
     "js_divergence": "losses",
     "propagate": "propagation",
 }
+__all__ = ["lagged_inputs", "lagged_pairs", *_MODULES]
 
 
 def __getattr__(name: str) -> Any:

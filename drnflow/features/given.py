@@ -80,7 +80,7 @@ class Given:
             {"date": "M8[ns]", "move": float, "size": float}
         )
         _warn(findings)
-        own = pd.Index([labels.get(ticker, ticker) for ticker in closes])
+        own = pd.Index([labels.get(ticker, ticker) for ticker in clean.tickers])
         return cls(received, clean, panel, own, findings)
 
 

@@ -45,7 +45,7 @@ def with_outside(
     for name, values in (features or {}).items():
         columns[name], found = _feature(name, values, panel)
         findings += found
-        labels = values.columns if isinstance(values, pd.DataFrame) else []
+        labels: list[str] = [*values.columns] if isinstance(values, pd.DataFrame) else []
         if unknown := [label for label in labels if skeleton(label) not in known]:
             seen = f"the feature {name} has columns without prices: {listed(unknown)}"
             findings.append(Finding(market, None, None, "unknown_ticker", seen, "not used"))
@@ -64,13 +64,14 @@ def with_days_to_come(dates: pd.DatetimeIndex, count: int) -> pd.DatetimeIndex:
     weeks = (days.day - 1) // 7, (days.days_in_month - days.day) // 7
     rules = [days.month, days.day], *([days.month, days.day_of_week, week] for week in weeks)
     shut = np.any([traded.groupby(rule).transform("max") == 0 for rule in rules], axis=0)
-    return dates.append(days[~shut & (days > dates[-1])][:count])
+    return dates.union(days[~shut & (days > dates[-1])][:count])
 
 
 def _positions(labels: Sequence[str], among: Sequence[str]) -> Integers:
     """Where each label is, or else its only other spelling, as BRK-B is of BRK.B; or -1."""
-    spellings = pd.Series(range(len(among)), map(skeleton, among))
-    loose = spellings[~spellings.index.duplicated(keep=False)].to_dict()
+    spellings = pd.Index([skeleton(ticker) for ticker in among])
+    only = ~spellings.duplicated(keep=False)
+    loose = {spellings[at]: at for at in np.flatnonzero(only).tolist()}
     exact = {ticker: position for position, ticker in enumerate(among)}
     return np.array([exact.get(label, loose.get(skeleton(label), -1)) for label in labels], int)
 
@@ -93,9 +94,7 @@ def _results_days(
     is_open = days["date"].isin(calendar)
     days["row"] = calendar.searchsorted(days["date"]) + (is_open & days["after"] & ~days["before"])
     days["timed"] = (days["before"] != days["after"]) | ~is_open
-    days = (
-        days[days["row"] < len(calendar)].groupby(["row", "stock"], as_index=False)["timed"].any()
-    )
+    days = days[days["row"] < len(calendar)].groupby(["row", "stock"], as_index=False).max()
     return ResultsDays(
         days["stock"].to_numpy(int), days["row"].to_numpy(int), days["timed"].to_numpy(bool)
     )

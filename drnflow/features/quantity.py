@@ -43,6 +43,10 @@ class Quantity:
         """How many trading days one return spans."""
         return horizon if self.cumulative else 1
 
+    def starts(self, origins: Integers, ends: Integers) -> Integers:
+        """The rows on which the returns begin, for forecasts from `origins` to `ends`."""
+        return origins if self.cumulative else ends - 1
+
     def grid(self, horizon: int) -> Grid:
         daily, stretch = self.daily_grid, math.sqrt(self.days(horizon))
         return Grid(daily.lower * stretch, daily.upper * stretch, daily.bins)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from numbers import Integral
 from pathlib import Path
 from typing import Self
 
@@ -75,7 +74,7 @@ class RiskModel(BaseEstimator):
         if isinstance(y, Source):
             raise InputError("y is not used. Give results dates by name: fit(prices, events=...).")
         horizons = np.ravel(self.horizons).tolist()
-        if not horizons or not all(isinstance(days, Integral) and days > 0 for days in horizons):
+        if not horizons or not all(isinstance(days, int) and days > 0 for days in horizons):
             raise InputError(f"horizons is {self.horizons!r}; give days, such as (1, 5, 21).")
         features = {} if features is None else features
         given = Given.read(prices, events, features, self.adjusted, max(horizons))

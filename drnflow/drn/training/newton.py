@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from drnflow.distributions.grid import Floats
-from drnflow.drn.equations import Array, bin_centres
+from drnflow.drn.equations import bin_centres
 from drnflow.drn.fitted import Layer
 from drnflow.drn.node import Inputs, Node
 from drnflow.drn.training.objective import Objective
@@ -35,12 +35,12 @@ _KINK_MOVES = np.append(0, np.outer([-1, 1], 2.0 ** -np.arange(7, 13)))
 
 @dataclass(frozen=True)
 class _Point:
-    weight: Array
-    coefficients: Array  # curvature, slope and absolute bias
+    weight: Floats
+    coefficients: Floats  # curvature, slope and absolute bias
     kink: float
 
 
-def fit_layer(inputs: Floats, targets: Floats, objective: Objective, start: Array) -> Layer:
+def fit_layer(inputs: Floats, targets: Floats, objective: Objective, start: Floats) -> Layer:
     """Fit from the weights `start` and no bias. Outputs share nothing, so each is fitted alone."""
     inputs = inputs.astype(np.float32)
     targets = np.where(targets > _NEGLIGIBLE, targets, 0).astype(np.float32)
@@ -73,10 +73,10 @@ class _Problem:
         self.centres = bin_centres(bins)
         self.smooth_shapes = -np.column_stack([(self.centres - 0.5) ** 2, self.centres - 0.5])
 
-    def kink_shapes(self, kinks: Array) -> Array:
+    def kink_shapes(self, kinks: Floats) -> Floats:
         return -np.abs(self.centres[:, None] - kinks)
 
-    def bias(self, point: _Point) -> Array:
+    def bias(self, point: _Point) -> Floats:
         shapes = np.hstack([self.smooth_shapes, self.kink_shapes(np.array([point.kink]))])
         return shapes @ point.coefficients
 
@@ -106,7 +106,7 @@ class _Evaluation:
             divergence = problem.negative_entropy - _dot(targets, at_samples) / len(targets)
         self.value = divergence + problem.penalty(point)
 
-    def derivatives(self) -> tuple[Array, Array]:
+    def derivatives(self) -> tuple[Floats, Floats]:
         """The data loss's gradient and curvature in the weights, followed by each bin's bias."""
         pmfs, targets = self.pmfs, self.problem.targets
         if self.problem.loss == "js":
@@ -168,7 +168,7 @@ def _minimise(problem: _Problem, start: _Point, tolerance: float) -> _Point:
 
 
 def _step(
-    problem: _Problem, point: _Point, gradient: Array, hessian: Array, damping: float
+    problem: _Problem, point: _Point, gradient: Floats, hessian: Floats, damping: float
 ) -> tuple[_Point, float]:
     """The minimum of the damped quadratic model, and the fall in the objective that it promises."""
     inputs, bins = len(point.weight), len(problem.centres)
