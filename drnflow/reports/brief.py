@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from drnflow.reports import findings, notes, outlook, portfolios, score_listings
+from drnflow.catalogue import EQUAL
+from drnflow.reports import findings, holdings, notes, outlook, portfolios, scores
 from drnflow.reports.contents import UNSCORED
 from drnflow.reports.listing import Listing, marked
 from drnflow.reports.verdict import verdict
@@ -18,6 +19,7 @@ from drnflow.reports.wording import day
 if TYPE_CHECKING:
     from drnflow.reports.run import Run
 
+_MOST_NAMED = 3  # portfolios whose holdings are named
 _MOST_ROWS = 10  # of a table that would otherwise crowd out the rest
 
 
@@ -64,16 +66,15 @@ def _forecast(
     yield from ((Need.ESSENTIAL, alert) for alert in outlook.alerts(view, origin, as_of))
     listed = view.horizons if view.daily and len(view.horizons) <= _MOST_ROWS else horizons
     yield Need.USEFUL, outlook.newest_listing(view, origin, listed)
-    if view.stock_model:
-        many = len(view.portfolio_names) * len(horizons) > _MOST_ROWS
-        risk = portfolios.risk_now(view, [horizon] if many else horizons, origin)
-        if len(risk.rows) > _MOST_ROWS:
-            risk = Listing(
-                f"{risk.caption}: {_MOST_ROWS} of {len(risk.rows)}", risk.rows[:_MOST_ROWS]
-            )
-        yield Need.ATTENTION, risk
-        for share in portfolios.uncovered_shares(view, horizon):
-            yield Need.USEFUL, share
+    many = len(view.portfolio_names) * len(horizons) > _MOST_ROWS
+    caption, rows, *_ = portfolios.risk_now(view, [horizon] if many else horizons, as_of)
+    if len(rows) > _MOST_ROWS:
+        caption += f": {_MOST_ROWS} of {len(rows)}"
+    yield Need.ATTENTION, Listing(caption, rows[:_MOST_ROWS])
+    for at, sentence in ((horizon, holdings.drivers), (horizons[-1], holdings.results_due)):
+        for row in view.current(at, as_of)[:_MOST_NAMED]:
+            yield Need.USEFUL, "" if row["portfolio"] == EQUAL else sentence(view, row)
+    yield from ((Need.DETAIL, share) for share in portfolios.uncovered_shares(view, horizon))
 
 
 def _record(view: View, origin: pd.Timestamp) -> Iterator[Ranked]:
@@ -86,9 +87,10 @@ def _record(view: View, origin: pd.Timestamp) -> Iterator[Ranked]:
     for kind in kinds:
         yield Need.ESSENTIAL if kind == main else Need.USEFUL, verdict(view, horizon, kind)[0]
     if not view.daily:
-        yield Need.USEFUL, score_listings.rankings(view, horizon, main)[0]
+        yield Need.USEFUL, scores.rankings(view, horizon, main)[0]
         if view.horizons[1:]:
-            yield Need.DETAIL, score_listings.by_horizon(view, main, main_horizons(view.horizons))
+            yield Need.DETAIL, scores.by_horizon(view, main, main_horizons(view.horizons))
     for name in view.portfolio_names:
-        yield Need.USEFUL, portfolios.risk_verdict(view, name, main)
-        yield Need.DETAIL, portfolios.latest_breach(view, horizon, name, origin)
+        yield Need.USEFUL, portfolios.risk_verdict(view, name, horizon, main)
+        yield Need.DETAIL, portfolios.latest_breach(view, name, horizon, origin)
+    yield from ((Need.USEFUL, feature) for feature in notes.features(view, horizon))

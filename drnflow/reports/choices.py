@@ -49,6 +49,19 @@ def choose_day(name: str, day: pd.Timestamp, days: "pd.Series[Any]") -> pd.Times
     return day
 
 
+def between(rows: pd.DataFrame, start: Day | None, end: Day | None) -> pd.DataFrame:
+    """The forecasts from one target date to another, of which there must be some."""
+    dates = rows["target_date"]
+    first = dates.min() if start is None else as_day("start", start)
+    last = dates.max() if end is None else as_day("end", end)
+    if not (inside := dates.between(first, last)).any():
+        raise InputError(
+            f"There is no such forecast for {first:%Y-%m-%d} to {last:%Y-%m-%d}. Its target dates "
+            f"run from {dates.min():%Y-%m-%d} to {dates.max():%Y-%m-%d}."
+        )
+    return rows[inside]
+
+
 def as_day(name: str, value: Day) -> pd.Timestamp:
     if isinstance(value, datetime.datetime | np.datetime64) and not pd.isna(value):
         value = pd.Timestamp(value).date()

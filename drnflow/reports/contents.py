@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
-from drnflow.reports import findings, notes, outlook, portfolios, score_listings, stocks
-from drnflow.reports.charts import figures
+from drnflow.catalogue import EQUAL
+from drnflow.reports import findings, holdings, notes, outlook, portfolios, scores, stocks
+from drnflow.reports.charts import accuracy, forecasts
 from drnflow.reports.charts.chart import Chart
 from drnflow.reports.listing import Listing, marked
-from drnflow.reports.verdict import verdict
+from drnflow.reports.verdict import leading_score, skills, verdict
 from drnflow.reports.view import View, main_horizons
 from drnflow.reports.wording import ahead, counted
 
@@ -20,61 +22,64 @@ if TYPE_CHECKING:
 
 Block = str | Listing | Chart
 UNSCORED = marked("No outcome is known yet, so nothing is scored.", "lead")
+_MOST_CHARTED = 4  # portfolios
+_FEWEST_DAYS = 20  # a chart of fewer shows mostly chance
+_FEWEST_POINTS = 3
 
 
 class Section(NamedTuple):
     name: str  # in a link
     title: str
     blocks: list[Block]
-    printed: bool = True  # on paper
 
 
 def opening(run: Run, as_of: pd.Timestamp | None = None) -> list[str]:
     """What has to be known first: the day's losses, what is late, and what it is all of."""
-    alerts = [
-        sentence
-        for provisional in (True, False)
-        for view in run.views
-        if (origin := view.newest(as_of))
-        for sentence in portfolios.news(view, origin, provisional)
-    ]
-    alerts += map(str, run.manifest.waits)
-    return styled(alerts, "alert") + styled(notes.qualifiers(run.manifest), "caveat")
+    news = [portfolios.news(view, as_of) for view in run.views]
+    provisional, breaches, doubts = ([*chain(*each)] for each in zip(*news, strict=True))
+    alerts = styled([*provisional, *breaches, *map(str, run.manifest.waits)], "alert")
+    return [*alerts, *styled(doubts, "doubt"), *styled(notes.qualifiers(run.manifest), "caveat")]
 
 
 def sections(view: View) -> dict[int, list[Section]]:
     """One target's, at each main horizon. A daily folder begins with its newest forecast."""
-    horizons, origin = main_horizons(view.horizons), view.newest()
+    run, horizons, origin = view.run, main_horizons(view.horizons), view.newest()
     if origin is None:
         return {}
+    # These are the same at every horizon.
     forecast = outlook.newest_listing(view, origin, view.horizons)
-    risk = portfolios.risk_now(view, horizons, origin) if view.stock_model else None
-    doubts = styled([*notes.doubts(view), *findings.warnings(view.run.quality)], "caveat")
-    every_horizon = [score_listings.by_horizon(view, kind, view.horizons) for kind in view.kinds()]
-    charts = list(figures.across_horizons(view))
+    risk = portfolios.risk_now(view, horizons)
+    own = (row for row in view.current(horizons[-1]) if row["portfolio"] != EQUAL)
+    stresses = {row["portfolio"]: holdings.stresses(view, row) for row in own}
+    doubts = styled([*notes.doubts(view), *findings.warnings(run.quality)], "caveat")
+    every_horizon = [scores.by_horizon(view, kind, view.horizons) for kind in view.kinds()]
+    charts = list(_across_horizons(view))
 
     def at(horizon: int) -> list[Section]:
         now, kinds = outlook.outlook(view, horizon), view.kinds(horizon)
         assert now is not None
         words = [now.statement, now.rank, now.change, *outlook.alerts(view, now.origin)]
+        fan = forecasts.fan(run, horizon=horizon)
+        at_risk = stocks.most_at_risk(view, horizon, now.origin) if view.stock_model else None
         today = [
-            _section("newest", "Newest forecast", *words, forecast, figures.fan(view, horizon))
+            _section("newest", "Newest forecast", *words, forecast, fan),
+            _section("portfolios", "Portfolios", risk, *_holdings(view, horizon, stresses)),
+            _section("stocks", "Stocks of the market", at_risk),
         ]
-        past = [_section("verdict", "Verdict", *_verdicts(view, horizon), *doubts)]
-        if view.stock_model:
-            today += [
-                _section("portfolios", "Portfolios", risk),
-                _section("stocks", "Stocks", stocks.most_at_risk(view, horizon, now.origin)),
-            ]
-            past.append(_section("held", "Has the risk held?", *_held(view, horizon, origin)))
-        past.append(_section("recent", "Recent record", score_listings.recent_days(view, horizon)))
-        models = (each for kind in kinds for each in score_listings.rankings(view, horizon, kind))
-        worst = _section("worst", "Worst days", score_listings.worst_days(view, horizon))
-        more = _section("charts", "More charts", *figures.closer_look(view, horizon), *charts)
+        past = [
+            _section("verdict", "Verdict", *_verdicts(view, horizon), *doubts),
+            _section("held", "Has the risk held?", *_held(view, horizon)),
+            _section("recent", "Recent record", scores.recent_days(view, horizon)),
+        ]
+        models = (each for kind in kinds for each in scores.rankings(view, horizon, kind))
+        closer = [forecasts.one_forecast(run, horizon=horizon), *charts]
+        if len(view.scores(horizon)) >= _FEWEST_DAYS:
+            closer.insert(1, forecasts.dispersion(run, horizon=horizon))
         details = [
             _section("models", "Every model", *models),
             _section("horizons", "Every horizon", *(every_horizon if horizons[1:] else ())),
-            *(each._replace(printed=False) for each in (worst, more)),
+            _section("worst", "Worst days", scores.worst_days(view, horizon)),
+            _section("charts", "More charts", *closer),
         ]
         ordered = [*today, *past, *details] if view.daily else [*past, *today, *details]
         return [each for each in ordered if each.blocks]
@@ -89,7 +94,7 @@ def overview(run: Run, horizon: int) -> list[Block]:
         for view in run.views
         if notes.later_markets(view)
     ]
-    return [score_listings.overview(run.views, horizon), *styled(later, "note")]
+    return [scores.overview(run.views, horizon), *styled(later, "note")]
 
 
 def appendices(run: Run) -> list[Section]:
@@ -99,7 +104,7 @@ def appendices(run: Run) -> list[Section]:
         for view in run.views
         if view.stock_model and (origin := view.newest())
     )
-    every_stock = _section("every-stock", "Every stock", *listings)._replace(printed=False)
+    every_stock = _section("every-stock", "Every stock", *listings)
     quality = _section("quality", "Data quality", *_quality(run))
     return [each for each in (every_stock, quality) if each.blocks]
 
@@ -116,24 +121,49 @@ def _section(name: str, title: str, *blocks: Block | None) -> Section:
     return Section(name, title, [block for block in blocks if block and has_content(block)])
 
 
+def _holdings(view: View, horizon: int, stresses: dict[str, Listing]) -> Iterator[Block | None]:
+    for row in view.current(horizon):
+        if (name := row["portfolio"]) != EQUAL:
+            yield from (marked(name, "heading"), holdings.statement(view, row))
+            yield from (holdings.changes(view, row), holdings.results_due(view, row))
+            yield from (*holdings.contributions(view, row), stresses.get(name))
+
+
 def _verdicts(view: View, horizon: int) -> Iterator[Block]:
     if not view.kinds(horizon):
         yield UNSCORED
     for kind in view.kinds(horizon):
         yield from verdict(view, horizon, kind)
-        yield from figures.through_time(view, horizon, kind)
+        own = view.headline_rows(kind).get(horizon)
+        if own and own["n_days"] >= _FEWEST_DAYS:
+            if len(view.months(horizon, kind)) >= _FEWEST_POINTS:
+                yield accuracy.coverage(view.run, horizon=horizon, kind=kind)
+            if skills(own, score := leading_score(own)):
+                yield accuracy.cumulative_skill(view.run, horizon=horizon, kind=kind, score=score)
+    yield from notes.features(view, horizon)
 
 
-def _held(view: View, horizon: int, origin: pd.Timestamp) -> Iterator[Block]:
-    if kinds := view.kinds(horizon):
-        for name in view.portfolio_names:
-            yield marked(portfolios.latest_breach(view, horizon, name, origin), "lead")
-            yield from styled(
-                (portfolios.risk_verdict(view, name, each) for each in kinds), "point"
-            )
+def _held(view: View, horizon: int) -> Iterator[Block]:
+    kinds = view.kinds(horizon) if view.stock_model else []
+    for name in view.portfolio_names if kinds else ():
+        yield marked(portfolios.latest_breach(view, name, horizon), "lead")
+        for kind in kinds:
+            yield marked(portfolios.risk_verdict(view, name, horizon, kind), "point")
     yield from (portfolios.risk_backtest(view, horizon, kind) for kind in kinds)
     yield from styled(portfolios.uncovered_shares(view, horizon), "caveat")
-    yield from figures.value_at_risk(view, horizon)
+    for name in view.portfolio_names[:_MOST_CHARTED]:
+        if view.portfolio(name, horizon)["realized"].count() >= _FEWEST_DAYS:
+            yield forecasts.value_at_risk(view.run, portfolio=name, horizon=horizon)
+    if view.portfolio_names[_MOST_CHARTED:]:
+        yield marked("In Python, plot_risk draws any of the other portfolios.", "note")
+
+
+def _across_horizons(view: View) -> Iterator[Chart]:
+    row = view.longest(view.horizons[0])
+    if row and len(view.horizons) >= _FEWEST_POINTS and row["n_days"] >= _FEWEST_DAYS:
+        yield accuracy.error_by_horizon(view.run, error="cramer")
+    if len(view.fit_details("drn", view.run.horizons[0], "weights")) >= _FEWEST_POINTS:
+        yield forecasts.weights(view.run)
 
 
 def _quality(run: Run) -> Iterator[Block]:

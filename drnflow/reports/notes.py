@@ -1,14 +1,17 @@
 """What qualifies a run's figures: what they are of, and what may flatter them."""
 
 import shlex
+from collections.abc import Iterator
 
 import pandas as pd
 
 from drnflow.data.markets import Market
 from drnflow.errors import option
 from drnflow.reports.view import View
-from drnflow.reports.wording import KIND_NAMES, joined, sampled
+from drnflow.reports.wording import KIND_NAMES, ahead, counted, joined, sampled
 from drnflow.store.manifest import Manifest
+
+_FEATURE_MODELS = ("pooled", "drn_volatility")
 
 
 def qualifiers(manifest: Manifest) -> list[str]:
@@ -33,6 +36,28 @@ def qualifiers(manifest: Manifest) -> list[str]:
 def doubts(view: View) -> list[str]:
     """What has to be known before one target's scores are trusted."""
     return list(filter(None, [_survivorship(view), *_revisions(view), _later_closes(view)]))
+
+
+def features(view: View, horizon: int) -> Iterator[str]:
+    """Whether each of the user's features helped, as the newest fit that weighed it found."""
+    fits = (view.fit_details(model, horizon, "features") for model in _FEATURE_MODELS)
+    newest = next((dict(each.iloc[-1].dropna()) for each in fits if len(each)), {})
+    for name in view.manifest.features:
+        found = newest.get(name, {})
+        if "loss_ratio" not in found:
+            yield f"The feature {name} is not used: no fit has had enough of its values yet."
+            continue
+        gain, margin = 1 - found["loss_ratio"], 2 * found["error"]
+        yield (
+            f"The feature {name} {'helped' if gain > margin else 'brought no clear gain'} "
+            f"{ahead(horizon)}: {abs(gain):.2%} {'less' if gain > 0 else 'more'} pinball loss "
+            f"(± {margin:.2%}) over {counted(found['days'], 'day')} before the newest fit. "
+            + (
+                f"It has {found['weight']:.0%} of its full weight."
+                if found["weight"]
+                else "It is not used."
+            )
+        )
 
 
 def later_markets(view: View) -> list[str]:

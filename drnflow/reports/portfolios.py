@@ -1,5 +1,7 @@
 """The risk of portfolios, and whether it has held."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from drnflow.catalogue import EQUAL, HISTORICAL
@@ -7,100 +9,159 @@ from drnflow.evaluation.risk import faults
 from drnflow.reports.listing import Listing, marked
 from drnflow.reports.verdict import Skill
 from drnflow.reports.view import Row, View, as_dicts
-from drnflow.reports.wording import (
-    KIND_NAMES,
-    ahead,
-    counted,
-    day,
-    p_value,
-    percent,
-    period,
-    sampled,
-    shown,
-)
+from drnflow.reports.wording import KIND_NAMES, ahead, day, money, p_value, period, sampled, shown
 from drnflow.store.schemas import TAILS
 
 _MOST_SPELLED_OUT = 3
 _TAILS = dict(reversed(TAILS.items()))
+_UNCOVERED = {
+    "unforecast": "had no forecast, and is left out of its risk and its return",
+    "unpriced": "had no close, and keeps its last value until it next trades",
+}
 
 
-def issued(
-    view: View, horizon: int, origin: pd.Timestamp, model: str | None = None
-) -> dict[str, Row]:
-    """Each portfolio's forecast from one origin."""
-    rows = as_dicts(view.portfolios(horizon, model).loc[origin:origin])
-    return {name: row for name in view.portfolio_names for row in rows if row["portfolio"] == name}
+def in_money(view: View, row: Row, figure: str) -> str:
+    """A return, and the amount too where the portfolio's worth is known."""
+    if not row["capital"] > 0:
+        return f"{row[figure]:+.2%}"
+    currency = view.currency(row["portfolio"])
+    return f"{row[figure]:+.2%} ({money(row[figure] * row['capital'], currency)})"
 
 
-def risk_now(view: View, horizons: list[int], origin: pd.Timestamp) -> Listing:
-    """Each portfolio's forecast from one origin, beside historical simulation's."""
-    rows = []
-    for horizon in horizons:
-        historical = issued(view, horizon, origin, HISTORICAL)
-        for name, row in issued(view, horizon, origin).items():
-            cells = {"portfolio": name, "days": str(horizon)}
-            for figure, heading in (("q", "value at risk"), ("shortfall_", "shortfall")):
-                for tail, level in _TAILS.items():
-                    cells[f"{level:.0%} {heading}"] = shown(row[figure + tail], "+.2%")
-            cells["historical 1% value at risk"] = shown(
-                historical.get(name, {}).get("q01"), "+.2%"
-            )
-            cells["not forecast"] = percent(row["unforecast"]) if row["unforecast"] else ""
-            rows.append(cells)
-    rows.sort(key=lambda cells: view.portfolio_names.index(cells["portfolio"]))
-    return Listing(f"Portfolios from {day(origin)}, {view.returns_at(None)}", rows)
+def risk_now(view: View, horizons: list[int], as_of: pd.Timestamp | None = None) -> Listing:
+    """Each portfolio's newest forecast, beside historical simulation's."""
+    rows, newest = [], view.newest(as_of)
+    issued = (row for horizon in horizons for row in view.current(horizon, as_of))
+    for row in sorted(issued, key=lambda row: view.portfolio_names.index(row["portfolio"])):
+        name, origin, amount = row["portfolio"], row["origin_date"], row["q01"] * row["capital"]
+        historical = view.latest(name, row["horizon"], origin, HISTORICAL) or {}
+        rows.append(
+            {
+                "portfolio": name,
+                "days": str(row["horizon"]),
+                "5% value at risk": f"{row['q05']:+.2%}",
+                "1% value at risk": f"{row['q01']:+.2%}",
+                "1% in money": "" if pd.isna(amount) else money(amount, view.currency(name)),
+                "5% shortfall": f"{row['shortfall_05']:+.2%}",
+                "1% shortfall": f"{row['shortfall_01']:+.2%}",
+                "historical 1%": shown(historical.get("q01"), "+.2%"),
+                "not forecast": shown(row["unforecast"] or None, ".1%"),
+                "from": "" if origin == newest else day(origin),
+            }
+        )
+    return Listing(f"Portfolios from {day(newest)}, {view.returns_at(None)}", rows)
 
 
-def news(view: View, origin: pd.Timestamp, provisional: bool) -> list[str]:
-    """The provisional losses that the closes of `origin` brought, or else the other breaches."""
-    found: dict[str, tuple[str, Row]] = {}
-    for horizon in view.horizons if view.stock_model else ():
-        days = view.portfolios(horizon)
-        for row in as_dicts(days[days["target_date"] == origin]):
-            if (doubt := _in_doubt(view, row)) or row["broke_05"]:
-                found.setdefault(row["portfolio"], (doubt, row))
-    names = [name for name in view.portfolio_names if name in found]
-    names = [name for name in names if bool(found[name][0]) == provisional]
-    label = "Provisional loss" if provisional else "Breach"
-    said = [
-        f"{label}: {_outcome(view, row)}. {doubt}".strip()
-        for doubt, row in map(found.__getitem__, names[:_MOST_SPELLED_OUT])
-    ]
-    if others := names[_MOST_SPELLED_OUT:]:
-        said.append(f"{label}: also {sampled(others)}.")
-    return said
+def news(view: View, as_of: pd.Timestamp | None) -> tuple[list[str], list[str], list[str]]:
+    """What the newest closes brought: provisional losses, breaches, and doubts about holdings."""
+    found: dict[str, list[Row]] = {"Provisional loss": [], "Breach": []}
+    doubts = []
+    for now in view.current(view.horizons[0], as_of) if view.horizons else ():
+        name, origin = now["portfolio"], now["origin_date"]
+        days = (view.portfolio(name, horizon) for horizon in view.horizons)
+        ended = [row for each in days for row in as_dicts(each[each["target_date"] == origin])]
+        # The deepest breach, at the nearest horizon that has it; or else the day's own return.
+        row = max(ended, key=lambda row: (row["broke_01"], row["broke_05"]), default=None)
+        if (
+            row
+            and row["provisional"]
+            and (row["broke_05"] or (name != EQUAL and row["realized"] < 0))
+        ):
+            found["Provisional loss"].append(row)
+        elif row and row["broke_05"]:
+            found["Breach"].append(row)
+        if name != EQUAL and view.newest(as_of) == view.newest():
+            doubts += view.answers(now).alerts
+    said = {}
+    for label, rows in found.items():
+        said[label] = [f"{label}: {_outcome(view, row)}." for row in rows[:_MOST_SPELLED_OUT]]
+        if others := [row["portfolio"] for row in rows[_MOST_SPELLED_OUT:]]:
+            said[label].append(f"{label}: also {sampled(others)}.")
+    return said["Provisional loss"], said["Breach"], doubts
 
 
-def _in_doubt(view: View, row: Row) -> str:
-    if not (row["provisional"] and row["realized"] < 0):
-        return ""
-    return "It is counted as filed, until later closes settle it."
-
-
-def _outcome(view: View, row: Row) -> str:
-    name = row["portfolio"]
-    holder = f"an equal holding of {view.target}" if name == EQUAL else name
-    when = period(row["horizon"], row["target_date"])
-    text = f"{holder} returned {row['realized']:+.2%} over {when}"
-    for tail, level in TAILS.items():
-        if row[f"broke_{tail}"]:
-            return f"{text}, against a {level:.0%} value at risk of {row[f'q{tail}']:+.2%}"
-    return text
-
-
-def latest_breach(view: View, horizon: int, name: str, origin: pd.Timestamp) -> str:
-    """The newest by `origin`, and the newest of the 1% level where that is another."""
-    days = view.portfolios(horizon)
-    days = days[days["broke_05"] & (days["portfolio"] == name) & (days["target_date"] <= origin)]
+def latest_breach(view: View, name: str, horizon: int, as_of: pd.Timestamp | None = None) -> str:
+    """The newest of either level, and the newest of the 1% level where that is another."""
+    days = view.portfolio(name, horizon)
+    days = days[days["broke_05"] & (days["target_date"] <= (as_of or pd.Timestamp.max))]
     if days.empty:
         return f"{name} has had no breach {ahead(horizon)}."
     (latest,), deep = as_dicts(days[-1:]), as_dicts(days[days["broke_01"]][-1:])
-    text = f"Latest breach: {_outcome(view, latest)}."
+    text = f"Latest breach{' (provisional)' if latest['provisional'] else ''}: {_outcome(view, latest)}."
     for row in () if latest["broke_01"] else deep:
-        text += (
-            f" It last broke its 1% level on {day(row['target_date'])}, with "
-            f"{row['realized']:+.2%} against {row['q01']:+.2%}."
-        )
+        figures = f"{row['realized']:+.2%} against {row['q01']:+.2%}"
+        text += f" It last broke its 1% level on {day(row['target_date'])}, with {figures}."
+    return text
+
+
+def risk_backtest(view: View, horizon: int, kind: str) -> Listing:
+    """A row for each portfolio and level of value at risk. Red is what the verdict rests on."""
+    rows = []
+    for name in view.portfolio_names:
+        tested = _tested(view, kind, name, view.stock_model)
+        historical = _tested(view, kind, name, HISTORICAL).get(horizon, {})
+        failed = {
+            (at, level, fault == "clustered") for at, level, fault in faults([*tested.values()])
+        }
+        for tail, level in _TAILS.items() if horizon in tested else ():
+            row = tested[horizon]
+            own = {key.removesuffix(f"_{tail}"): value for key, value in row.items()}
+            skill = Skill(
+                HISTORICAL, own["skill_vs_historical"], p_value=own["p_value_vs_historical"]
+            )
+            count, runs = ("worse" if (horizon, level, each) in failed else "" for each in (0, 1))
+            rows.append(
+                {
+                    "portfolio": name,
+                    "level": f"{level:.0%}",
+                    "breaches, all days": _all_breaches(view, row, tail),
+                    "breaches, tested": f"{own['breaches']:,.0f} of {row['n_independent']:,.0f}",
+                    "due": shown(own["due"], ",.1f"),
+                    "count p": marked(p_value(own["kupiec_p"]), count),
+                    "cluster p": marked(p_value(own["christoffersen_p"]), runs),
+                    "historical breaches": shown(historical.get(f"breaches_{tail}"), ",.0f"),
+                    "skill vs historical": "" if pd.isna(skill.value) else skill.cell,
+                }
+            )
+    subject = f"{KIND_NAMES[kind].capitalize()} of {view.stock_model}'s value at risk"
+    return Listing(f"{subject} on {view.subject(horizon)}", rows)
+
+
+def risk_verdict(view: View, name: str, horizon: int, kind: str) -> str:
+    """One verdict on all a portfolio's levels and horizons, and this horizon's count."""
+    tested = _tested(view, kind, name, view.stock_model)
+    if horizon not in tested:
+        return ""
+    if found := faults([*tested.values()]):
+        said = (f"{fault} at {level:.0%} {ahead(at)}" for at, level, fault in found)
+        result = f"its value at risk is rejected, with breaches {', '.join(said)}"
+    elif any(pd.notna(row["kupiec_p_05"]) for row in tested.values()):
+        result = "its value at risk is not rejected"
+    else:
+        result = "too few periods to test its value at risk"
+    count = f"{_all_breaches(view, tested[horizon], '01')} days"
+    return (
+        f"{name}, {KIND_NAMES[kind]}: {result}. {ahead(horizon)}, it broke its 1% level on {count}."
+    )
+
+
+def uncovered_shares(view: View, horizon: int) -> Iterator[str]:
+    """Where part of a portfolio had no forecast, or no price to be scored on."""
+    for name in view.portfolio_names:
+        days = view.portfolio(name, horizon)
+        for column, meaning in _UNCOVERED.items():
+            if len(shares := days[column][days[column] > 0]):
+                count = f"{len(shares):,} of {len(days):,} days"
+                yield f"On {count}, up to {shares.max():.1%} of the portfolio {name} {meaning}."
+
+
+def _outcome(view: View, row: Row) -> str:
+    holder = f"an equal holding of {view.target}" if row["portfolio"] == EQUAL else row["portfolio"]
+    when = period(row["horizon"], row["target_date"])
+    text = f"{holder} returned {in_money(view, row, 'realized')} over {when}"
+    for tail, level in TAILS.items():
+        if row[f"broke_{tail}"]:
+            return f"{text}, against a {level:.0%} value at risk of {row[f'q{tail}']:+.2%}"
     return text
 
 
@@ -110,80 +171,8 @@ def _tested(view: View, kind: str, name: str, model: str | None) -> dict[int, Ro
     return {row["horizon"]: row for row in rows}
 
 
-def _all_breaches(view: View, row: Row, tail: str) -> int:
+def _all_breaches(view: View, row: Row, tail: str) -> str:
     """Of every scored day, where the tests count only periods that do not overlap."""
-    days = view.portfolios(row["horizon"])
-    own = (days["portfolio"].to_numpy() == row["portfolio"]) & (days["kind"] == row["kind"])
-    return int(days[f"broke_{tail}"].to_numpy()[own].sum())
-
-
-def risk_backtest(view: View, horizon: int, kind: str) -> Listing:
-    """A row for each portfolio and level of value at risk. Red is what the verdict rests on."""
-    rows = []
-    for name in view.portfolio_names:
-        tested = _tested(view, kind, name, view.stock_model)
-        if not (row := tested.get(horizon)):
-            continue
-        historical = _tested(view, kind, name, HISTORICAL).get(horizon, {})
-        failed = {
-            (level, fault) for at, level, fault in faults([*tested.values()]) if at == horizon
-        }
-        for tail, level in _TAILS.items():
-            miscounted = failed & {(level, "too many"), (level, "too few")}
-            count, runs = (
-                p_value(row[f"{test}_p_{tail}"]) for test in ("kupiec", "christoffersen")
-            )
-            skill = row.get(f"skill_vs_historical_{tail}")
-            chance = row[f"p_value_vs_historical_{tail}"]
-            breaches = f"{row[f'breaches_{tail}']:,.0f} of {row['n_independent']:,.0f}"
-            rows.append(
-                {
-                    "portfolio": name,
-                    "level": f"{level:.0%}",
-                    "breaches, all days": f"{_all_breaches(view, row, tail)} of {row['n_days']:,}",
-                    "breaches, tested": breaches,
-                    "due": shown(row[f"due_{tail}"], ",.1f"),
-                    "count p": marked(count, "worse" if miscounted else ""),
-                    "cluster p": marked(runs, "worse" if (level, "clustered") in failed else ""),
-                    "historical breaches": shown(historical.get(f"breaches_{tail}"), ",.0f"),
-                    "skill vs historical": ""
-                    if pd.isna(skill)
-                    else Skill(HISTORICAL, skill, p_value=chance).cell,
-                }
-            )
-    subject = f"{KIND_NAMES[kind].capitalize()} of {view.stock_model}'s value at risk"
-    return Listing(f"{subject} on {view.subject(horizon)}", rows)
-
-
-def risk_verdict(view: View, name: str, kind: str) -> str:
-    """Whether a portfolio's value at risk held, by one verdict on all its levels and horizons."""
-    if not (rows := [*_tested(view, kind, name, view.stock_model).values()]):
-        return ""
-    nearest = min(rows, key=lambda row: row["horizon"])
-    if found := faults(rows):
-        said = (f"{fault} at {level:.0%}, {ahead(horizon)}" for horizon, level, fault in found)
-        result = f"its value at risk is rejected. Breaches were {'; '.join(said)}"
-    elif any(pd.notna(row["kupiec_p_05"]) for row in rows):
-        result = "its value at risk is not rejected"
-    else:
-        result = "too few periods to test its value at risk"
-    return (
-        f"{name}, {KIND_NAMES[kind]}: {result}. It broke its 1% level {ahead(nearest['horizon'])} "
-        f"on {_all_breaches(view, nearest, '01')} of {counted(nearest['n_days'], 'day')}."
-    )
-
-
-def uncovered_shares(view: View, horizon: int) -> list[str]:
-    """Where part of a portfolio had no forecast, or no price to be scored on."""
-    notes, days = [], view.portfolios(horizon)
-    meanings = {
-        "unforecast": "had no forecast, and is left out of its risk and its return",
-        "unpriced": "had no closing price, and counts as unchanged",
-    }
-    for column, meaning in meanings.items():
-        for name, shares in days[days[column] > 0].groupby("portfolio")[column]:
-            notes.append(
-                f"On {counted(len(shares), 'day')}, up to {percent(shares.max())} of the portfolio "
-                f"{name} {meaning}."
-            )
-    return notes
+    days = view.portfolio(row["portfolio"], row["horizon"])
+    count = (days[f"broke_{tail}"].to_numpy() & (days["kind"].array == row["kind"])).sum()
+    return f"{count:,} of {row['n_days']:,}"

@@ -16,8 +16,11 @@ from drnflow.distributions import Grid
 from drnflow.distributions.forecast import Forecast, stock_pmf
 from drnflow.errors import InputError, option
 from drnflow.evaluation.summary import SCORE_COLUMNS, with_skill_against
-from drnflow.reports.choices import Day, as_cell, as_day, choose, choose_day, choose_ticker
-from drnflow.reports.plots import of_run as plots
+from drnflow.reports.charts import accuracy
+from drnflow.reports.charts import forecasts as charts
+from drnflow.reports.choices import Day, as_cell, as_day, between, choose, choose_day, choose_ticker
+from drnflow.reports.plots.canvas import as_plot
+from drnflow.reports.plots.density import plot_density
 from drnflow.reports.view import View
 from drnflow.store.by_ticker import stock_quantiles
 from drnflow.store.folder import RunFolder
@@ -49,19 +52,21 @@ class Run:
     says what made it. A table is read when it is first asked for. Methods take a `model`, a
     `horizon` and a `target`, which default to the headline model, the nearest horizon and the
     first target. Each `plot_*` method draws on the matplotlib axes that it is given, or else on a
-    new figure, and returns them.
+    new figure, and returns them. There, `start` and `end` are target dates, `kind` defaults to
+    that with the most scored days, and `models` to at most eight.
 
     >>> run.headline_model in run.models
     True
-    >>> run.forecast().horizon == run.horizons[0]
-    True
+    >>> print(run.plot_risk(horizon=5).get_title("left"))
+    Value at risk of equal: ensemble, 5 days ahead
+    sim_london, simulated returns over the whole 5 days
     """
 
     def __init__(self, path: Path, manifest: Manifest, only: str | None = None) -> None:
         self.path, self.manifest, self.folder = path, manifest, RunFolder(path)
         self.targets = [only] if only else manifest.targets
         self.target = self.targets[0]
-        self._only = only
+        self._only, self._whole = only, self
         self._by_target: dict[str, Run] = {}
         self._kept: dict[Any, pa.Table] = {}
 
@@ -75,17 +80,17 @@ class Run:
     windows = _whole_table("windows")
     quality = _whole_table("quality")
 
-    plot_fan = plots.plot_fan
-    plot_forecast = plots.plot_forecast
-    plot_density = plots.plot_density
-    plot_risk = plots.plot_risk
-    plot_dispersion = plots.plot_dispersion
-    plot_coverage = plots.plot_coverage
-    plot_moments = plots.plot_moments
-    plot_error_by_horizon = plots.plot_error_by_horizon
-    plot_calibration = plots.plot_calibration
-    plot_cumulative_skill = plots.plot_cumulative_skill
-    plot_weights = plots.plot_weights
+    plot_fan = as_plot(charts.fan)
+    plot_forecast = as_plot(charts.one_forecast)
+    plot_density = plot_density
+    plot_risk = as_plot(charts.value_at_risk)
+    plot_dispersion = as_plot(charts.dispersion)
+    plot_weights = as_plot(charts.weights)
+    plot_coverage = as_plot(accuracy.coverage)
+    plot_moments = as_plot(accuracy.moments)
+    plot_error_by_horizon = as_plot(accuracy.error_by_horizon)
+    plot_calibration = as_plot(accuracy.calibration)
+    plot_cumulative_skill = as_plot(accuracy.cumulative_skill)
 
     def for_target(self, target: str | None = None) -> "Run":
         """The same run with only this target's rows in its tables."""
@@ -94,7 +99,7 @@ class Run:
             return self
         if target not in self._by_target:
             self._by_target[target] = Run(self.path, self.manifest, target)
-            self._by_target[target]._kept = self._kept
+            self._by_target[target]._whole = self
         return self._by_target[target]
 
     @cached_property
@@ -132,7 +137,7 @@ class Run:
         """What joint forecasts are built from. It needs the risk model, so it is loaded late."""
         from drnflow.reports.stored_joint import StoredForecasts
 
-        return StoredForecasts(self.folder, self.manifest)
+        return self._whole.stored if self._only else StoredForecasts(self.folder, self.manifest)
 
     def summary(self, target: str | None = None, against: str | None = None) -> pd.DataFrame:
         """A row for each target, model, horizon and kind of forecast; or only `target`'s.
@@ -210,7 +215,7 @@ class Run:
         Timestamp('2011-09-08 00:00:00')
         """
         own, model, horizon = self.pick(target, model, horizon)
-        origins = own.listed(model, horizon)["origin_date"]
+        origins = own._listed[model, horizon]["origin_date"]
         day = origins.max() if origin is None else as_day("origin", origin)
         (pooled,) = own._forecasts(model, horizon, [choose_day("origin", day, origins)])
         if ticker is None:
@@ -292,7 +297,7 @@ class Run:
         5
         """
         own, model, horizon = self.pick(target, model, horizon)
-        origins = own.listed(model, horizon, start, end)["origin_date"]
+        origins = between(own._listed[model, horizon], start, end)["origin_date"]
         forecasts = own._forecasts(model, horizon, origins.tolist())
         grids = {forecast.grid for forecast in forecasts}
         grid = Grid(
@@ -343,7 +348,7 @@ class Run:
         """The target's run, the model and the horizon, each checked or else the default."""
         own = self.for_target(target)
         model, horizon = own.pick_model(model), choose("horizon", horizon, own.horizons)
-        if not ((own.contents["horizon"] == horizon) & (own.contents["model"] == model)).any():
+        if (model, horizon) not in own._listed:
             raise InputError(f"{model} has no forecasts at horizon {horizon}. Try another.")
         return own, model, horizon
 
@@ -355,23 +360,6 @@ class Run:
             )
         return choose("model", self.headline_model if model is None else model, self.models)
 
-    def listed(
-        self, model: str, horizon: int, start: Day | None = None, end: Day | None = None
-    ) -> pd.DataFrame:
-        """The `contents` for one model and horizon, between target dates. There must be some."""
-        rows = self.contents
-        rows = rows[(rows["horizon"] == horizon) & (rows["model"] == model)]
-        dates = rows["target_date"]
-        first = dates.min() if start is None else as_day("start", start)
-        last = dates.max() if end is None else as_day("end", end)
-        if not (inside := dates.between(first, last)).any():
-            raise InputError(
-                f"{model} has no forecast for {first:%Y-%m-%d} to {last:%Y-%m-%d}. At horizon "
-                f"{horizon} its target dates run from {dates.min():%Y-%m-%d} to "
-                f"{dates.max():%Y-%m-%d}."
-            )
-        return rows[inside]
-
     def __repr__(self) -> str:
         held = f"models {', '.join(self.models)}" if self.models else "no forecasts"
         return f"<Run {self.path}: {', '.join(self.targets)}, {self.manifest.quantity}; {held}>"
@@ -380,6 +368,11 @@ class Run:
         from drnflow.reports.html.page import notebook_view
 
         return notebook_view(self)
+
+    @cached_property
+    def _listed(self) -> dict[Any, pd.DataFrame]:
+        """The `contents` of each model and horizon."""
+        return dict(iter(self.contents.groupby(["model", "horizon"])))
 
     def _pieces(
         self,
@@ -402,11 +395,11 @@ class Run:
         parts = self.folder.parts(table) if origins is None else quarters_of(origins)
         needed = tuple(dict.fromkeys([*(columns or schema.names), *values]))
         for group in [tuple(parts)] if keep or not parts else [(part,) for part in parts]:
-            rows = self._kept.get((table, needed, group))
+            rows = self._whole._kept.get((table, needed, group))
             if rows is None:
                 rows = self.folder.read(table, needed, group)
             if keep:
-                self._kept[table, needed, group] = rows
+                self._whole._kept[table, needed, group] = rows
             for name, value in values.items():
                 allowed = pa.array(value if isinstance(value, list) else [value], rows[name].type)
                 rows = rows.filter(pc.is_in(rows[name], allowed))

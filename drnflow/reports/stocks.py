@@ -42,6 +42,9 @@ def every_stock(view: View, horizons: list[int], origin: pd.Timestamp) -> Listin
         for ticker, figures in zip(stocks["ticker"].to_pylist(), simple, strict=True):
             cells = rows.setdefault(ticker, {"ticker": ticker})
             cells.update(zip(names.values(), map("{:+.1%}".format, figures), strict=True))
+    coming = view.next_results(origin)
+    for ticker, cells in rows.items():
+        cells["next results"] = day(coming(ticker))
     caption = (
         f"Every stock of {view.target} from {day(origin)}: quantiles of {view.returns_at(None)}"
     )

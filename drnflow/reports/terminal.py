@@ -32,7 +32,10 @@ _KEY = (
 def print_brief(run: Run, as_of: datetime.date | None = None, report: bool = True) -> None:
     """At most one screen a market. With `as_of`, the forecast is the newest by that day."""
     day = pd.Timestamp(as_of) if as_of else None
-    first: list[Ranked] = [(Need.ESSENTIAL, each) for each in contents.opening(run, day)]
+    first: list[Ranked] = [
+        (Need.ATTENTION if getattr(each, "style", "") == "doubt" else Need.ESSENTIAL, each)
+        for each in contents.opening(run, day)
+    ]
     count, last = len(run.targets), _places(run, report)
     shared = _fitted(first + brief.closing(run), _SHARED_LINES * count)
     last.append(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +12,15 @@ import pandas as pd
 import pyarrow as pa
 
 from drnflow.catalogue import EQUAL, HISTORICAL, catalogue
+from drnflow.data.readers.names import skeleton
 from drnflow.distributions.samples import dispersions, sample_quantiles
 from drnflow.evaluation.risk import is_breach
+from drnflow.store.folder import WHOLE
+from drnflow.store.inputs import stored_input
 from drnflow.store.schemas import DISPERSION_BAND, QUANTILES, TAILS
 
 if TYPE_CHECKING:
+    from drnflow.reports.questions.answers import Answers
     from drnflow.reports.run import Run
 
 Row = dict[Any, Any]
@@ -28,10 +33,11 @@ _COLUMNS = {
     "scores": ["cramer", "pinball", "coverage_90", "n_stocks", "n_outside", "provisional"],
     "portfolios": [
         *(name + tail for name in ("q", "shortfall_") for tail in TAILS),
-        *("portfolio", "realized", "unforecast", "unpriced", "provisional"),
+        *("portfolio", "realized", "unforecast", "unpriced", "provisional", "capital"),
     ],
 }
 _MOST_HORIZONS = 4
+_LAG = pd.Timedelta(days=7)  # of a portfolio that waits for another market
 _FEWEST_DAYS_A_MONTH = 5
 
 
@@ -51,7 +57,8 @@ class View:
         self.daily = bool((run.contents["kind"] != "backtest").any())
         self.partial = set(self.issued["origin_date"][self.issued["partial"]])
         self._grouped: dict[str, tuple[pd.DataFrame, dict[Any, Any]]] = {}
-        self._days: dict[tuple[str, str, int], pd.DataFrame] = {}
+        self._days: dict[tuple[Any, ...], pd.DataFrame] = {}
+        self._answers: dict[tuple[str, pd.Timestamp, int], Answers] = {}
         self._pasts: dict[int, pd.DataFrame] = {}
 
     def readable(self, log_returns: Any) -> Any:
@@ -80,7 +87,7 @@ class View:
     @cached_property
     def portfolio_names(self) -> list[str]:
         """The user's own come first."""
-        names = self.portfolios(self.horizons[0])["portfolio"].unique() if self.stock_model else []
+        names = {key[2] for key in self._groups("portfolios")[1]} if self.stock_model else ()
         return sorted(names, key=lambda name: (name == EQUAL, name))
 
     @cached_property
@@ -122,8 +129,55 @@ class View:
     def scores(self, horizon: int, model: str | None = None) -> pd.DataFrame:
         return self._read("scores", model or self.headline, horizon)
 
-    def portfolios(self, horizon: int, model: str | None = None) -> pd.DataFrame:
-        return self._read("portfolios", model or self.stock_model or self.headline, horizon)
+    def portfolio(self, name: str, horizon: int, model: str | None = None) -> pd.DataFrame:
+        return self._read("portfolios", model or self.stock_model, horizon, name)
+
+    def latest(
+        self, name: str, horizon: int, as_of: pd.Timestamp | None, model: str | None = None
+    ) -> Row | None:
+        """A portfolio's newest forecast. It may be from a day on which this market was shut."""
+        days = self.portfolio(name, horizon, model).loc[:as_of][-1:]
+        return next((row | {"origin_date": days.index[0]} for row in as_dicts(days)), None)
+
+    def current(self, horizon: int, as_of: pd.Timestamp | None = None) -> list[Row]:
+        """The `latest` of each portfolio that has not been dropped, or moved to another market."""
+        kept = [name for name in self.portfolio_names if name in (EQUAL, *self.manifest.portfolios)]
+        rows, newest = (self.latest(name, horizon, as_of) for name in kept), self.newest(as_of)
+        return [row for row in rows if row and newest and row["origin_date"] + _LAG >= newest]
+
+    def answers(self, row: Row) -> Answers:
+        """To questions about the holdings behind one forecast of a portfolio."""
+        from drnflow.reports.questions.answers import issued
+
+        name, origin, horizon = key = row["portfolio"], row["origin_date"], row["horizon"]
+        if key not in self._answers:
+            self._answers[key] = issued(self.run.stored, name, origin, row["model"], [horizon])
+        return self._answers[key]
+
+    def currency(self, name: str) -> str | None:
+        rows = (row for row in self.current(self.horizons[0]) if row["portfolio"] == name)
+        return next((self.answers(row).currency for row in rows), None)
+
+    def next_results(self, origin: pd.Timestamp) -> Callable[[str], pd.Timestamp | None]:
+        """When a ticker next reports. Results on `origin` are to come, unless before its open."""
+        events = self._events
+        if events is None:
+            return lambda _: None
+        is_past = (events["date"] == origin) & (events["timing"] == "before_open")
+        dates = events[(events["date"] >= origin) & ~is_past].groupby("ticker")["date"].min()
+        by_spelling = {skeleton(str(ticker)): date for ticker, date in dates.items()}
+        return lambda ticker: by_spelling.get(skeleton(ticker))
+
+    @cached_property
+    def _events(self) -> pd.DataFrame | None:
+        return stored_input(self.run.folder, "events", WHOLE) if self.manifest.events else None
+
+    def fit_details(self, model: str, horizon: int, name: str) -> pd.DataFrame:
+        """One part of the details of each fit that has it, by the fit's first test day."""
+        columns, labels = ["test_start", "details"], {"model": model, "horizon": horizon}
+        fits = self.run.rows("windows", columns, None, True, **labels).sort_by("test_start")
+        found = [json.loads(details).get(name, {}) for details in fits["details"].to_pylist()]
+        return pd.DataFrame(found, fits["test_start"].to_numpy()).dropna(how="all")
 
     def stocks(self, horizon: int, origin: pd.Timestamp) -> pa.Table:
         """Their forecasts from one origin, in log returns."""
@@ -132,7 +186,7 @@ class View:
 
     def made_on(self, origin: pd.Timestamp, model: str | None = None) -> pd.DataFrame:
         """The `forecasts` from one origin, by horizon."""
-        days, _ = self._by_model_and_horizon("moments")
+        days, _ = self._groups("moments")
         rows = days.loc[origin:origin]
         return rows[rows["model"] == (model or self.headline)].set_index("horizon").sort_index()
 
@@ -172,13 +226,13 @@ class View:
             self._pasts[span] = table.assign(realized_dispersion=dispersions(returns))
         return self._pasts[span]
 
-    def _read(self, table: str, model: str, horizon: int) -> pd.DataFrame:
-        if (table, model, horizon) not in self._days:
-            days, positions = self._by_model_and_horizon(table)
-            self._days[table, model, horizon] = days.take(positions.get((model, horizon), []))
-        return self._days[table, model, horizon]
+    def _read(self, table: str, *labels: Any) -> pd.DataFrame:
+        if (table, *labels) not in self._days:
+            days, positions = self._groups(table)
+            self._days[table, *labels] = days.take(positions.get(labels, []))
+        return self._days[table, *labels]
 
-    def _by_model_and_horizon(self, table: str) -> tuple[pd.DataFrame, dict[Any, Any]]:
+    def _groups(self, table: str) -> tuple[pd.DataFrame, dict[Any, Any]]:
         if table not in self._grouped:
             columns = ["model", "horizon", "origin_date", "target_date", "kind", *_COLUMNS[table]]
             days = self.run.rows(table, columns, keep=True).to_pandas(categories=["model", "kind"])
@@ -187,7 +241,8 @@ class View:
                 days[_RETURNS] = self.readable(days[_RETURNS])
             for tail in TAILS if table == "portfolios" else ():
                 days[f"broke_{tail}"] = is_breach(*days[["realized", f"q{tail}"]].to_numpy().T)
-            self._grouped[table] = days, days.groupby(["model", "horizon"]).indices
+            labels = [name for name in ("model", "horizon", "portfolio") if name in days]
+            self._grouped[table] = days, days.groupby(labels).indices
         return self._grouped[table]
 
 

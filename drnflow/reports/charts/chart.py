@@ -1,19 +1,25 @@
 """A chart as plain data, with nothing of how it is drawn."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
 from numpy.typing import ArrayLike
 
 from drnflow.catalogue import MODEL_NAMES, catalogue
-from drnflow.reports.view import View
+from drnflow.errors import InputError
+
+if TYPE_CHECKING:
+    from drnflow.reports.run import Run
 
 # The page's style sheet has each of these names too, for light and for dark.
 PALETTE = ("blue", "orange", "green", "purple", "gold", "sky", "brown", "violet")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Series:
     """A line, dots, or a band from `y` up to `top`. NaN leaves a gap."""
 
@@ -37,41 +43,43 @@ class Axis:
     rule: float | None = None  # where a line marks the value that is due
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Chart:
     title: str
-    subject: str
     quantity: str  # the market and its returns, so that no chart is shown without them
     x: Axis
     y: Axis
-    series: list[Series] = field(default_factory=list)
+    series: list[Series]
     caption: str = ""  # how to read it, for the page
     wide: bool = False
+    bars: bool = False  # for series of one point each, which as lines would show nothing
 
 
-def by_prominence(view: View) -> list[str]:
-    """The headline model, the rest of the default set, the user's own, and then the rivals."""
-    defaults = catalogue(view.manifest.cumulative).defaults
-    return sorted(
-        view.run.models,
-        key=lambda name: (
-            name != view.headline,
-            name not in defaults,
-            name in MODEL_NAMES and name not in defaults,
-        ),
-    )
+DATES = Axis(unit="date")
 
 
-def compared_models(view: View) -> list[str]:
-    """As many as have a colour of their own."""
-    shown = by_prominence(view)[: len(PALETTE)]
-    return [name for name in view.run.models if name in shown]
+def compared(run: Run, models: Sequence[str] | None) -> list[str]:
+    """The models asked for, or else as many as have a colour of their own."""
+    run.pick_model(None)  # which refuses a folder with no forecasts
+    if models is None:
+        return [name for name in run.models if name in _by_prominence(run)[: len(PALETTE)]]
+    if not len(models):
+        raise InputError(f"models is empty. Choose from {', '.join(run.models)}.")
+    return [run.pick_model(name) for name in ([models] if isinstance(models, str) else models)]
 
 
-def model_style(view: View, model: str) -> Mapping[str, Any]:
+def model_line(run: Run, model: str, x: ArrayLike, y: ArrayLike, remark: str = "") -> Series:
     """A model looks the same in every chart of a run, and the headline model stands out."""
-    colour = PALETTE[by_prominence(view).index(model) % len(PALETTE)]
-    return {"colour": colour, "width": 2.2 if model == view.headline else 1.3}
+    colour = PALETTE[_by_prominence(run).index(model) % len(PALETTE)]
+    width = 2.2 if model == run.headline_model else 1.3
+    return Series("line", x, y, model + remark, colour, width, marked=np.size(y) < 20)
+
+
+def _by_prominence(run: Run) -> list[str]:
+    """The headline model, the rest of the default set, the user's own, and then the rivals."""
+    leading = [run.headline_model, *catalogue(run.manifest.cumulative).defaults]
+    others = sorted(run.models, key=MODEL_NAMES.__contains__)
+    return [name for name in dict.fromkeys([*leading, *others]) if name in run.models]
 
 
 def tick_label(value: float, unit: str) -> str:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 GLOSSARY = tomllib.loads((files(__package__) / "glossary.toml").read_text("utf-8"))
 _FIGURE = re.compile(r"\d{4}-\d\d(-\d\d)?|[-+]\d[\d.,]*%|--[a-z-]+")
-_LONGEST_UNBROKEN = 14  # characters in a cell, as of a weekday and a date
+_LONGEST_UNBROKEN = 20  # characters in a cell
 
 
 def write_page(run: Run) -> None:
@@ -69,9 +69,8 @@ def table_rows(listing: Listing) -> Markup:
 
 
 def _cell(tag: str, text: str) -> str:
-    content, style = escape(text), getattr(text, "style", "")
-    if len(text) > _LONGEST_UNBROKEN:
-        content, style = str(unbroken(text)), f"{style} long"
+    content = unbroken(text) if " " in text else escape(text)
+    style = getattr(text, "style", "") + (" long" if len(text) > _LONGEST_UNBROKEN else "")
     return f'<{tag} class="{style}">{content}' if style else f"<{tag}>{content}"
 
 

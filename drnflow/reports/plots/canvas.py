@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import re
 import textwrap
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from functools import wraps
+from inspect import Signature, signature
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, cast
 
 import numpy as np
 
@@ -14,6 +17,9 @@ from drnflow.reports.charts.chart import PALETTE, Chart, Series, tick_label
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from drnflow.reports.run import Run
+
+Choices = ParamSpec("Choices")
 _HUES = ("#0b62b0", "#d55e00", "#009e73", "#b04fa0", "#c99700", "#56b4e9", "#7a4b2a", "#6a5acd")
 COLOURS = dict(zip(PALETTE, _HUES, strict=True))
 COLOURS |= {"ink": "#1c2430", "grey": "#7c8591", "red": "#b3261e"}
@@ -23,14 +29,29 @@ _CHARACTERS_AN_INCH = 13.5
 _UNLABELLED = re.compile(r"_child\d+|_nolegend_|")
 
 
-def draw(chart: Chart, ax: Axes | None) -> Axes:
-    ax = start(chart, ax)
-    if chart.y.rule is not None:
-        ax.axhline(chart.y.rule, color=COLOURS["ink"], linewidth=0.8)
-    for series in chart.series:
-        _draw_series(ax, series)
-    finish(chart, ax)
-    return ax
+class Plot(Protocol[Choices]):
+    def __call__(self, ax: Axes | None = None, *_: Choices.args, **__: Choices.kwargs) -> Axes: ...
+
+
+def as_plot(make: Callable[Concatenate[Run, Choices], Chart]) -> Plot[Choices]:
+    """A method of `Run` that takes the axes, and then the choices of the chart that it draws."""
+
+    @wraps(make)
+    def plot(run: Run, ax: Axes | None = None, **choices: Any) -> Axes:
+        chart = make(run, **choices)  # type: ignore[call-arg]
+        ax = start(chart, ax)
+        if chart.bars:
+            return _draw_bars(chart, ax)
+        if chart.y.rule is not None:
+            ax.axhline(chart.y.rule, color=COLOURS["ink"], linewidth=0.8)
+        for series in chart.series:
+            _draw_series(ax, series)
+        return finish(chart, ax)
+
+    first, *choices = signature(make).parameters.values()
+    axes = first.replace(name="ax", default=None, annotation="Axes | None")
+    vars(plot)["__signature__"] = Signature([first, axes, *choices], return_annotation="Axes")
+    return cast("Plot[Choices]", plot)
 
 
 def start(chart: Chart, ax: Axes | None) -> Axes:
@@ -46,7 +67,7 @@ def start(chart: Chart, ax: Axes | None) -> Axes:
             f"The first argument is the matplotlib axes to draw on, not {ax!r:.60}. "
             "Give the others by name, as in model='drn'."
         )
-    lines = (f"{chart.title}: {chart.subject}", chart.quantity)
+    lines = chart.title, chart.quantity
     title = "\n".join(textwrap.fill(line, _characters_across(ax)) for line in lines)
     ax.set_title(title, loc="left", y=1, fontsize=10, parse_math=False)
     ax.spines[["top", "right"]].set_visible(False)
@@ -59,7 +80,7 @@ def start(chart: Chart, ax: Axes | None) -> Axes:
     return ax
 
 
-def finish(chart: Chart, ax: Axes) -> None:
+def finish(chart: Chart, ax: Axes) -> Axes:
     """The ticks and the legend, once all is drawn."""
     if chart.y.logarithmic:
         ax.set_yscale("asinh")
@@ -74,6 +95,7 @@ def finish(chart: Chart, ax: Axes) -> None:
         ax.margins(x=0.02)
         _in_dates(ax)
     _add_legend(ax)
+    return ax
 
 
 def _draw_series(ax: Axes, series: Series) -> None:
@@ -97,9 +119,7 @@ def _draw_series(ax: Axes, series: Series) -> None:
         )
 
 
-def draw_bars(chart: Chart, ax: Axes | None) -> Axes:
-    """For series of one point each, which as lines would show nothing."""
-    ax = start(chart, ax)
+def _draw_bars(chart: Chart, ax: Axes) -> Axes:
     values = [(float(np.asarray(series.y)[0]), series) for series in chart.series]
     for position, (value, series) in enumerate(sorted(values, key=lambda pair: pair[0])):
         ax.barh(-position, value, height=0.3, color=COLOURS[series.colour])

@@ -7,23 +7,36 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from drnflow.reports.charts.chart import Axis, Chart
-from drnflow.reports.charts.forecasts import DATES
+from drnflow.reports.charts.chart import DATES, Axis, Chart
+from drnflow.reports.choices import Day
 from drnflow.reports.plots import canvas
-from drnflow.reports.view import View
 from drnflow.reports.wording import ahead
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from drnflow.reports.run import Run
+
 _HALF_A_DAY = pd.Timedelta(hours=12)
 
 
-def draw_density(view: View, pmfs: pd.DataFrame, model: str, horizon: int, ax: Axes | None) -> Axes:
+def plot_density(
+    run: Run,
+    ax: Axes | None = None,
+    *,
+    model: str | None = None,
+    horizon: int | None = None,
+    start: Day | None = None,
+    end: Day | None = None,
+    target: str | None = None,
+) -> Axes:
+    """A heat map of the forecast density through time, with the stocks' actual median."""
     from matplotlib.dates import date2num
 
-    subject, returns = f"{model}, {ahead(horizon)}", Axis("log return", "percent")
-    chart = Chart("Forecast density", subject, view.subject(horizon), DATES, returns)
+    run, model, horizon = run.pick(target, model, horizon)
+    pmfs = run.pmfs(model=model, horizon=horizon, start=start, end=end)
+    title = f"Forecast density: {model}, {ahead(horizon)}"
+    chart = Chart(title, run.view.subject(horizon), DATES, Axis("log return", "percent"), [])
     ax = canvas.start(chart, ax)
     centres = pmfs.columns.to_numpy(float)
     width = np.ptp(centres) / (len(centres) - 1)
@@ -42,7 +55,7 @@ def draw_density(view: View, pmfs: pd.DataFrame, model: str, horizon: int, ax: A
         aspect="auto",
         extent=(ends[0], ends[1], centres[0] - width / 2, centres[-1] + width / 2),
     )
-    days = view.run.select("moments", ["target_date", "realized_q50"], model=model, horizon=horizon)
+    days = run.select("moments", ["target_date", "realized_q50"], model=model, horizon=horizon)
     medians = days.set_index("target_date")["realized_q50"].loc[first:last].dropna()
     ax.plot(medians, ".", color="#ff8c1a", markersize=3, markeredgewidth=0, label="actual median")
     shares = pmfs.mean().cumsum()
@@ -52,5 +65,4 @@ def draw_density(view: View, pmfs: pd.DataFrame, model: str, horizon: int, ax: A
     bar.ax.locator_params(nbins=4)
     bar.ax.tick_params(labelsize=9)
     bar.set_label("density", fontsize=9)
-    canvas.finish(chart, ax)
-    return ax
+    return canvas.finish(chart, ax)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from drnflow import load_run
 from drnflow.catalogue import MODEL_NAMES
 from drnflow.reports.html.page import GLOSSARY, write_page
-from drnflow.reports.score_listings import worst_days
+from drnflow.reports.scores import worst_days
 from drnflow.store.folder import RunFolder
 from tests.reports.sample_runs import AWKWARD
 
