@@ -87,7 +87,8 @@ def latest_breach(view: View, name: str, horizon: int, as_of: pd.Timestamp | Non
     if days.empty:
         return f"{name} has had no breach {ahead(horizon)}."
     (latest,), deep = as_dicts(days[-1:]), as_dicts(days[days["broke_01"]][-1:])
-    text = f"Latest breach{' (provisional)' if latest['provisional'] else ''}: {_outcome(view, latest)}."
+    doubt = " (provisional)" if latest["provisional"] else ""
+    text = f"Latest breach{doubt}: {_outcome(view, latest)}."
     for row in () if latest["broke_01"] else deep:
         figures = f"{row['realized']:+.2%} against {row['q01']:+.2%}"
         text += f" It last broke its 1% level on {day(row['target_date'])}, with {figures}."
