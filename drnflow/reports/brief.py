@@ -70,7 +70,10 @@ def _forecast(
     caption, rows, *_ = portfolios.risk_now(view, [horizon] if many else horizons, as_of)
     if len(rows) > _MOST_ROWS:
         caption += f": {_MOST_ROWS} of {len(rows)}"
-    yield Need.ATTENTION, Listing(caption, rows[:_MOST_ROWS])
+    yield (
+        Need.ATTENTION,
+        Listing(caption, [row | {"historical 1%": ""} for row in rows[:_MOST_ROWS]]),
+    )
     for at, sentence in ((horizon, holdings.drivers), (horizons[-1], holdings.results_due)):
         for row in view.current(at, as_of)[:_MOST_NAMED]:
             yield Need.USEFUL, "" if row["portfolio"] == EQUAL else sentence(view, row)

@@ -58,3 +58,37 @@ def cumulative_run(tmp_path_factory):
     inputs = {"prices": prices, "portfolios": {"book": book}}
     drnflow.backtest(settings.replace(end="2012-03-26"), **inputs)
     return with_page(drnflow.forecast(settings, as_of="2012-03-29", **inputs))
+
+
+@pytest.fixture(scope="session")
+def holder_run(tmp_path_factory):
+    """An evening on which one holding falls 30% and another has no close.
+
+    `desk` is in money and spans two markets, and its weights changed that day. `wide` holds 18.
+    """
+    prices = drnflow.simulate_markets("2011-01-01", "2011-10-31", stocks=18)
+    del prices["sim_tokyo"]
+    london = prices["sim_london"]
+    london.loc["2011-10-31", "SIML001"] *= 0.7
+    london.loc["2011-10-31", "SIML002"] = float("nan")
+    tickers = ["SIML001", "SIML002", "SIMN003", "SIMN004"]
+    values = {"2011-03-01": [4e5, 3e5, 2e5, 1e5], "2011-10-31": [4e5, 3e5, 4e5, -1e5]}
+    desk = pd.DataFrame(values, tickers).stack().rename_axis(["ticker", "date"])
+    wide = pd.DataFrame({"ticker": prices["sim_new_york"].columns, "weight": 1 / 18})
+    events = {"ticker": ["SIMN003", "SIMN003", "SIML001"]}
+    events["date"] = ["2011-08-02", "2011-11-02", "2012-01-16"]
+    settings = sample_settings(
+        tmp_path_factory.mktemp("holder"), cumulative=True, horizons=(1, 5), models="pooled"
+    ).replace(
+        target="all",
+        currency="hedged",
+        calendar={name: drnflow.SIMULATED_CALENDARS[name] for name in prices},
+    )
+    inputs = {
+        "prices": prices,
+        "portfolios": {"desk": desk.reset_index(name="value"), "wide": wide},
+        "events": pd.DataFrame(events),
+        "features": {"noise": pd.Series(range(len(london)), london.index) % 7 + 1.0},
+    }
+    drnflow.backtest(settings.replace(end="2011-10-26"), **inputs)
+    return with_page(drnflow.forecast(settings, as_of="2011-10-31", **inputs))

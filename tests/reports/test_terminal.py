@@ -28,7 +28,8 @@ def screen_lines(text):
 
 
 @pytest.mark.parametrize(
-    "name", ["backtest_run", "daily_run", "unscored_run", "ingested_run", "cumulative_run"]
+    "name",
+    ["backtest_run", "daily_run", "unscored_run", "ingested_run", "cumulative_run", "holder_run"],
 )
 def test_a_market_takes_one_screen(request, capsys, name):
     run = request.getfixturevalue(name)

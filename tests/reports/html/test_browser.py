@@ -103,6 +103,19 @@ def test_a_link_opens_one_section_of_one_market_and_horizon(opened, cumulative_r
     assert charted(opened(cumulative_run, place="#no/such")) == {("sim_london", "1 day")}
 
 
+def test_a_portfolio_shows_its_own_holdings_at_the_horizon_chosen(opened, holder_run):
+    page = opened(holder_run, 390, "#sim_london/5/portfolios")
+    table = page.locator(".listing:visible", has_text="Holdings of desk")
+    assert "the 5 trading days to 2011-11-07" in table.inner_text()
+    asked = holder_run.ask("desk").query("horizon == 5").dropna(subset="ticker")
+    asked = asked.sort_values("shortfall_05")
+    assert table.locator("tbody th").all_inner_texts() == [*asked["ticker"], "all"]
+    parts = table.locator("tbody td:nth-child(4)").all_inner_texts()[:-1]
+    assert parts == [f"{part:+.2%}" for part in asked["shortfall_05"]]
+    assert page.locator(".figures td:visible").evaluate_all(CUT_CELLS) == []
+    assert page.locator("header .alert").first.inner_text().startswith("Provisional loss: desk")
+
+
 def test_a_search_finds_a_ticker_of_another_market_inside_a_closed_fold(opened, cumulative_run):
     page = opened(cumulative_run)
     row = page.locator("#every-stock tr", has_text="SIMN007")
