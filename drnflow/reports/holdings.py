@@ -98,12 +98,13 @@ def changes(view: View, row: Row) -> str:
 def stresses(view: View, row: Row) -> Listing:
     """The market moves each way, and then the holding with most risk moves against the holder."""
     held, rows = view.answers(row), []
+    joint = held.joints[row["horizon"]].with_stocks(held.position.stand_ins)
     cases: list[tuple[str | None, float]] = [(None, -_MARKET_MOVE), (None, _MARKET_MOVE)]
     for name, weight in _largest_first(view, row)["weight"][:1].items():
         cases.append((str(name), -_STOCK_MOVE * np.sign(weight)))
     for name, move in cases if len(held.weights) else ():
-        given = {"moves": {name: move}} if name else {"market": move}
-        risk = held.given(**given, draws=_STRESS_DRAWS).risks[row["horizon"]]
+        moves, market = ({name: move}, None) if name else (None, move)
+        risk = joint.given(moves, market=market, draws=_STRESS_DRAWS).portfolio(held.portfolio)
         rows.append(
             {
                 "given": f"{name or 'market'} {move:+.0%}",

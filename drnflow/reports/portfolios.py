@@ -58,8 +58,11 @@ def news(view: View, as_of: pd.Timestamp | None) -> tuple[list[str], list[str], 
     doubts = []
     for now in view.current(view.horizons[0], as_of) if view.horizons else ():
         name, origin = now["portfolio"], now["origin_date"]
-        days = (view.portfolio(name, horizon) for horizon in view.horizons)
-        ended = [row for each in days for row in as_dicts(each[each["target_date"] == origin])]
+        # Closes may have come since the newest forecast, while the next one waits for the rest.
+        days = (view.portfolio(name, each).loc[:origin][-each - 1 :] for each in view.horizons)
+        ended = [row for each in days for row in as_dicts(each) if pd.notna(row["realized"])]
+        ended = [row for row in ended if origin <= row["target_date"] <= (as_of or pd.Timestamp.max)]
+        ended.sort(key=lambda row: row["target_date"], reverse=True)
         # The deepest breach, at the nearest horizon that has it; or else the day's own return.
         row = max(ended, key=lambda row: (row["broke_01"], row["broke_05"]), default=None)
         if (

@@ -190,7 +190,8 @@ class Run:
         days = None
         if origins is not None:
             self.pick_model(None)
-            made = self.contents["origin_date"].drop_duplicates()
+            source = "portfolios" if table == "portfolios" else "forecasts"  # those have more days
+            made = self.rows(source, ["origin_date"], keep=True)["origin_date"].unique().to_pandas()
             typed = [origins] if isinstance(origins, Day) else origins
             days = [choose_day("origin", as_day("origins", day), made) for day in typed]
         rows = self.rows(table, needed, days, **values)

@@ -62,7 +62,7 @@ def cumulative_run(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def holder_run(tmp_path_factory):
-    """An evening on which one holding falls 30% and another has no close.
+    """An evening on which one holding falls 30% and another is halted.
 
     `desk` is in money and spans two markets, and its weights changed that day. `wide` holds 18.
     """
@@ -70,7 +70,7 @@ def holder_run(tmp_path_factory):
     del prices["sim_tokyo"]
     london = prices["sim_london"]
     london.loc["2011-10-31", "SIML001"] *= 0.7
-    london.loc["2011-10-31", "SIML002"] = float("nan")
+    london.loc["2011-10-25":, "SIML002"] = float("nan")
     tickers = ["SIML001", "SIML002", "SIMN003", "SIMN004"]
     values = {"2011-03-01": [4e5, 3e5, 2e5, 1e5], "2011-10-31": [4e5, 3e5, 4e5, -1e5]}
     desk = pd.DataFrame(values, tickers).stack().rename_axis(["ticker", "date"])

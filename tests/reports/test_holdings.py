@@ -3,9 +3,11 @@ import json
 import pandas as pd
 import pytest
 
+import drnflow
 from drnflow import load_run
 from drnflow.reports import contents, holdings, notes, terminal
 from drnflow.reports.html.page import page
+from tests.small import small_prices, small_settings
 
 ORIGIN = "2011-10-31"
 
@@ -40,6 +42,19 @@ def test_a_provisional_loss_is_said_first_and_a_missing_close_is_named(holder_ru
     assert text.startswith(first)
     assert "Largest shares of desk's 5% shortfall: SIML001" in text
     assert "Results due in desk by 2011-11-07: SIMN003 on 2011-11-02." in text
+
+
+def test_a_loss_is_said_even_while_its_evenings_forecast_waits(tmp_path):
+    prices = small_prices("2011-07-15")
+    prices["sim_london"].iloc[-1, 1:3] *= [0.7, float("nan")]
+    held = {"desk": pd.DataFrame({"ticker": ["SIML001", "SIML002"], "weight": 0.5})}
+    settings = small_settings(tmp_path, cumulative=True, models="ewma")
+    for day in ("2011-07-14", "2011-07-15"):
+        run = drnflow.forecast(settings, prices=prices, portfolios=held, as_of=day)
+    assert run.manifest.waiting
+    first = contents.opening(run)[0]
+    assert first.startswith("Provisional loss: desk returned -1")
+    assert "over the trading day to 2011-07-15" in first
 
 
 @pytest.mark.parametrize("horizon", [1, 5])
