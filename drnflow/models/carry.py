@@ -15,7 +15,7 @@ from drnflow.features.windows import Split
 from drnflow.models.interface import Forecasts
 from drnflow.risk.margins.moves import LARGEST_MOVE, SMALLEST_MOVE
 from drnflow.risk.margins.return_model import (
-    daily_premium,
+    check_premium,
     fit_lead,
     market_deviations,
     split_returns,
@@ -25,7 +25,8 @@ from drnflow.state import State
 
 WARM_UP_DAYS = 100
 FEWEST_BINS = 200  # finer than the usual observed grid, as no kernel blurs this forecast
-PREMIUM = 0.12  # what the indices' surviving members earned; no risk figure comes from this model
+PREMIUM = 0.12  # a year's drift at the usual deviation. No risk figure comes from this model.
+USUAL_DEVIATION = 0.0105  # of an index's daily moves
 STOCK_SCALE = 1.7  # from absolute returns to a standard deviation
 OWN_WIDTH = 0.92  # a stock's own news is more peaked than a t
 TYPICAL_NEWS = 0.7  # a day's variance across stocks is skewed, so its median is under its mean
@@ -45,7 +46,7 @@ class Carry:
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
         lead = fit_lead(past)
-        premium = daily_premium(self.premium, past.market_returns[past.usable, 0])
+        check_premium(self.premium)
         since = past.dates[max(int(split.train[0]) - WARM_UP_DAYS, 0)]
         info = {
             "parameters": len(lead),
@@ -53,7 +54,7 @@ class Carry:
             "since": f"{since:%Y-%m-%d}",
             "lead": dict(zip(past.markets, lead.tolist(), strict=True)),
         }
-        return State({"lead": lead, "premium": np.array(premium)}, info)
+        return State({"lead": lead}, info)
 
     def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
         horizon, weight = state.info["horizon"], smoothing_weight(history.smoothing)
@@ -66,7 +67,8 @@ class Carry:
         gap = history.averages[origins] / history.prices[origins] - 1
         before, after = 1 + decay[-1] * gap, 1 + (1 - weight) * decay[-1] * gap
         sensitivity = weight / after
-        expected = betas[at] * (decay[-1] * led[at, None] + decay.sum() * state.arrays["premium"])
+        drift = self.premium / 252 * market_deviation / USUAL_DEVIATION
+        expected = betas[at] * (decay[-1] * led[at, None] + decay.sum() * drift)
         means = np.log(after / before) + sensitivity * expected
         means[np.isnan(history.returns[origins])] = np.nan
         reach = sensitivity * np.sqrt(decay @ decay)

@@ -102,16 +102,20 @@ def level_of(moves: Floats) -> Floats:
     return np.fmax(running_means(np.abs(moves), LEVEL_HALF_LIFE), SMALLEST_MOVE)
 
 
-def daily_premium(premium: float, market: Floats) -> float:
-    """What a beta of 1 earns in a day. A market that is calmer than stocks are earns less.
-
-    The median of all the past does not rise in a crash, and stocks are at the cap already.
-    """
+def check_premium(premium: float) -> None:
     if not 0 <= premium <= LARGEST_PREMIUM:
         raise InputError(
             f"The premium cannot be {premium}. Give a year's return from 0 to {LARGEST_PREMIUM}, "
             f"such as {PREMIUM} for {PREMIUM:.0%}."
         )
+
+
+def daily_premium(premium: float, market: Floats) -> float:
+    """What a beta of 1 earns in a day. A market that is calmer than stocks are earns less.
+
+    The median of years hardly rises in a crash, and a market of stocks is at the cap already.
+    """
+    check_premium(premium)
     return premium / 252 * min(float(np.nanmedian(np.abs(market))) / INDEX_MOVE, 1)
 
 
