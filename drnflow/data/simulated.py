@@ -26,11 +26,18 @@ _DESIGNS = {
 SIMULATED_CALENDARS = {name: design.calendar for name, design in _DESIGNS.items()}
 
 _SECTORS = ("banks", "energy", "health", "technology")
+_REACTION = 3.5  # the jump on results, in a stock's own daily deviations
 _SECTOR_SHARE = 0.25  # of the variance that a stock has apart from the market
 
 
 def simulate_markets(
-    start: str = "2006-01-01", end: str = "2012-12-31", seed: int = 0, stocks: int | None = None
+    start: str = "2006-01-01",
+    end: str = "2012-12-31",
+    seed: int = 0,
+    stocks: int | None = None,
+    *,
+    results: bool = False,
+    feature: pd.Series | None = None,
 ) -> dict[str, pd.DataFrame]:
     """Simulated closes of sim_london, sim_new_york and sim_tokyo, each on its exchange calendar.
 
@@ -39,15 +46,21 @@ def simulate_markets(
     Within a market, the stocks of a sector also move together: see `simulated_sector`.
     `stocks` sets the size of every market. Each frame has `attrs["simulated"]`, which Parquet
     keeps, so that every result from it is named as simulated.
+
+    With `results`, a stock jumps on the dates that `simulated_results` gives. `feature` is a dated
+    series of multipliers near 1: each scales all moves after its date, up to the next one's.
     """
     random = np.random.default_rng(seed)
-    (sector_random,) = random.spawn(1)
+    sector_random, results_random = random.spawn(2)
     days = pd.bdate_range(start, end, name="date").as_unit("ns")
     crash = int(0.7 * len(days))
     turbulence = _clustered_volatility(random, len(days), 1)
     turbulence[crash:, 0] *= 1 + 2 * np.exp(-np.arange(len(days) - crash) / 30)
     common, afternoon = (0.007 * turbulence * _fat_tailed(random, (len(days), 2))).T
     common[crash : crash + 3] -= np.array([0.12, 0.03, 0.06])[: len(days) - crash]
+
+    before = days - pd.Timedelta(days=1)
+    planted = 1 if feature is None else feature.asof(before).fillna(1).to_numpy()[:, None]
 
     markets = {}
     for name, design in _DESIGNS.items():
@@ -63,12 +76,21 @@ def simulate_markets(
             np.sqrt(_SECTOR_SHARE) * sectors[:, np.arange(count) % len(_SECTORS)]
             + np.sqrt(1 - _SECTOR_SHARE) * _fat_tailed(random, returns.shape)
         )
-        closes = random.uniform(20, 500, count) * np.exp(returns.cumsum(axis=0))
+        tickers = pd.Index([f"SIM{design.calendar[1]}{number:03d}" for number in range(count)])
+        if results:
+            dates = simulated_results(pd.DataFrame(index=days, columns=tickers))
+            rows = days.get_indexer(dates["date"])
+            rows += (rows >= 0) & (dates["timing"] == "after_close").to_numpy()
+            inside = (rows >= 0) & (rows < len(days))
+            cells = rows[inside], tickers.get_indexer(dates["ticker"])[inside]
+            returns[cells] += (
+                _REACTION * volatility[cells] * _fat_tailed(results_random, (inside.sum(),))
+            )
+        closes = random.uniform(20, 500, count) * np.exp((planted * returns).cumsum(axis=0))
         for column in range(count // 15):
             closes[: random.integers(len(days)), column] = np.nan
             closes[random.integers(len(days)) :, -1 - column] = np.nan
 
-        tickers = [f"SIM{design.calendar[1]}{number:03d}" for number in range(count)]
         open_days = Market(name, design.calendar).trading_days(days[0], days[-1])
         markets[name] = pd.DataFrame(closes, days, tickers).loc[days.isin(open_days)]
         markets[name].attrs["simulated"] = True
@@ -81,10 +103,32 @@ def simulated_sector(ticker: str) -> str:
     >>> [simulated_sector(ticker) for ticker in ("SIML000", "SIML001", "SIML004")]
     ['banks', 'energy', 'banks']
     """
+    return _SECTORS[_number(ticker) % len(_SECTORS)]
+
+
+def simulated_results(closes: pd.DataFrame) -> pd.DataFrame:
+    """The ticker, date and timing of a simulated market's results, to the end of the next quarter.
+
+    >>> closes = simulate_markets("2011-01-01", "2011-03-31", stocks=2, results=True)["sim_london"]
+    >>> simulated_results(closes)["timing"].tolist()
+    ['before_open', 'after_close', 'before_open', 'after_close']
+    """
+    first, last = (date.to_period("Q") for date in closes.index[[0, -1]])
+    rows = []
+    for quarter in pd.period_range(first, last + 1):
+        for ticker in closes.columns:
+            number = _number(ticker)
+            wait = 10 + (7 * number + quarter.ordinal * (3 + number % 5)) % 30
+            date = np.busday_offset(quarter.start_time.date(), wait, roll="forward")
+            rows.append((ticker, date, "after_close" if number % 2 else "before_open"))
+    return pd.DataFrame(rows, columns=["ticker", "date", "timing"]).astype({"date": "M8[ns]"})
+
+
+def _number(ticker: str) -> int:
     found = re.fullmatch(r"SIM[A-Z](\d{3,})", ticker)
     if not found:
         raise InputError(f"{ticker!r} is not a simulated ticker. Give one such as 'SIML000'.")
-    return _SECTORS[int(found[1]) % len(_SECTORS)]
+    return int(found[1])
 
 
 def _fat_tailed(random: np.random.Generator, shape: tuple[int, ...]) -> Floats:

@@ -1,10 +1,14 @@
 """Cut the prices off after a date, and every forecast up to that date stays the same."""
 
+import json
+
+import numpy as np
 import pandas as pd
 import pytest
 
 import drnflow
 from drnflow.catalogue import ONE_DAY
+from drnflow.data.simulated import simulated_results
 from drnflow.store.schemas import DISPERSION_BAND, KEY, PORTFOLIO_FORECAST, QUANTILES
 from tests.small import assert_same_forecasts, small_prices, small_settings
 
@@ -56,8 +60,23 @@ def cumulative_run(folder, through):
         stock_models="ensemble,garch",
         horizons=(1, 4),
     )
-    book = pd.DataFrame({"ticker": ["SIML000", "SIML001", "SIML002"], "weight": [1, -1, 0.5]})
-    return drnflow.backtest(settings, prices=damaged_prices(through), portfolios={"book": book})
+    weights = pd.DataFrame({"ticker": ["SIML000", "SIML001", "SIML002"], "weight": [1, -1, 0.5]})
+    prices, whole = damaged_prices(through), damaged_prices()["sim_london"]
+    # Dates are known ahead, but not their reactions. Half have no timing.
+    events = simulated_results(whole).sort_values("ticker", ignore_index=True)
+    events.loc[::2, "timing"] = None
+    return drnflow.backtest(
+        settings,
+        prices=prices,
+        portfolios={"mine": weights},
+        events=events,
+        features={"coming": coming_sizes(whole).loc[:through]},
+    )
+
+
+def coming_sizes(closes):
+    """A feature that tells so much that the fits are sure to use it."""
+    return np.log(closes).diff().abs().shift(-1) + 0.01
 
 
 @pytest.fixture(scope="module")
@@ -82,3 +101,9 @@ def test_no_stock_portfolio_or_scenario_looks_ahead(whole_cumulative, cut, tmp_p
         pd.testing.assert_frame_equal(ours, theirs, rtol=1e-3, atol=1e-6)
     draws = [run.scenarios(cut, 4, n=200) for run in (early, whole)]
     pd.testing.assert_frame_equal(*draws, rtol=1e-3, atol=1e-5)
+
+
+def test_results_dates_and_features_are_in_the_forecasts_that_are_checked(whole_cumulative):
+    details = whole_cumulative.windows.query("model == 'pooled'")["details"].map(json.loads)
+    assert max(each["features"]["coming"]["weight"] for each in details) == 1
+    assert whole_cumulative.joint("2011-07-21", 4).results_share.max() > 0.1

@@ -106,15 +106,10 @@ def _daily_measures(panel: Panel) -> tuple[Floats, Floats, Floats]:
     return daily, level, np.column_stack(recent)
 
 
-@once_a_window
-def unusual_dispersions(panel: Panel) -> Floats:
-    """The totals, for `seasonal_means`, of each day's log dispersion beside the days' before."""
-    daily, _, _ = _daily_measures(panel)
-    unusual = np.nan_to_num(daily - np.insert(running_means(daily, 20)[:-1], 0, np.nan))
-    return np.cumulative_sum(unusual, include_initial=True)
-
-
 def _regressors(panel: Panel, origins: Integers) -> Floats:
-    (_, _, recent), unusual = _daily_measures(panel), unusual_dispersions(panel)
-    seasons = (seasonal_means(unusual, each, panel, origins) for each in (WEEK, QUARTER, YEAR))
+    """Recent days, and dispersion on the same days of earlier weeks, quarters and years."""
+    daily, _, recent = _daily_measures(panel)
+    unusual = np.nan_to_num(daily - np.insert(running_means(daily, 20)[:-1], 0, np.nan))
+    totals = np.cumulative_sum(unusual, include_initial=True)
+    seasons = (seasonal_means(totals, each, panel, origins) for each in (WEEK, QUARTER, YEAR))
     return np.column_stack([recent[origins], *seasons])

@@ -103,7 +103,8 @@ def _fit_feature(
     batches = np.array_split(using - without, max(count // max(2 * horizon, 30), FEWEST_BATCHES))
     changes = np.array([batch.mean() for batch in batches]) / without.mean()
     error = float(changes.std(ddof=1) / np.sqrt(len(changes)))
-    weight = float(np.clip(-changes.mean() / (error + 1e-12), 0, 1))
+    # It is left out up to a gain of one standard error, and counts in full from two.
+    weight = float(np.clip(-changes.mean() / (error + 1e-12) - 1, 0, 1))
     fit = {"logged": np.array(logged), "terms": to_terms, "limits": limits}
     verdict = {"loss_ratio": 1 + float(changes.mean()), "error": error, "weight": weight}
     verdict["days"] = len(np.unique(days[held]))

@@ -6,10 +6,9 @@ import numpy as np
 
 from drnflow.distributions import Floats
 from drnflow.features.panel import Panel, once_a_window
-from drnflow.risk.margins.dispersion import unusual_dispersions
 from drnflow.risk.margins.return_model import level_of
 from drnflow.risk.margins.running import running_means, running_sums
-from drnflow.risk.margins.seasons import QUARTER, YEAR, Cycle, seasonal_means
+from drnflow.risk.margins.seasons import Cycle, seasonal_means
 from drnflow.risk.margins.stock_days import StockDays, facings, recent_sizes, split_moves
 
 RESULTS_DAYS = Cycle(91, slip=1, repeats=8)  # a company keeps to its weekday
@@ -17,24 +16,16 @@ RESULTS_DAYS = Cycle(91, slip=1, repeats=8)  # a company keeps to its weekday
 
 def volatility_features(panel: Panel, days: StockDays) -> dict[str, Floats]:
     """Each feature's values on `days`, by name. A number in a name is a half-life."""
-    return _recent(panel, days) | dict(_seasons(panel, days))
+    origins, rows = np.unique(days.days, return_inverse=True)
+    cells = StockDays(rows, days.stocks)
+    season = seasonal_means(_unusual_sizes(panel), RESULTS_DAYS, panel, origins, cells)
+    return _recent(panel, days) | {"own_season": season}
 
 
 @once_a_window
 def _recent(panel: Panel, days: StockDays) -> dict[str, Floats]:
     of_markets = {name: days.take(values.astype(np.float32)) for name, values in _of_markets(panel)}
     return dict(_of_stocks(panel, days)) | of_markets
-
-
-def _seasons(panel: Panel, days: StockDays) -> Iterator[tuple[str, Floats]]:
-    origins, rows = np.unique(days.days, return_inverse=True)
-    unusual = 3 * unusual_dispersions(panel)  # tripled to spread as widely as the other features
-    for name, cycle in (("quarter", QUARTER), ("year", YEAR)):
-        yield f"all_{name}_season", seasonal_means(unusual, cycle, panel, origins)[rows]
-    own = seasonal_means(
-        _unusual_sizes(panel), RESULTS_DAYS, panel, origins, StockDays(rows, days.stocks)
-    )
-    yield "own_season", own
 
 
 @once_a_window

@@ -1,13 +1,18 @@
 """Histories of simulated prices, and forecasts from them without the pipeline."""
 
+import numpy as np
 import pandas as pd
 
 from drnflow import SIMULATED_CALENDARS, Settings, State
 from drnflow.data.cleaning.steps import clean_prices
 from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import Market
+from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.features.history import align
 from drnflow.features.observations import observe
+from drnflow.features.outside import with_outside
+from drnflow.features.panel import known_panel
+from drnflow.risk.margins.headline import fit_headline, predict_headline
 
 
 def history_of(prices, horizon, start="2011-03-01"):
@@ -23,3 +28,22 @@ def history_of(prices, horizon, start="2011-03-01"):
 def fitted(model, history, days):
     """The state from the first `days` rows, passed through bytes as a run passes it."""
     return State.from_bytes(model.fit(history.before(days), None, history.horizon, 0).to_bytes())
+
+
+def panel_of(closes, horizon=1, events=None, features=None):
+    """Of London's closes, as a RiskModel has them."""
+    market = MarketPrices(Market("sim_london", "XLON"), closes, "sim_london")
+    panel, *_ = known_panel(clean_prices(market, closes.index[0], closes.index[-1]), 2)
+    return with_outside(panel, panel.dates, events, features)[0].at_horizon(horizon)
+
+
+def headline(panel, days, fitted_on=None, **options):
+    """Forecasts from every row after the first `days` that has an outcome, and those outcomes."""
+    state = State.from_bytes(fit_headline((fitted_on or panel).before(days), **options).to_bytes())
+    origins = np.arange(days, len(panel.dates) - panel.horizon)
+    return predict_headline(state, panel, origins), panel.outcomes(origins)
+
+
+def pinball(forecasts, outcomes):
+    misses = outcomes[..., None] - forecasts.quantiles
+    return np.nanmean(misses * (LEVELS - (misses < 0)))
