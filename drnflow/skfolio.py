@@ -16,7 +16,9 @@ from drnflow.risk.model import RiskModel
 try:
     from skfolio.prior import BasePrior, ReturnDistribution
 except ImportError as error:
-    raise ImportError("drnflow.skfolio needs skfolio: pip install 'drnflow[skfolio]'.") from error
+    raise ImportError(
+        "drnflow.skfolio needs skfolio. Install drnflow's extra `skfolio`."
+    ) from error
 
 
 class ForecastPrior(BasePrior):
@@ -24,7 +26,7 @@ class ForecastPrior(BasePrior):
 
     Its mean, covariance and scenarios are scaled from the horizon to one day, which is the unit
     of skfolio's constraints and costs. An asset without a close on the last day is NaN in all
-    three, and so is not held.
+    three, and so is not held, unless its market has a holiday.
 
     Args:
         horizon: the trading days for which the portfolio will be held.
@@ -55,12 +57,17 @@ class ForecastPrior(BasePrior):
         self.model_ = RiskModel([self.horizon], premium=self.premium, adjusted=True)
         self.model_.fit(prices, events=self.events, features=self.features)
         self.forecast_ = joint = self.model_.predict(horizon=self.horizon)
+        # A blank on the last day is a holiday only for an asset that has had such blanks before.
+        holidays = (prices.ffill(limit_area="inside").count() - prices.count()) > 1
+        held = joint.tickers.intersection(prices.columns[prices.iloc[-1].notna() | holidays])
         assets, days = prices.columns, self.horizon
-        mean = joint.mean().reindex(assets).to_numpy()
-        draws = np.expm1(joint.sample(self.scenarios, self.seed).reindex(columns=assets).to_numpy())
+        mean = joint.mean()[held].reindex(assets).to_numpy()
+        covariance = joint.covariance().loc[held, held].reindex(assets, columns=assets).to_numpy()
+        draws = joint.sample(self.scenarios, self.seed)[held].reindex(columns=assets).to_numpy()
+        draws = np.expm1(draws)
         self.return_distribution_ = ReturnDistribution(
             mu=mean / days,
-            covariance=joint.covariance().reindex(assets, columns=assets).to_numpy() / days,
+            covariance=covariance / days,
             returns=mean / days + (draws - draws.mean(axis=0)) / np.sqrt(days),
         )
         return self

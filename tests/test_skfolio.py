@@ -43,6 +43,14 @@ def test_assets_without_a_last_price_are_not_held(measure):
     assert not model.weights_[~holdable].any()
 
 
+@pytest.mark.parametrize("holidays", [[], [100, 200]])
+def test_a_market_on_holiday_is_held_but_not_assets_that_stop_together(holidays):
+    returns = RETURNS.copy()
+    returns.iloc[[*holidays, -1], :3] = np.nan
+    prior = ForecastPrior(scenarios=10).fit(returns).return_distribution_
+    assert np.isfinite(prior.mu).tolist()[:4] == [bool(holidays)] * 3 + [True]
+
+
 def test_a_walk_forward_and_a_search_run_on_it():
     folds = WalkForward(test_size=45, train_size=252)
     model = MeanRisk(prior_estimator=ForecastPrior(scenarios=100))

@@ -49,9 +49,10 @@ def test_it_gives_the_forecasts_of_the_walk_forward(tmp_path):
         validation_size=50,
         report=False,
     )
-    run = drnflow.backtest(settings, prices={"sim_london": PRICES})
-    fitted = RiskModel([5]).fit(PRICES.iloc[:350])
-    for origin in PRICES.index[[350, 391, -1]]:
+    outside = {"events": EVENTS, "features": FEATURES}
+    run = drnflow.backtest(settings, prices={"sim_london": PRICES}, **outside)
+    fitted = RiskModel([5]).fit(PRICES.iloc[:350], **outside)
+    for origin in PRICES.index[[350, 398, -1]]:
         ours = fitted.predict(PRICES.loc[:origin], horizon=5)
         stored = run.stocks[run.stocks["origin_date"] == origin].set_index("ticker")
         np.testing.assert_allclose(
