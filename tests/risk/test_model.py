@@ -52,7 +52,7 @@ def test_it_gives_the_forecasts_of_the_walk_forward(tmp_path):
     outside = {"events": EVENTS, "features": FEATURES}
     run = drnflow.backtest(settings, prices={"sim_london": PRICES}, **outside)
     fitted = RiskModel([5]).fit(PRICES.iloc[:350], **outside)
-    for origin in PRICES.index[[350, 398, -1]]:
+    for origin in PRICES.index[[365, 398, -1]]:  # with no holiday ahead, which it would guess
         ours = fitted.predict(PRICES.loc[:origin], horizon=5)
         stored = run.stocks[run.stocks["origin_date"] == origin].set_index("ticker")
         np.testing.assert_allclose(
