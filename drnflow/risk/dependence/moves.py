@@ -1,14 +1,18 @@
 """Daily returns, made fit to judge correlations from. Each array is (days, stocks)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from drnflow.distributions import Floats
+from drnflow.distributions.grid import Flags
 
 _VOLATILITY_WINDOW = 250
 _LARGEST_MOVE = 5.0  # in volatilities, so that one jump cannot decide a correlation
 _TWINS, _TWIN_DAYS = 0.9, 30  # the least correlation, over at least this many days
 _FACTORS = 4
-_PLAIN_LEAD = 4.0  # in standard errors
+_PLAIN_LEAD = 4.5  # in standard errors
+_LEAST_LEAD = 0.04  # as a correlation
 
 
 def in_volatilities(returns: Floats) -> Floats:
@@ -59,35 +63,41 @@ def main_portfolios(moves: Floats) -> Floats:
     return weights * np.where(weights.sum(axis=0) < 0, -1, 1)
 
 
-def next_day_moves(moves: Floats, known_days: int, portfolios: Floats) -> Floats | None:
-    """What each day says of each stock's next move, if some close before others, or else None.
+class ClosingHours(NamedTuple):
+    next_day: Floats  # what each day says of each stock's next move
+    abroad: Flags  # (stocks,): those that lead or follow the market
+
+    def synchronised(self, moves: Floats, horizon: int) -> Floats:
+        """Moves whose correlations are those of sums over the horizon.
+
+        All days but its last have their response inside it, so that share is moved a day forward.
+        As much is taken from the next day as keeps each variance the same.
+        """
+        share = (horizon - 1) / horizon
+        moved = moves + share * self.next_day
+        moved[1:] -= (1 - np.sqrt(1 - share**2)) * self.next_day[:-1]
+        return moved
+
+
+def closing_hours(moves: Floats, known_days: int, portfolios: Floats) -> ClosingHours | None:
+    """How stocks follow those that close later, or None if all close together.
 
     Tokyo learns tomorrow what New York did today. Responses are fitted on the first `known_days`,
     and only to the `portfolios`, and to the stocks that plainly lead or follow the first of them.
     """
-    today, tomorrow = moves[: known_days - 1], moves[1:known_days]
-    market = moves[:known_days] @ portfolios[:, 0]
-    lateness = (market[1:] @ today - market[:-1] @ tomorrow) / np.sqrt(market @ market + 1e-12)
-    groups = np.column_stack([lateness > _PLAIN_LEAD, lateness < -_PLAIN_LEAD])
-    series = moves @ np.column_stack([portfolios, groups])
-    sizes, axes = np.linalg.eigh(series[:known_days].T @ series[:known_days])
-    distinct = sizes > 1e-9 * sizes[-1]
-    series = series @ (axes[:, distinct] / np.sqrt(sizes[distinct]))
-    leads = series[: known_days - 1].T @ series[1:known_days]
-    # Within one market, two series lead each other alike, but for chance.
-    chance = (2 * np.sqrt(2 * len(leads)) + 1) / np.sqrt(known_days)
+    # Days are evened out, or a crisis would pass for evidence.
+    even = moves[:known_days] / np.sqrt(np.square(moves[:known_days]).mean(axis=1) + 0.1)[:, None]
+    market = even @ portfolios[:, :1]
+    lateness = market[1:] * even[:-1] - market[:-1] * even[1:]
+    lateness = lateness.sum(axis=0) / np.sqrt(np.square(lateness).sum(axis=0) + 1e-12)
+    portfolios = np.column_stack([portfolios, lateness > _PLAIN_LEAD, lateness < -_PLAIN_LEAD])
+    series, sizes, axes = np.linalg.svd(even @ portfolios, full_matrices=False)
+    distinct = sizes > 1e-6 * sizes[0]
+    leads = series[:-1, distinct].T @ series[1:, distinct]
+    # Within one market, two series lead each other alike, but for chance and stale prices.
+    chance = 2 * np.sqrt(2 * len(leads) / known_days) + _LEAST_LEAD
     if np.linalg.svd(leads - leads.T, compute_uv=False).max(initial=0) < chance:
         return None
-    return series @ (series[: known_days - 1].T @ tomorrow)
-
-
-def synchronised(moves: Floats, next_day: Floats, horizon: int) -> Floats:
-    """Moves whose correlations are those of sums over the horizon.
-
-    All days but its last have their response inside it, so that share is moved a day forward.
-    As much is taken from the next day as keeps each variance the same.
-    """
-    share = (horizon - 1) / horizon
-    moved = moves + share * next_day
-    moved[1:] -= (1 - np.sqrt(1 - share**2)) * next_day[:-1]
-    return moved
+    series = moves @ portfolios @ axes[distinct].T
+    responses = np.linalg.pinv(series[: known_days - 1]) @ moves[1:known_days]
+    return ClosingHours(series @ responses, np.abs(lateness) > _PLAIN_LEAD / 2)

@@ -27,7 +27,7 @@ _LEAST_SEEN = 0.05  # of the days' weight; a stock with less is tied to the mark
 _DRIFT, _MOST_DRIFT = 0.45, 3.0  # how much of the market's part evens out the betas, and how far
 
 # The market counts for more after it has fallen or moved much.
-STRESS = (-0.04, -0.6, 0.44)  # in logs: the constant, and the coefficients on trend and size
+STRESS = (-0.05, -0.5, 0.2)  # in logs: the constant, and the coefficients on trend and size
 _TREND_DAYS, _SIZE_DAYS = {5: 1.0}, {12: 1.0}
 _FADING_DAYS = 10  # a horizon this much longer than a day halves that effect
 
@@ -55,7 +55,8 @@ class Quarter:
         portfolios = daily.main_portfolios(filled[:known] * inside)
         self.turned = filled[:known] @ portfolios[:, 0] @ filled[:known] < 0
         portfolios = np.column_stack([portfolios, names[:, None] == names[~inside]])
-        self.moves, self.next_day = moves, daily.next_day_moves(filled, known, portfolios)
+        self.moves, self.hours = moves, daily.closing_hours(filled, known, portfolios)
+        self.at_home = inside if self.hours is None else inside & ~self.hours.abroad
         self._links: dict[int, _Links] = {}
 
     def copula(
@@ -67,7 +68,7 @@ class Quarter:
         stress: tuple[float, ...] = STRESS,
     ) -> Copula:
         """For `quantiles` (origins, stocks, 9), with these `shares` of variance from results."""
-        links = self._links_at(1 if self.next_day is None else horizon)
+        links = self._links_at(1 if self.hours is None else horizon)
         gains = stress[0] + links.stress @ stress[1:] / (1 + (horizon - 1) / _FADING_DAYS)
         ratios = links.ratios * np.exp(gains.clip(-1, 1))[:, None]
         rest = 1 / np.hypot(1, ratios)
@@ -80,7 +81,7 @@ class Quarter:
         betas = market * (quantiles[..., -2] - quantiles[..., 1]) * np.sqrt(1 - shares)
         typical = sample_quantiles(np.where(members & self.inside, betas, np.nan), [0.5])
         gaps = np.divide(typical, betas, np.ones_like(betas), where=(betas > 0) & (typical > 0)) - 1
-        ordinary = np.minimum(4 * rest**2 * links.unshared, 1) * self.inside
+        ordinary = np.minimum(4 * rest**2 * links.unshared, 1) * self.at_home
         evened = 1 + ordinary * np.minimum(gaps, _MOST_DRIFT)
         loadings = np.stack([np.sqrt(1 - _DRIFT**2) * market, _DRIFT * market * evened], axis=-1)
         scales = np.sqrt((1 - shares) / (rest**2 + np.square(loadings).sum(axis=-1)))
@@ -89,15 +90,14 @@ class Quarter:
 
     def _links_at(self, horizon: int) -> _Links:
         if horizon not in self._links:
-            moves = self.moves
-            if self.next_day is not None:
-                moves = daily.synchronised(moves, self.next_day, horizon)
+            moves = self.hours.synchronised(self.moves, horizon) if self.hours else self.moves
             self._links[horizon] = self._judge(np.where(self.turned, -moves, moves))
         return self._links[horizon]
 
     def _judge(self, moves: Floats) -> _Links:
         seen, moves, inside = ~np.isnan(moves), daily.zero_filled(moves), self.inside
-        members = np.maximum(seen @ (1.0 * inside), 1)
+        # A stock on holiday counts as unmoved, so that the market is the same mix every day.
+        members = pd.Series(seen @ (1.0 * inside)).rolling(10, 1).max().clip(1).to_numpy()
         market, squares = moves @ inside / members, np.square(moves) @ inside / members
         rest = np.maximum(squares - market**2, 0) + 1e-12
 
