@@ -13,13 +13,13 @@ class Copula:
     """Stocks' forecasts at some origins of one quarter, and the correlations that join them.
 
     A stock that moves against the market is turned round: its quantiles fall, and its normal
-    rises with the others'. The normal is `loadings` times two common normals, plus `rest` times
+    rises with the others'. The normal is `loadings` times the markets' normals, plus `rest` times
     one with the correlations `residual`, plus `results` times one that only a company shares.
     """
 
     names: np.ndarray  # (stocks,)
     quantiles: Floats  # (origins, stocks, 9), and 0 where there are none
-    loadings: Floats  # (origins, stocks, 2)
+    loadings: Floats  # (origins, stocks, 2 * markets)
     rest: Floats  # (origins, stocks)
     results: Floats  # (origins, stocks)
     residual: Floats  # (stocks, stocks)

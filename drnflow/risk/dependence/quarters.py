@@ -13,7 +13,8 @@ import pandas as pd
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.samples import sample_quantiles
-from drnflow.risk.dependence import moves as daily
+from drnflow.risk.dependence.markets import find_markets, joining
+from drnflow.risk.dependence.moves import in_volatilities, with_twins, zero_filled
 from drnflow.risk.dependence.copula import Copula
 from drnflow.risk.dependence.shrinkage import cleaned_correlations
 
@@ -32,32 +33,42 @@ _TREND_DAYS, _SIZE_DAYS = {5: 1.0}, {12: 1.0}
 _FADING_DAYS = 10  # a horizon this much longer than a day halves that effect
 
 
-class _Links(NamedTuple):
-    ratios: Floats  # (origins, stocks): the deviation of the market's part over that of the rest
-    stress: Floats  # (origins, 2): the market's recent trend and size
-    residual: Floats  # (stocks, stocks): the correlations of the rest
-    companies: Integers
-    unshared: Floats  # (stocks,): the share of the rest's variance that no one other stock has
-
-
 class Quarter:
     """What the returns `days` say at some origins, each of which knows the first `counts` of them.
 
-    All that is costly is judged on the first `known` days, which every origin has.
+    All that is costly is judged on the first `known` days, which every origin has. A column that
+    is not `inside` any market, such as an exchange rate, is a market of its own.
     """
 
     def __init__(
         self, days: Floats, known: int, counts: Integers, names: np.ndarray, inside: Flags
     ) -> None:
-        self.known, self.counts, self.names, self.inside = known, counts, names, inside
-        moves = daily.in_volatilities(np.vstack([daily.with_twins(days[:known]), days[known:]]))
-        filled = daily.zero_filled(moves)
-        portfolios = daily.main_portfolios(filled[:known] * inside)
-        self.turned = filled[:known] @ portfolios[:, 0] @ filled[:known] < 0
-        portfolios = np.column_stack([portfolios, names[:, None] == names[~inside]])
-        self.moves, self.hours = moves, daily.closing_hours(filled, known, portfolios)
-        self.at_home = inside if self.hours is None else inside & ~self.hours.abroad
-        self._links: dict[int, _Links] = {}
+        moves = in_volatilities(np.vstack([with_twins(days[:known]), days[known:]]))
+        found = find_markets(zero_filled(moves[:known]), np.flatnonzero(inside))
+        found += [(alone, np.ones(1)) for alone in np.argwhere(~inside)]
+        self.names, self.weights = names, _fading(np.append(counts, known), _DAYS)
+        self.homes, self.turned = np.empty(len(names), int), np.empty(len(names), bool)
+        self.markets, self.stress = np.empty((len(days), len(found))), []
+        self.ratios = np.empty((len(counts), len(names)))
+        left, trust = np.empty((known, len(names))), np.empty(len(names))
+        for home, (stocks, signs) in enumerate(found):
+            self.homes[stocks], self.turned[stocks] = home, signs < 0
+            fit = _regress(signs * moves[:, stocks], self.weights)
+            market, self.ratios[:, stocks], trust[stocks] = fit.market, fit.ratios, fit.trust
+            self.markets[:, home], left[:, stocks] = market, fit.left[:known]
+            usual = self.weights[:-1] @ market**2 + 1e-12
+            trend = _fading(counts, _TREND_DAYS) @ market / np.sqrt(usual)
+            size = _fading(counts, _SIZE_DAYS) @ market**2 / usual
+            self.stress.append(np.column_stack([trend, np.log(size + 0.2)]))
+
+        self.residual, self.companies = np.zeros((len(names), len(names))), -np.arange(len(names))
+        if len(linked := np.flatnonzero(trust)) > 1:
+            error = np.linalg.norm(self.weights[-1])
+            cleaned, self.companies[linked] = cleaned_correlations(left[:, linked], error)
+            self.residual[np.ix_(linked, linked)] = trust[linked, None] * cleaned * trust[linked]
+        np.fill_diagonal(self.residual, 0)
+        self.unshared = 1 - np.square(self.residual).max(axis=1)  # with any one other stock
+        np.fill_diagonal(self.residual, 1)
 
     def copula(
         self,
@@ -68,70 +79,56 @@ class Quarter:
         stress: tuple[float, ...] = STRESS,
     ) -> Copula:
         """For `quantiles` (origins, stocks, 9), with these `shares` of variance from results."""
-        links = self._links_at(1 if self.hours is None else horizon)
-        gains = stress[0] + links.stress @ stress[1:] / (1 + (horizon - 1) / _FADING_DAYS)
-        ratios = links.ratios * np.exp(gains.clip(-1, 1))[:, None]
+        gains = stress[0] + np.array(self.stress) @ stress[1:] / (1 + (horizon - 1) / _FADING_DAYS)
+        ratios = self.ratios * np.exp(gains.clip(-1, 1))[self.homes].T
         rest = 1 / np.hypot(1, ratios)
-        market, shares = ratios * rest, daily.zero_filled(shares)
-        quantiles = daily.zero_filled(quantiles).astype(float)
+        market, shares = ratios * rest, zero_filled(shares)
+        quantiles = zero_filled(quantiles).astype(float)
         quantiles[:, self.turned] = quantiles[:, self.turned, ::-1]
 
         # Betas drift towards each other, most of all in a crash, so low ones hedge less than they
         # seem to. That is not so of a fund that is tied to another, or that is unlike stocks.
         betas = market * (quantiles[..., -2] - quantiles[..., 1]) * np.sqrt(1 - shares)
-        typical = sample_quantiles(np.where(members & self.inside, betas, np.nan), [0.5])
+        typical = np.hstack([sample_quantiles(np.where(members & (self.homes == home), betas, np.nan), [0.5]) for home in range(len(self.stress))])[:, self.homes]
         gaps = np.divide(typical, betas, np.ones_like(betas), where=(betas > 0) & (typical > 0)) - 1
-        ordinary = np.minimum(4 * rest**2 * links.unshared, 1) * self.at_home
-        evened = 1 + ordinary * np.minimum(gaps, _MOST_DRIFT)
-        loadings = np.stack([np.sqrt(1 - _DRIFT**2) * market, _DRIFT * market * evened], axis=-1)
-        scales = np.sqrt((1 - shares) / (rest**2 + np.square(loadings).sum(axis=-1)))
-        sizes = scales[..., None] * loadings, scales * rest, np.sqrt(shares)
-        return Copula(self.names, quantiles, *sizes, links.residual, links.companies)
+        evened = 1 + np.minimum(4 * rest**2 * self.unshared, 1) * np.minimum(gaps, _MOST_DRIFT)
+        steady, drifting = np.sqrt(1 - _DRIFT**2) * market, _DRIFT * market * evened
+        scales = np.sqrt((1 - shares) / (steady**2 + drifting**2 + rest**2))
+        root = joining(self.markets, self.weights[:-1], horizon)[:, self.homes]
+        loadings = np.dstack([(scales * part)[..., None] * root for part in (steady, drifting)])
+        sizes = loadings, scales * rest, np.sqrt(shares)
+        return Copula(self.names, quantiles, *sizes, self.residual, self.companies)
 
-    def _links_at(self, horizon: int) -> _Links:
-        if horizon not in self._links:
-            moves = self.hours.synchronised(self.moves, horizon) if self.hours else self.moves
-            self._links[horizon] = self._judge(np.where(self.turned, -moves, moves))
-        return self._links[horizon]
 
-    def _judge(self, moves: Floats) -> _Links:
-        seen, moves, inside = ~np.isnan(moves), daily.zero_filled(moves), self.inside
-        # A stock on holiday counts as unmoved, so that the market is the same mix every day.
-        members = pd.Series(seen @ (1.0 * inside)).rolling(10, 1).max().clip(1).to_numpy()
-        market, squares = moves @ inside / members, np.square(moves) @ inside / members
-        rest = np.maximum(squares - market**2, 0) + 1e-12
+class _Regression(NamedTuple):
+    market: Floats  # (days,)
+    ratios: Floats  # (origins, stocks): the deviation of the market's part over that of the rest
+    left: Floats  # (days, stocks): the rest, times the root of each day's weight
+    trust: Floats  # (stocks,): how far the correlations of `left` can be believed
 
-        # A regression on the market for each origin, and a last one for the `known` days. Wild
-        # days are damped in it, and count in full only in the size of the market's moves.
-        plain = _fading(np.append(self.counts, self.known), _DAYS)
-        weights = plain / np.sqrt(squares + 0.1)
-        weights /= weights.sum(axis=1, keepdims=True)
-        presence, typical = weights @ seen, (weights @ rest)[:, None]
-        prior = _AVERAGE_STOCK * (1 - presence) ** 2
-        products, market_squares = (weights * market) @ moves, (weights * market**2) @ seen
-        doubt = prior * (weights @ market**2)[:, None] + 1e-12
-        betas = (products + doubt * inside) / (market_squares + doubt)
-        errors = weights @ np.square(moves) - betas * (2 * products - betas * market_squares)
-        variances = (errors + prior * np.where(inside, typical, 1)) / (presence + prior)
-        usual = plain @ market**2 + 1e-12
-        undamped = typical * (usual / (plain @ rest))[:, None]
-        ratios = betas * np.sqrt(undamped / np.maximum(variances, 1e-12))
 
-        trend = _fading(self.counts, _TREND_DAYS) @ market / np.sqrt(usual[:-1])
-        size = _fading(self.counts, _SIZE_DAYS) @ market**2 / usual[:-1]
-        stress = np.column_stack([trend, np.log(size + 0.2)])
+def _regress(moves: Floats, plain: Floats) -> _Regression:
+    """One market's stocks on their mean, for each row of weights. The last row gives `left`."""
+    seen, moves = ~np.isnan(moves), zero_filled(moves)
+    members = np.maximum(seen.sum(axis=1), 1)
+    market, squares = moves.sum(axis=1) / members, np.square(moves).sum(axis=1) / members
+    rest = np.maximum(squares - market**2, 0) + 1e-12
 
-        residual, companies = np.zeros((len(inside), len(inside))), -np.arange(len(inside))
-        linked = np.flatnonzero((presence[-1] > _LEAST_SEEN) & (errors[-1] > 1e-10))
-        if len(linked) > 1:
-            left = (seen * (moves - np.outer(market, betas[-1])))[: self.known, linked]
-            cleaned, companies[linked] = cleaned_correlations(left, weights[-1, : self.known])
-            trust = np.sqrt(presence / (presence + prior))[-1, linked]
-            residual[np.ix_(linked, linked)] = trust[:, None] * cleaned * trust
-        np.fill_diagonal(residual, 0)
-        unshared = 1 - np.square(residual).max(axis=1)
-        np.fill_diagonal(residual, 1)
-        return _Links(ratios[:-1], stress, residual, companies, unshared)
+    # Wild days are damped, and count in full only in the size of the market's moves.
+    weights = plain * seen.any(axis=1) / np.sqrt(squares + 0.1) + 1e-100 * plain
+    weights /= weights.sum(axis=1, keepdims=True)
+    presence, typical = weights @ seen, (weights @ rest)[:, None]
+    prior = _AVERAGE_STOCK * (1 - presence) ** 2
+    products, market_squares = (weights * market) @ moves, (weights * market**2) @ seen
+    doubt = prior * (weights @ market**2)[:, None] + 1e-12
+    betas = (products + doubt) / (market_squares + doubt)
+    errors = weights @ np.square(moves) - betas * (2 * products - betas * market_squares)
+    variances = np.maximum((errors + prior * typical) / (presence + prior), 1e-12)
+    undamped = typical * (plain @ market**2 / (plain @ rest))[:, None]
+
+    left = np.sqrt(weights[-1, :, None]) * seen * (moves - np.outer(market, betas[-1]))
+    trust = np.sqrt(presence / (presence + prior)) * (presence > _LEAST_SEEN) * (errors > 1e-10)
+    return _Regression(market, (betas * np.sqrt(undamped / variances))[:-1], left, trust[-1])
 
 
 def quarters(

@@ -10,9 +10,10 @@ _BANDWIDTH = 0.5
 _TINY = 1e-7
 
 
-def cleaned_correlations(moves: Floats, weights: Floats) -> tuple[Floats, Integers]:
-    """From moves (days, stocks) and the days' weights. Also gives each stock's company a number.
+def cleaned_correlations(rows: Floats, error: float) -> tuple[Floats, Integers]:
+    """From weighted moves (days, stocks). Also gives each stock's company a number.
 
+    `error` is the standard error of a correlation near 0.
     A tree of ever wider groups is the first guess. It keeps sectors and close pairs however many
     stocks there are. What it leaves unexplained is cleaned by its eigenvalues.
     """
@@ -20,26 +21,25 @@ def cleaned_correlations(moves: Floats, weights: Floats) -> tuple[Floats, Intege
     from scipy.linalg import solve_triangular
     from scipy.spatial.distance import squareform
 
-    rows = np.sqrt(weights)[:, None] * moves
-    rows /= np.sqrt(np.square(rows).sum(axis=0))
+    rows = rows / np.linalg.norm(rows, axis=0)
     distances = np.maximum(1 - squareform(rows.T @ rows, checks=False), _TINY)
     links = hierarchy.linkage(distances, "average")
     companies = hierarchy.fcluster(links, 1 - _SAME_COMPANY, "distance")
     alike = np.maximum(1 - hierarchy.cophenet(links), 0)
-    alike -= _TREE_DOUBT * np.sqrt(weights @ weights) * (1 - alike**2)
+    alike -= _TREE_DOUBT * error * (1 - alike**2)
     tree = squareform(np.maximum(alike, 0))
     np.fill_diagonal(tree, 1)
 
     root = np.linalg.cholesky(tree)
     unexplained = solve_triangular(root, rows.T, lower=True, check_finite=False).T
-    axes, variances, elsewhere = _held_out_variances(unexplained, weights)
+    axes, variances, elsewhere = _held_out_variances(unexplained, error)
     axes = root @ axes
     matrix = (axes * (variances - elsewhere)) @ axes.T + elsewhere * tree
     deviations = np.sqrt(matrix.diagonal())
     return matrix / deviations / deviations[:, None], companies
 
 
-def _held_out_variances(rows: Floats, weights: Floats) -> tuple[Floats, Floats, float]:
+def _held_out_variances(rows: Floats, error: float) -> tuple[Floats, Floats, float]:
     """The eigenvectors of `rows.T @ rows`, and the variance along each on days left out of it.
 
     That is leave-one-out validation from a single decomposition. With G = inv(z - rows.T @ rows),
@@ -53,7 +53,7 @@ def _held_out_variances(rows: Floats, weights: Floats) -> tuple[Floats, Floats, 
     if stocks > days:
         axes = rows.T @ axes / np.sqrt(values)
     points = np.geomspace(values[0], 1.01 * values[-1], 64)
-    resolvent = 1 / (points * (1 - 1j * _BANDWIDTH * np.cbrt(weights @ weights)) - values[:, None])
+    resolvent = 1 / (points * (1 - 1j * _BANDWIDTH * error ** (2 / 3)) - values[:, None])
     forms = (np.square(rows @ axes) @ resolvent.view(float)).view(complex)
     ratios = (forms / (1 + forms)).imag.sum(axis=0) / (values @ resolvent.imag)
     variances = values * np.exp(np.interp(np.log(values), np.log(points), np.log(ratios + _TINY)))

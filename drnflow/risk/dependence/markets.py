@@ -1,0 +1,73 @@
+"""Which stocks make one market, found from the returns: a market that closes later leads."""
+
+import numpy as np
+
+from drnflow.distributions import Floats, Integers
+from drnflow.distributions.grid import Flags
+
+_PLAIN_LEAD = 3.5  # in standard errors
+_ALIKE = 0.8  # halves that correlate more than this on the same day are one market
+_LEAST_LEAD = 0.15  # as a correlation; stale prices in one market give less
+
+
+def find_markets(moves: Floats, stocks: Integers) -> list[tuple[Integers, Floats]]:
+    """Each market's columns of `moves`, and their signs: -1 for those that move against it.
+
+    The stocks are halved, and so on, for as long as one half's move tells the other's next.
+    """
+    own = moves[:, stocks]
+    own /= np.sqrt(np.square(own).mean(axis=1, keepdims=True) + 0.1)  # or a crisis would decide
+    market = np.random.default_rng(0).standard_normal(len(own))
+    for _ in range(8):  # towards the first principal component
+        market = _unit(own @ (market @ own))
+    loadings = market @ own
+    signs = np.where(loadings * loadings.sum() < 0, -1.0, 1.0)
+    own = _unit(own * signs)
+
+    # Start from the stocks that lead the rest, and move each to the half that it is most like.
+    lateness = _leads(own, own.mean(axis=1, keepdims=True))[1]
+    half = lateness > (lateness.min() + lateness.max()) / 2
+    for _ in range(5):
+        half = half if half.mean() < 0.5 else ~half  # a stock with no moves goes with the many
+        half = np.subtract(*np.abs(_likeness(own, half)[0]).T) > 0
+    for few in (half, lateness > _PLAIN_LEAD + 1, lateness < -_PLAIN_LEAD - 1):
+        if 0 < few.sum() < len(few):
+            lead, plainness = np.abs(_leads(_unit(own @ few), _unit(own @ ~few)))
+            if lead > _LEAST_LEAD and plainness > _PLAIN_LEAD and _likeness(own, few)[1] < _ALIKE:
+                return find_markets(moves, stocks[few]) + find_markets(moves, stocks[~few])
+    return [(stocks, signs)]
+
+
+def joining(markets: Floats, weights: Floats, horizon: int) -> Floats:
+    """A root (origins, markets, markets) of the correlations of the markets' moves over a horizon.
+
+    Tokyo learns tomorrow what New York did today. That response lies inside the horizon for all
+    of its days but the last. `markets` is (days, markets), and `weights` (origins, days).
+    """
+    sizes = np.sqrt(weights @ markets**2 + 1e-12)
+    next_day = (weights[:, None, 1:] * markets[1:].T) @ markets[:-1] * (1 - np.eye(sizes.shape[1]))
+    covariances = (weights[:, None] * markets.T) @ markets + 1e-12 * np.eye(sizes.shape[1])
+    covariances += (horizon - 1) / horizon * (next_day + next_day.swapaxes(1, 2))
+    values, axes = np.linalg.eigh(covariances / sizes[:, None] / sizes[..., None])
+    root = axes * np.sqrt(np.maximum(values, 0.01))[:, None]
+    return root / np.linalg.norm(root, axis=2, keepdims=True)
+
+
+def _likeness(moves: Floats, few: Flags) -> tuple[Floats, float]:
+    """Each stock's correlation with what each half has in common, and the two halves' own."""
+    halves = np.column_stack([few, ~few]) & moves.any(axis=0)[:, None]
+    sizes = halves.sum(axis=0)
+    links = (moves.T @ (moves @ halves) - halves) / np.maximum(sizes - halves, 1)
+    means = halves.T @ links / np.maximum(sizes, 1)[:, None]
+    within = np.where(sizes > 1, means.diagonal(), means.trace() if sizes.max() > 1 else 1).clip(0.01)
+    return links / np.sqrt(within), means[0, 1] / np.sqrt(within.prod())
+
+
+def _leads(series: Floats, other: Floats) -> tuple[Floats, Floats]:
+    """How much more each column leads `other` than follows it, and that in standard errors."""
+    products = series[:-1] * other[1:] - series[1:] * other[:-1]
+    return products.sum(axis=0), _unit(products).sum(axis=0)
+
+
+def _unit(columns: Floats) -> Floats:
+    return columns / (np.linalg.norm(columns, axis=0) + 1e-12)
