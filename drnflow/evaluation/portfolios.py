@@ -16,7 +16,7 @@ from drnflow.distributions import Floats, Integers
 from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.distributions.samples import sample_counts
 from drnflow.features.observations import Observations
-from drnflow.risk.dependence.portfolios import historical_simulation
+from drnflow.risk.historical import historical_simulation
 from drnflow.risk.named_portfolio import NamedPortfolio
 from drnflow.risk.portfolio_risk import forecast_portfolios
 from drnflow.risk.stand_ins import DAYS_LOOKED_BACK, with_stand_ins

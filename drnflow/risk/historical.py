@@ -1,38 +1,21 @@
-"""Forecasts of portfolios' returns: from the stocks' forecasts, and by historical simulation.
+"""Historical simulation: the baseline that portfolios' forecasts are measured against."""
 
-A portfolio's return is `sum(weights * expm1(log returns))`: the origin's weights, held. A forecast
-of it is 11 numbers: the nine quantiles at `LEVELS`, then the shortfalls at 1% and 5%, which are
-the mean returns below those quantiles.
-"""
-
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
 
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.quantile_functions import LEVELS
-from drnflow.risk import portfolio_risk
-from drnflow.risk.stock_forecasts import StockForecasts
 
 _SHORTFALLS = 2
 _ORIGINS_AT_ONCE = 64
 _HISTORICAL_DAYS = 500
 
 
-def forecast_portfolios(
-    returns: Floats, origins: Integers, quantiles: Mapping[int, Floats], weights: Floats
-) -> dict[int, Floats]:
-    """`portfolio_risk.forecast_portfolios`, for callers that have no dates yet."""
-    dated = pd.DataFrame(returns, pd.bdate_range("2000", periods=len(returns)))
-    stocks = {horizon: StockForecasts(each) for horizon, each in quantiles.items()}
-    return portfolio_risk.forecast_portfolios(dated, origins, stocks, weights)
-
-
 def historical_simulation(
     returns: Floats, origins: Integers, horizons: Iterable[int], weights: Floats
 ) -> dict[int, Floats]:
-    """The baseline: what the origin's weights would have returned on each of the last 500 days.
+    """What the origin's weights would have returned on each of the last 500 days.
 
     The arguments and the result are as for `forecast_portfolios`. A day's log returns are scaled
     by the square root of the horizon. A stock with no return on a day takes the others' mean.
@@ -41,7 +24,7 @@ def historical_simulation(
     >>> historical_simulation(returns, np.array([99]), [1], np.ones((1, 1, 1)))[1][0, 0, [1, 10]]
     array([-0.046, -0.048])
     """
-    forecasts = _blank(horizons, weights)
+    forecasts = {k: np.empty((*weights.shape[:2], len(LEVELS) + _SHORTFALLS)) for k in horizons}
     for first in range(0, len(origins), _ORIGINS_AT_ONCE):
         part = slice(first, first + _ORIGINS_AT_ONCE)
         rows = np.arange(max(origins[first] + 1 - _HISTORICAL_DAYS, 0), origins[part][-1] + 1)
@@ -65,8 +48,3 @@ def _of_samples(outcomes: Floats) -> tuple[Floats, Floats]:
     quantiles = np.take_along_axis(ordered, ranks - 1, axis=-1)
     sums = np.take_along_axis(ordered.cumsum(axis=-1), ranks - 1, axis=-1)
     return quantiles, (sums - (ranks - tallies) * quantiles) / tallies
-
-
-def _blank(horizons: Iterable[int], weights: Floats) -> dict[int, Floats]:
-    shape = (*weights.shape[:2], len(LEVELS) + _SHORTFALLS)
-    return {horizon: np.empty(shape) for horizon in horizons}

@@ -145,11 +145,11 @@ class JointForecast:
 
     def with_stocks(self, stand_ins: pd.DataFrame) -> "JointForecast":
         """With these quantiles too, or instead. The market and any conditions stay as they are."""
-        if stand_ins.empty:
-            return self
         plain, labels = self._plain or self, self.returns.columns
         spelled = {ticker_of(str(label)): label for label in labels}
         stand_ins = stand_ins.rename(lambda x: x if x in labels else spelled.get(x, x))
+        if np.array_equal(plain.quantiles.reindex(stand_ins.index), stand_ins):
+            return self
         added = stand_ins.index[~stand_ins.index.isin(self.tickers)]
         quantiles = plain.quantiles.reindex(self.tickers.append(added))
         quantiles.loc[stand_ins.index] = stand_ins.to_numpy()

@@ -1,5 +1,6 @@
 """Joint draws of stocks' returns, as they come or given the returns of some portfolios."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from drnflow.risk.dependence.common_tails import RAREST, common_tails
 from drnflow.risk.dependence.copula import Copula
 
 _POINTS = 257  # a stock's return is tabulated at evenly spaced latent moves
-_TRIALS = 400  # in each state, to find how likely it is under the conditions
+_TRIALS = 1000  # draws that find how likely each state is under some conditions
 _CELLS_AT_ONCE = 100_000  # keeps the working arrays in the processor's cache
 
 
@@ -58,60 +59,69 @@ def draw(
         half = root @ random.standard_normal((len(root), (count + 1) // 2), np.float32)
         return np.hstack([half, -half])[:, :count]
 
-    chances = common_tails().chances
-    if given is not None:
+    if given is None:
+        chances, returns = common_tails().chances, lambda *at: margins.at(*at, endless=False)[0]
+    else:
         given = Conditions(given.weights[:, order], given.moves)
-        states = np.arange(len(chances)).repeat(_TRIALS)
-        trials, directions = normals(len(states)), given.weights * margins.rises[:, _POINTS // 2]
-        for _ in range(2):  # the second time along the slopes that the first found
-            _, slopes, densities = _meet(given, margins, correlations, directions, trials, states)
-            likelihoods = chances[states] * np.exp(densities - densities.max())
-            directions = given.weights * (slopes @ likelihoods)
-        chances = np.bincount(states, likelihoods) / likelihoods.sum()
-
+        chances, returns = _conditioned(given, margins, correlations, normals(_TRIALS))
     free, states = normals(n), random.choice(len(chances), n, p=chances)
     draws, step = np.empty((len(order), n)), max(_CELLS_AT_ONCE // len(order), 1)
     for first in range(0, n, step):
         part = slice(first, first + step)
-        draws[order, part] = (
-            margins.at(free[:, part], states[part], endless=False)
-            if given is None
-            else _meet(given, margins, correlations, directions, free[:, part], states[part])
-        )[0]
+        draws[order, part] = returns(free[:, part], states[part])
     return draws
 
 
-def _meet(
-    given: Conditions,
-    margins: _Margins,
-    correlations: Floats,
-    directions: Floats,
-    normals: Floats,
-    states: Integers,
-) -> tuple[Floats, Floats, Floats]:
-    """Move each draw until it meets the conditions, by Newton's method.
+def _conditioned(
+    given: Conditions, margins: _Margins, correlations: Floats, trials: Floats
+) -> tuple[Floats, Callable[[Floats, Integers], Floats]]:
+    """The states' chances under the conditions, and what makes free normals meet them.
 
-    Only sums of the normals, weighted by `directions`, are changed, and what is independent of
-    those stays. Gives the log returns, the simple returns' slopes, and each draw's log likelihood.
+    Each condition depends mostly on one sum of the normals. Only those sums are changed, and what
+    is independent of them stays. The trials show which sums they are, and where they end up.
     """
-    shifts = directions @ correlations
-    sizes, axes = np.linalg.eigh(shifts @ directions.T)
-    to_standard = axes.T / np.sqrt(np.maximum(sizes, 1e-14 * sizes[-1]))[:, None]
-    directions, shifts = to_standard @ directions, to_standard @ shifts
+    chances = common_tails().chances
+    states = np.arange(trials.shape[1]) % len(chances)
+    slopes = margins.rises[:, _POINTS // 2]
+    for _ in range(2):
+        sums = given.weights * slopes
+        sizes, axes = np.linalg.eigh(sums @ correlations @ sums.T)
+        sums = axes.T @ sums / np.sqrt(np.maximum(sizes, 1e-14 * sizes[-1]))[:, None]
+        shifts = sums @ correlations  # each normal's response to each sum, which is now standard
+        met, _, each_slopes, stretches = _meet(given, margins, shifts, trials, states)
+        densities = -np.square(sums @ met).sum(axis=0) / 2 - stretches
+        likelihoods = chances[states] * np.exp(densities - densities.max())
+        slopes = each_slopes @ likelihoods
+    usual = sums @ met.reshape(len(met), -1, len(chances)).mean(axis=1)
+
+    def returns(free: Floats, states: Integers) -> Floats:
+        near = free + shifts.T @ (usual[:, states] - sums @ free)
+        return _meet(given, margins, shifts, near, states)[1]
+
+    return np.bincount(states, likelihoods) / likelihoods.sum(), returns
+
+
+def _meet(
+    given: Conditions, margins: _Margins, shifts: Floats, normals: Floats, states: Integers
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Move each draw along `shifts` until it meets the conditions, by Newton's method.
+
+    Gives the normals, the log returns, the simple returns' slopes, and the log of each Jacobian.
+    """
     with np.errstate(all="ignore"):
         for attempt in range(200):
             returns, slopes = margins.at(normals, states, endless=True)
             growth = np.exp(returns)
             reached, slopes = given.weights @ growth, slopes * growth
             misses = np.log(reached) - np.log1p(given.moves)[:, None]
-            jacobians = ((given.weights[:, None] * shifts) @ slopes / reached[:, None]).transpose(
-                2, 0, 1
+            jacobians = np.moveaxis(
+                given.weights[:, None] * shifts @ slopes / reached[:, None], 2, 0
             )
-            signs, stretches = np.linalg.slogdet(jacobians)
-            if not (signs.all() and np.isfinite(stretches).all()):
+            stretches = np.linalg.slogdet(jacobians)[1]
+            if not np.isfinite(stretches).all():
                 break
-            if np.abs(misses).max() < 1e-7:
-                return returns, slopes, -np.square(directions @ normals).sum(axis=0) / 2 - stretches
+            if np.abs(misses).max() < 1e-6:
+                return normals, returns, slopes, stretches
             step = shifts.T @ np.linalg.solve(jacobians, misses.T[..., None])[..., 0].T
             # Steps are kept short, and later halved, so that they cannot go round in a circle.
             normals = normals - step / np.maximum(np.abs(step).max(axis=0) / 2, 1 + (attempt > 12))

@@ -59,7 +59,9 @@ def _likeness(moves: Floats, few: Flags) -> tuple[Floats, float]:
     sizes = halves.sum(axis=0)
     links = (moves.T @ (moves @ halves) - halves) / np.maximum(sizes - halves, 1)
     means = halves.T @ links / np.maximum(sizes, 1)[:, None]
-    within = np.where(sizes > 1, means.diagonal(), means.trace() if sizes.max() > 1 else 1).clip(0.01)
+    within = np.where(sizes > 1, means.diagonal(), means.trace() if sizes.max() > 1 else 1).clip(
+        0.01
+    )
     return links / np.sqrt(within), means[0, 1] / np.sqrt(within.prod())
 
 

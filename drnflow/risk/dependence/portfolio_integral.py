@@ -46,7 +46,11 @@ def integrate(copula: Copula, weights: Floats) -> tuple[Steps, Flags]:
     exposures = weights * slopes
     links = copula.with_sums(exposures)
     left_out = _left_out(
-        weights**2 * curved, weights * bends, exposures, links, np.linalg.norm(copula.loadings, axis=2)
+        weights**2 * curved,
+        weights * bends,
+        exposures,
+        links,
+        np.linalg.norm(copula.loadings, axis=2),
     )
     widening = common_tails().widening(_PUT_BACK * np.minimum(left_out, _MOST_LEFT_OUT))
 

@@ -13,9 +13,9 @@ import pandas as pd
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.samples import sample_quantiles
+from drnflow.risk.dependence.copula import Copula
 from drnflow.risk.dependence.markets import find_markets, joining
 from drnflow.risk.dependence.moves import in_volatilities, with_twins, zero_filled
-from drnflow.risk.dependence.copula import Copula
 from drnflow.risk.dependence.shrinkage import cleaned_correlations
 
 _WINDOW = 1000  # days before the quarter that count
@@ -89,7 +89,12 @@ class Quarter:
         # Betas drift towards each other, most of all in a crash, so low ones hedge less than they
         # seem to. That is not so of a fund that is tied to another, or that is unlike stocks.
         betas = market * (quantiles[..., -2] - quantiles[..., 1]) * np.sqrt(1 - shares)
-        typical = np.hstack([sample_quantiles(np.where(members & (self.homes == home), betas, np.nan), [0.5]) for home in range(len(self.stress))])[:, self.homes]
+        typical = np.hstack(
+            [
+                sample_quantiles(np.where(members & (self.homes == home), betas, np.nan), [0.5])
+                for home in range(len(self.stress))
+            ]
+        )[:, self.homes]
         gaps = np.divide(typical, betas, np.ones_like(betas), where=(betas > 0) & (typical > 0)) - 1
         evened = 1 + np.minimum(4 * rest**2 * self.unshared, 1) * np.minimum(gaps, _MOST_DRIFT)
         steady, drifting = np.sqrt(1 - _DRIFT**2) * market, _DRIFT * market * evened
