@@ -54,7 +54,7 @@ def find_outcomes(forecasts: pa.Table, target: Observations) -> Outcomes:
     ends = origins + forecasts["horizon"].to_numpy()
     ends[(origins < 0) | (ends >= len(target.dates))] = -1
     dates = np.where(ends < 0, forecasts["target_date"].to_numpy(), target.dates.to_numpy()[ends])
-    spans = ends + (len(target.dates) + 1) * (origins + 1) * quantity.cumulative
+    spans = ends + (len(target.dates) + 1) * (quantity.starts(origins, ends) + 2)
     _, first, of_forecast = np.unique(spans, return_index=True, return_inverse=True)
     arguments = target.settled, origins[first], ends[first]
     return Outcomes(
