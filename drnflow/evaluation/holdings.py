@@ -83,7 +83,7 @@ def _outcomes(
 
     So a move across missing closes is counted once, on the day that it becomes known.
     """
-    row, column = cells(held, universe.tickers)
+    row, column = cells(held, universe.tickers.tolist())
     weights, is_stock = flat_values(held, "weights"), column < len(universe.stocks)
     start, end, found = origins[row], ends[row], column >= 0
     growth = universe.marks(end, column) / universe.marks(start, column)

@@ -2,19 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from drnflow.catalogue import EQUAL, HISTORICAL
 from drnflow.data.markets import current_time
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.quantile_functions import LEVELS
-from drnflow.distributions.samples import sample_counts
 from drnflow.features.observations import Observations
 from drnflow.risk.historical import historical_simulation
 from drnflow.risk.named_portfolio import NamedPortfolio
@@ -33,6 +32,7 @@ from drnflow.store.schemas import KINDS, PORTFOLIO_FORECAST, SCHEMAS, build_tabl
 
 _TABLE = "portfolio_forecasts"
 _NONE = len(KINDS)  # in place of a kind's position, on a day that has no forecast
+_LONG_AGO = pd.Timestamp.min.to_datetime64()
 
 
 def portfolio_forecasts(
@@ -60,28 +60,28 @@ def portfolio_forecasts(
     return pa.concat_tables(tables)
 
 
-def earlier_origins(
-    origins: pd.DatetimeIndex, portfolios: Sequence[NamedPortfolio], universes: Universes
-) -> pd.DatetimeIndex:
+def earlier_origins(origins: pd.DatetimeIndex, universes: Universes) -> pd.DatetimeIndex:
     """The days before `origins` whose forecasts may stand in for those of holdings."""
     days = (clean.dates[clean.dates < origins[0]] for clean in universes.cleans.values())
     return pd.DatetimeIndex(np.unique(np.concatenate([each[-DAYS_LOOKED_BACK:] for each in days])))
 
 
-def stock_forecasts_at(stocks: pa.Table, universe: Universe, rows: Integers) -> StockForecasts:
-    """One model's rows of `stock_forecasts` at one horizon, on these rows of a universe."""
+def stock_forecasts_at(
+    stocks: pa.Table, universe: Universe, rows: Integers
+) -> tuple[Floats, Floats]:
+    """One model and horizon's quantiles and results shares, on these rows of a universe."""
     dates, count = universe.dates[rows], len(universe.tickers)
     stocks = stocks.filter(pc.field("origin_date").isin(pa.array(dates)))
     # A ticker that the prices no longer have is at place -1, in the column that is cut off.
     quantiles = np.full((len(rows), count + 1, len(LEVELS)), np.nan)
     shares = np.zeros((len(rows), count + 1))
-    for clean in reversed(universe.cleans):
+    for clean, columns in universe.places:
         own = stocks.filter(pc.field("target") == clean.market.name)
-        row, place = cells(own, universe.tickers)
+        row, place = cells(own, universe.tickers.tolist())
         day = dates.searchsorted(own["origin_date"].to_numpy())[row]
-        quantiles[:, universe.columns(clean)] = np.nan
+        quantiles[:, columns] = np.nan
         quantiles[day, place], shares[day, place] = stock_quantiles(own), results_shares(own)
-    return StockForecasts(quantiles[:, :-1], results_share=shares[:, :-1])
+    return quantiles[:, :-1], shares[:, :-1]
 
 
 def _forecasts(
@@ -93,10 +93,12 @@ def _forecasts(
 ) -> Iterator[pa.Table]:
     """Those of the portfolios that share a universe. None is `equal`."""
     labels = stocks.select(["model", "horizon", "target", "origin_date", "kind"]).to_pandas()
-    rows = np.flatnonzero(universe.dates.isin(origins))
+    labels = labels.assign(kind=labels["kind"].map(KINDS.index)).sort_values("origin_date")
+    rows, tickers = np.flatnonzero(universe.dates.isin(origins)), universe.tickers.tolist()
+    dates = universe.dates.to_numpy()[rows]
     kinds: dict[str, dict[int, Integers]] = defaultdict(dict)
     for (model, horizon), own in labels.groupby(["model", "horizon"]):
-        found = np.max([_kinds(own, market, universe.dates[rows]) for market in markets], axis=0)
+        found = np.max([_kinds(own, market, dates) for market in markets], axis=0)
         kinds[model][horizon] = found
         kinds[HISTORICAL][horizon] = np.minimum(kinds[HISTORICAL].get(horizon, _NONE), found)
     due = np.min([np.full(len(rows), _NONE), *kinds[HISTORICAL].values()], axis=0) < _NONE
@@ -129,7 +131,7 @@ def _forecasts(
                     **dict(zip(PORTFOLIO_FORECAST, figures[horizon][place, days].T, strict=True)),
                     "unforecast": held.unforecast[days],
                     "capital": held.capital[days],
-                    "tickers": ticker_lists(own != 0, universe.tickers),
+                    "tickers": ticker_lists(own != 0, tickers),
                     "weights": value_lists(own != 0, own),
                     "revision": portfolio.revision if portfolio else "",
                 }
@@ -147,40 +149,43 @@ def _figures(
     if model == HISTORICAL:
         return historical_simulation(universe.returns.to_numpy(), rows, horizons, weights)
 
-    forecasts, held, members = (
-        {},
+    forecasts, members = {}, np.zeros(weights.shape[1:], bool)
+    held, span = (
         np.asarray(weights.any(axis=0)),
-        np.zeros(weights.shape[1:], bool),
+        np.arange(rows[0] - DAYS_LOOKED_BACK, rows[-1] + 1),
     )
+    span = span[span >= 0]
     for horizon in horizons:
         own = stocks.filter((pc.field("model") == model) & (pc.field("horizon") == horizon))
-        made, earlier = stock_forecasts_at(own, universe, rows), partial(_quantiles, own, universe)
-        members |= ~np.isnan(made.quantiles[..., 0])
-        quantiles = with_stand_ins(universe, rows, horizon, made.quantiles, held, earlier)
-        forecasts[horizon] = replace(made, quantiles=quantiles)
+        made, shares = stock_forecasts_at(own, universe, span)
+        quantiles_at = partial(_at_rows, made, span)
+        members |= ~np.isnan(made[rows - span[0], :, 0])
+        filled = with_stand_ins(universe, rows, horizon, quantiles_at(rows), held, quantiles_at)
+        forecasts[horizon] = StockForecasts(filled, results_share=shares[rows - span[0]])
     outside = list(universe.pairs)
     return forecast_portfolios(universe.returns, rows, forecasts, weights, outside, members)
 
 
-def _quantiles(stocks: pa.Table, universe: Universe, rows: Integers) -> Floats:
-    return stock_forecasts_at(stocks, universe, rows).quantiles
+def _at_rows(values: Floats, span: Integers, rows: Integers) -> Floats:
+    return values[rows - span[0]]
 
 
-def _kinds(labels: pd.DataFrame, market: Observations, dates: pd.DatetimeIndex) -> Integers:
+def _kinds(issued: pd.DataFrame, market: Observations, dates: NDArray[np.datetime64]) -> Integers:
     """The position in `KINDS` that one market's forecasts give a portfolio's from each date.
 
     A portfolio is also forecast from the days that cannot be its stocks' origins, or the moves
     after them would go uncounted: the market's holidays, and thin days once a later close is in.
     """
-    issued = labels[labels["target"] == market.market].sort_values("origin_date")
-    days = pd.DatetimeIndex([pd.Timestamp.min, *issued["origin_date"]])
+    own, traded = issued["target"].to_numpy() == market.market, market.dates.to_numpy()
+    days = np.append(_LONG_AGO, issued["origin_date"].to_numpy()[own])
     latest = days.searchsorted(dates, side="right") - 1
-    kinds = np.append(_NONE, pd.Index(KINDS).get_indexer(pd.Index(issued["kind"])))[latest]
+    kinds = np.append(_NONE, issued["kind"].to_numpy()[own])[latest]
 
-    usable = market.dates[~np.isnan(market.spans[1].pmfs[:, 0])]
+    usable = traded[~np.isnan(market.spans[1].pmfs[:, 0])]
     passed_over = usable.searchsorted(dates, "right") > usable.searchsorted(days[latest], "right")
-    last_close = market.dates[sample_counts(market.settled.closes) > 0][-1]
-    shut = ~dates.isin(market.dates)
+    closes = zip(traded[::-1], market.settled.closes[::-1], strict=True)
+    last_close = next(day for day, row in closes if not np.isnan(row).all())
+    shut = ~np.isin(dates, traded)
     thin = ~shut & (days[latest] < dates)
     kinds[thin & (kinds == KINDS.index("live"))] = KINDS.index("caught_up")
     kinds[shut & (latest > 0)] = 0  # the markets that are open decide

@@ -1,8 +1,7 @@
 """Joint forecasts as a run folder issued them."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property, reduce
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial, reduce
 from operator import and_
 from typing import Any
 
@@ -14,14 +13,13 @@ import pyarrow.compute as pc
 from drnflow.catalogue import CUMULATIVE
 from drnflow.data.cleaning.steps import CleanPrices, clean_prices
 from drnflow.data.market_prices import MarketPrices
-from drnflow.distributions import Integers
+from drnflow.distributions import Floats, Integers
 from drnflow.errors import InputError, option
 from drnflow.evaluation.portfolios import stock_forecasts_at
 from drnflow.features.period import warm_up_start
 from drnflow.risk.holder import Holder
 from drnflow.risk.joint import JointForecast
-from drnflow.risk.stock_forecasts import StockForecasts
-from drnflow.risk.universe import Universes
+from drnflow.risk.universe import Universe, Universes
 from drnflow.settings import Settings
 from drnflow.store.folder import WHOLE, RunFolder
 from drnflow.store.inputs import stored_input, stored_market
@@ -29,7 +27,7 @@ from drnflow.store.manifest import Manifest
 from drnflow.store.record import quarters_of
 
 _STOCKS, _NEVER = "stock_forecasts", pd.Timestamp.max
-_MOST_JOINTS = 6  # that are kept: each holds its correlations
+_MOST_KEPT = 6  # quarters of a table, and origins' correlations
 
 
 class StoredForecasts:
@@ -47,13 +45,17 @@ class StoredForecasts:
         self.rates = stored_input(folder, "rates", WHOLE) if rates is None else rates
         self._last_date = manifest.last_date
         self._cleaned: dict[pd.Timestamp, tuple[dict[str, CleanPrices], Universes]] = {}
-        self._joints: dict[tuple[object, ...], JointForecast] = {}
-        self._shared_work: dict[Any, Any] = {}
-        self._parts: dict[tuple[str, str], pa.Table] = {}
+        self._recent: dict[object, Any] = {}
 
     @cached_property
     def markets(self) -> list[MarketPrices]:
         return [stored_market(self.folder, self.manifest, name) for name in self.manifest.markets]
+
+    def start_from(self, universes: Universes) -> None:
+        """Take the targets' prices from the job that has just cleaned them."""
+        self.markets = list(universes.received)
+        start = pd.Timestamp(self.manifest.settings["start"])
+        self._cleaned[start] = dict(universes.cleans), universes
 
     def universes(self, markets: Sequence[str], since: pd.Timestamp | None = None) -> Universes:
         """With these markets cleaned as the last job did, or from before an earlier day."""
@@ -70,17 +72,17 @@ class StoredForecasts:
 
     def read(self, table: str, parts: Sequence[str], **allowed: Sequence[object]) -> pa.Table:
         """The rows of these quarters whose columns have these values."""
-        for part in parts:
-            if (table, part) not in self._parts:
-                self._parts[table, part] = self.folder.read(table, parts=[part])
+        whole = (
+            self._kept((table, it), partial(self.folder.read, table, None, [it])) for it in parts
+        )
         wanted = reduce(and_, (pc.field(name).isin(values) for name, values in allowed.items()))
-        return pa.concat_tables(self._parts[table, part].filter(wanted) for part in parts)
+        return pa.concat_tables(rows.filter(wanted) for rows in whole)
 
     def choose(
         self, markets: Sequence[str], model: str | None, origin: pd.Timestamp | None
     ) -> tuple[str, pd.Timestamp, list[int]]:
         """The model, origin and horizons of a forecast: by default the headline's newest."""
-        parts = sorted({*self.folder.parts(_STOCKS), *self.folder.rows_due(_STOCKS)})
+        parts = self.folder.parts(_STOCKS)
         parts = [part for part in parts if origin is None or part <= quarters_of([origin])[0]]
         columns = ["model", "target", "origin_date", "horizon"]
         made = self.folder.read(_STOCKS, columns, parts[-2:]).to_pandas()
@@ -116,48 +118,40 @@ class StoredForecasts:
         **labels: Any,
     ) -> JointForecast:
         """Of the stocks that `model` forecast from `origin`. Portfolios may hold others too."""
-        key = *markets, model, origin, horizon, currency
-        if key not in self._joints:
-            self._joints[key] = self._joint(markets, model, origin, horizon, currency)
-            if len(self._joints) > _MOST_JOINTS:
-                del self._joints[next(iter(self._joints))]
-        return replace(self._joints[key], **labels) if labels else self._joints[key]
-
-    def _joint(
-        self,
-        markets: Sequence[str],
-        model: str,
-        origin: pd.Timestamp,
-        horizon: int,
-        currency: str | None,
-    ) -> JointForecast:
         universe = self.universes(markets).of(markets, currency)
-
-        def made_at(rows: Integers) -> StockForecasts:
-            parts = quarters_of(universe.dates[rows])
-            stocks = self.read(_STOCKS, parts, model=[model], horizon=[horizon], target=markets)
-            return stock_forecasts_at(stocks, universe, rows)
-
-        row = int(universe.dates.searchsorted(origin, side="right")) - 1
-        made = made_at(np.array([row]))
-        if made.results_share is None or not self.read(
-            _STOCKS, quarters_of([origin]), model=[model]
-        ):
+        if not self.read(_STOCKS, quarters_of([origin]), model=[model]):
             raise InputError(
                 f"{model} forecasts only the cross-section. For single stocks, choose a model "
                 "such as ewma."
             )
-        holder = Holder(universe, row, horizon, made.quantiles[0], lambda at: made_at(at).quantiles)
+        row = int(universe.dates.searchsorted(origin, side="right")) - 1
+        own = {"model": [model], "horizon": [horizon], "target": markets}
+        (quantiles,), (shares,) = stock_forecasts_at(
+            self.read(_STOCKS, quarters_of([origin]), **own), universe, np.array([row])
+        )
+        holder = Holder(universe, row, horizon, quantiles, partial(self._earlier, universe, own))
         return JointForecast(
-            quantiles=pd.DataFrame(made.quantiles[0], universe.tickers),
+            quantiles=pd.DataFrame(quantiles, universe.tickers),
             returns=holder.returns,
             horizon=horizon,
-            results_share=pd.Series(made.results_share[0], universe.tickers),
+            results_share=pd.Series(shares, universe.tickers),
             outside=tuple(universe.pairs),
             model=model,
             holder=holder,
-            shared_work=self._shared_work,
+            shared_work=self._kept((*markets, currency, origin), dict),
             target=",".join(markets),
             target_date=universe.calendar(horizon)[row + horizon],
             quantity=self.manifest.quantity_at(horizon),
+            **labels,
         )
+
+    def _earlier(self, universe: Universe, own: dict[str, Any], rows: Integers) -> Floats:
+        stocks = self.read(_STOCKS, quarters_of(universe.dates[rows]), **own)
+        return stock_forecasts_at(stocks, universe, rows)[0]
+
+    def _kept(self, key: object, make: Callable[[], Any]) -> Any:
+        """Only the things last used are kept, so that a walk over origins does not fill memory."""
+        self._recent[key] = self._recent.pop(key) if key in self._recent else make()
+        if len(self._recent) > _MOST_KEPT:
+            del self._recent[next(iter(self._recent))]
+        return self._recent[key]

@@ -85,7 +85,7 @@ class Portfolio:
         cash = rows[self.unit].where(is_cash, 0).groupby(self._dates).transform("sum")
         rows["cash"] = rows.get("cash", 0) + cash
         # The row stays with no amount, since a date may have no other.
-        rows.loc[is_cash, ["ticker", self.unit]] = rows["ticker"].dropna().get(0, tickers[0]), 0
+        rows.loc[is_cash, ["ticker", self.unit]] = [*rows["ticker"].dropna(), tickers[0]][0], 0
         return Portfolio(rows, self.notes)
 
     def amounts(self, dates: pd.DatetimeIndex, tickers: pd.Index) -> Floats:

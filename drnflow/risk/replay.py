@@ -24,7 +24,7 @@ def replay(weights: pd.Series, universe: Universe, start: int, end: int) -> pd.D
     for old, _, new in universe.renamings:
         moves[:, new] = np.where(np.isnan(moves[:, new]), moves[:, old], moves[:, new])
     absent, recent = np.isnan(moves), universe.returns.to_numpy()[-_BETA_DAYS:]
-    for own in map(universe.columns, universe.cleans):
+    for _, own in universe.places:
         expected = np.outer(sample_means(moves[:, own]), _betas(recent[:, own]))
         moves[:, own] = np.where(absent[:, own], expected, moves[:, own])
     growth = np.exp(moves.sum(axis=0))

@@ -1,10 +1,9 @@
 """All that a portfolio can hold: the stocks of its markets, and exchange rates, on one calendar."""
 
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -19,6 +18,8 @@ from drnflow.features.returns import latest_rows, log_returns
 from drnflow.risk.currencies import exchange_rate
 from drnflow.risk.portfolio import Portfolio
 from drnflow.risk.shares import in_todays_shares
+
+_MOST_RESTATED = 50
 
 
 class Weights(NamedTuple):
@@ -40,7 +41,7 @@ class Universe:
     cleans: Sequence[CleanPrices]
     currency: str | None
     rates: Mapping[str, pd.Series]  # by the name of each market that has to be converted
-    _restated: MutableMapping[Portfolio, Any] = field(default_factory=WeakKeyDictionary)
+    _restated: dict[Portfolio, Any] = field(default_factory=dict)  # those of shares, lately asked
 
     @classmethod
     def of(
@@ -81,9 +82,9 @@ class Universe:
     def rate_of(self) -> Integers:
         """(tickers,): the column of the rate that converts each, or -1."""
         columns = np.full(len(self.tickers), -1)
-        for clean in reversed(self.cleans):
+        for clean, own in self.places:
             rate = self.rates.get(clean.market.name)
-            columns[self.columns(clean)] = -1 if rate is None else self.tickers.get_loc(rate.name)
+            columns[own] = -1 if rate is None else self.tickers.get_loc(rate.name)
         return columns
 
     @cached_property
@@ -131,8 +132,11 @@ class Universe:
         )
         return pd.DataFrame(values, self.dates, self.tickers, copy=False)
 
-    def columns(self, clean: CleanPrices) -> Integers:
-        return self.tickers.get_indexer(pd.Index(clean.tickers))
+    @cached_property
+    def places(self) -> list[tuple[CleanPrices, Integers]]:
+        """Each market with its columns. The first comes last, so that it writes over the others."""
+        cleans = reversed(self.cleans)
+        return [(each, self.tickers.get_indexer(pd.Index(each.tickers))) for each in cleans]
 
     def joined(
         self,
@@ -144,8 +148,7 @@ class Universe:
         if len(self.cleans) == 1 and not self.rates:
             return of_market(self.cleans[0])
         values = np.full((len(self.dates), len(self.tickers)), absent)
-        for clean in reversed(self.cleans):
-            columns = self.columns(clean)
+        for clean, columns in self.places:
             values[:, columns] = absent
             values[np.ix_(self.dates.get_indexer(clean.dates), columns)] = of_market(clean)
         for column, rate in enumerate(self.pairs.values(), len(self.stocks)):
@@ -171,10 +174,10 @@ class Universe:
         """(origins, tickers): the horizon, less the holidays of each market that it ends with."""
         calendar = self.calendar(horizon)
         days = np.full((len(origins), len(self.tickers)), horizon)
-        for clean in reversed(self.cleans):
+        for clean, own in self.places:
             is_open = calendar.isin(clean.market.extended(clean.dates, horizon))
             last = np.maximum(latest_rows(is_open)[origins + horizon] - origins, 0)
-            days[:, self.columns(clean)] = last[:, None]
+            days[:, own] = last[:, None]
         return days
 
     def weigh(self, portfolio: Portfolio | None, origins: Integers) -> Weights:
@@ -198,9 +201,9 @@ class Universe:
     def _equal(self, origins: Integers) -> Floats:
         """A member stays in until it has had no close for `LONGEST_GAP` days."""
         members = np.zeros((len(origins), len(self.tickers)), bool)
-        for clean in reversed(self.cleans):
+        for clean, own in self.places:
             latest = clean.dates.searchsorted(self.dates[origins], side="right") - 1
-            members[:, self.columns(clean)] = clean.member[latest]
+            members[:, own] = clean.member[latest]
         for old, row, _ in self.renamings:
             members[origins >= row, old] = False
         members &= self.last_close[origins] >= np.maximum(origins - LONGEST_GAP, 0)[:, None]
@@ -210,12 +213,14 @@ class Universe:
         """Weights or values, each under the ticker that its stock had on the day."""
         prices = None
         if portfolio.unit == "shares":
-            if portfolio not in self._restated:
+            if (restated := self._restated.get(portfolio)) is None:
                 renamed = [column for old, _, new in self.renamings for column in (old, new)]
                 tickers = portfolio.tickers.union(self.tickers[renamed])
                 restated = in_todays_shares(portfolio, tickers, self.received, self.cleans)
+                if len(self._restated) == _MOST_RESTATED:
+                    self._restated.clear()
                 self._restated[portfolio] = restated
-            portfolio, prices = self._restated[portfolio]
+            portfolio, prices = restated
         amounts = portfolio.amounts(self.dates[origins], self.tickers)
         moves = [(old, new, origins > row) for old, row, new in self.renamings]
         moves += [(new, old, self.last_close[origins, new] < 0) for old, new, _ in reversed(moves)]
@@ -233,7 +238,7 @@ class Universe:
         """In order of time: the old column, its last row, and the new column."""
         found = [
             (int(columns[old]), int(self.dates.searchsorted(clean.dates[row])), int(columns[new]))
-            for clean, columns in zip(self.cleans, map(self.columns, self.cleans), strict=True)
+            for clean, columns in self.places
             for old, (row, new) in clean.successors.items()
         ]
         return sorted(found, key=lambda renaming: renaming[1])

@@ -44,7 +44,7 @@ def save_portfolios(job: Job, prepared: Prepared, plan: Plan) -> None:
     kept_models = among("model", [*job.stock_models])
 
     def complete(origins: pd.DatetimeIndex) -> None:
-        needed = origins.union(earlier_origins(origins, portfolios.sound, prepared.universes))
+        needed = origins.union(earlier_origins(origins, prepared.universes))
         wanted = kept_models & pc.field("origin_date").isin(pa.array(needed))
         stocks = pa.concat_tables(
             folder.read("stock_forecasts", parts=[part]).filter(wanted)

@@ -15,7 +15,7 @@ from drnflow.reports.choices import Day, as_day, choose
 from drnflow.reports.questions.answers import Answers
 from drnflow.reports.stored_joint import StoredForecasts
 from drnflow.risk.named_portfolio import NamedPortfolio, place_portfolio
-from drnflow.risk.portfolio import Portfolio, Source
+from drnflow.risk.portfolio import READING, Portfolio, Source
 from drnflow.risk.replay import replay as replayed
 from drnflow.risk.shares import share_notes
 from drnflow.setting_types import parse_days
@@ -47,6 +47,8 @@ def ask(
     if fx is not None:
         formats = {name: value for name, value in reading.items() if not name.endswith("_column")}
         stored = StoredForecasts(stored.folder, manifest, read_rates(fx, **formats))
+    columns = (name for name in READING if name.endswith("_column"))
+    reading = {name: manifest.settings.get(name) for name in columns} | reading
     sources = {"portfolio": portfolio, "against": against, "benchmark": benchmark}
     for role, source in sources.items():
         if source is not None:
@@ -55,7 +57,8 @@ def ask(
             named[role] = (f"{name} ({role})" if is_taken else name), held
     target = choose("target", target, manifest.targets)
     targets = sorted(manifest.targets, key=lambda each: each != target)
-    currency = currency or manifest.settings.get("currency")
+    if any(held for _, held in named.values()):  # `equal` alone stays in its market's currency
+        currency = currency or manifest.settings.get("currency")
     asked = None if origin is None else as_day(option("origin"), origin)
 
     def placed(name: str, held: Portfolio) -> NamedPortfolio:
