@@ -72,6 +72,7 @@ def ask(
     together = dict.fromkeys(tickers or first.closes.columns, 1)
     scope = placed(" with ".join(own) or EQUAL, Portfolio.of(together))
     model, day, horizons = stored.choose(scope.markets, model, asked)
+    own = {name: _as_held_on(each, day) for name, each in own.items()}
     joints = {h: stored.joint(scope.markets, model, day, h, scope.currency) for h in horizons}
     answers = {
         role: Answers(name, own[name].portfolio if held else EQUAL, joints)
@@ -149,17 +150,23 @@ def _notes(
     stored: StoredForecasts, portfolios: Sequence[NamedPortfolio], day: pd.Timestamp
 ) -> Iterator[str]:
     universes = stored.universes([market for each in portfolios for market in each.markets])
+    if day + _RECENT > pd.Timestamp(str(stored.manifest.last_date)):
+        yield from holding_notices(portfolios, universes, day - _RECENT)
     for each in portfolios:
-        last_day = universes.of(each.markets, each.currency).dates[-1]
-        if day + _RECENT > last_day:
-            begun = replace(each, begins=pd.Timestamp.min)
-            yield from holding_notices([begun], universes, day - _RECENT)
-    for each in portfolios:
-        if each.portfolio.begins > day:
-            yield (
-                f"{each.name} is dated {each.portfolio.begins:%Y-%m-%d}, after the forecast. Its "
-                f"holdings are taken as held on {day:%Y-%m-%d}."
-            )
         received = universes.of(each.markets, each.currency).received
-        notes = (*each.portfolio.notes, *share_notes(each.portfolio, received))
-        yield from (f"{each.name}: {note}" for note in notes)
+        yield from (f"{each.name}: {note}" for note in share_notes(each.portfolio, received))
+        yield from each.portfolio.notes
+
+
+def _as_held_on(held: NamedPortfolio, day: pd.Timestamp) -> NamedPortfolio:
+    """One that begins after the forecast, as a morning's export does, is taken as it is."""
+    if held.portfolio.begins <= day:
+        return held
+    latest = held.frame["date"].max()
+    rows = held.frame[held.frame["date"] == latest].assign(date=pd.NaT)
+    note = (
+        f"{held.name} is dated {latest:%Y-%m-%d}, after the forecast. Its holdings are taken as "
+        f"held on {day:%Y-%m-%d}."
+    )
+    undated = Portfolio(rows, (note, *held.portfolio.notes))
+    return replace(held, portfolio=undated, begins=pd.Timestamp.min)
