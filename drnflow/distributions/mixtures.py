@@ -25,24 +25,26 @@ def student_mixture_pmfs(means: Floats, deviations: Floats, grid: Grid) -> Float
     array([[0.26, 0.48, 0.26]])
     """
     present = ~np.isnan(means)
-    rows, centres = np.nonzero(present)[0], means[present]
     heights = _RUNGS * np.log2(deviations[present])
     below = np.floor(heights).astype(np.int16)
+    order = below.argsort(kind="stable")
+    rows, centres = np.nonzero(present)[0][order], means[present][order]
+    heights, below = heights[order], below[order]
     pmfs = np.zeros((len(means), grid.bins))
-    for rung in range(below.min(), below.max() + 2):
-        near = np.flatnonzero((below == rung) | (below == rung - 1))
-        if not len(near):
+    for rung in range(below[0], below[-1] + 2):
+        near = slice(*below.searchsorted(np.int16([rung - 1, rung + 1])))
+        if near.start == near.stop:
             continue
         deviation, shares = 2 ** (rung / _RUNGS), 1 - np.abs(heights[near] - rung)
         step = max(deviation, grid.width) / _STEPS
         places = np.clip(centres[near] / step, grid.lower // step - _FAR, grid.upper // step + _FAR)
         left = np.floor(places).astype(np.intp)
         nodes, onward = np.arange(left.min(), left.max() + 2), shares * (places - left)
-        cells = rows[near], left - nodes[0], (len(means), len(nodes))
+        cells = left - nodes[0], rows[near], (len(nodes), len(means))
         weights = sum_by_cell(*cells, shares - onward)
-        weights[:, 1:] += sum_by_cell(*cells, onward)[:, :-1]
-        used = weights.any(axis=0)
-        pmfs += weights[:, used] @ _student_pmfs(step * nodes[used], deviation, grid)
+        weights[1:] += sum_by_cell(*cells, onward)[:-1]
+        used = weights.any(axis=1)
+        pmfs += weights[used].T @ _student_pmfs(step * nodes[used], deviation, grid)
     return pmfs / present.sum(axis=1, keepdims=True)
 
 
