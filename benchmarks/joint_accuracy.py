@@ -1,271 +1,354 @@
-"""The figures of docs/joint-model.md: python -m benchmarks.joint_accuracy --prices DIR"""
+"""The figures of docs/evidence/portfolios.md: python -m benchmarks.joint_accuracy --prices DIR"""
 
 import argparse
 import time
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import nonlinshrink
 import numpy as np
 import pandas as pd
 from arch import arch_model
+from scipy.optimize import minimize
+from skfolio import moments
+from sklearn.covariance import OAS, LedoitWolf
 
 from benchmarks.common import markdown, observed_market, price_files
 from drnflow.data.markets import BUILT_IN_CALENDARS
-from drnflow.distributions.quantile_functions import SCORES
+from drnflow.distributions.quantile_functions import SCORES, deviations
 from drnflow.distributions.samples import sample_means
 from drnflow.evaluation.skill import measure_skill
-from drnflow.features.history import History, align
-from drnflow.features.observations import Observations
-from drnflow.features.windows import Window
-from drnflow.models.registry import build_models
-from drnflow.models.walk_forward import HorizonWork, Unit, run_unit
-from drnflow.risk.dependence.portfolios import forecast_portfolios, historical_simulation
-from drnflow.risk.dependence.scenarios import draw_scenarios
-from drnflow.settings import Settings
+from drnflow.features.history import align
+from drnflow.risk.dependence.quarters import STRESS, quarters
+from drnflow.risk.historical import historical_simulation
+from drnflow.risk.joint import JointForecast
+from drnflow.risk.margins.headline import fit_headline, predict_headline
+from drnflow.risk.portfolio_risk import forecast_portfolios
+from drnflow.risk.stock_forecasts import StockForecasts
 
+HORIZONS, MONTH = (1, 5, 21), 21
 TAILS = np.array([0.01, 0.05])
-BOOKS = 20
-RANK_HORIZON, RANK_STEP, RANK_DRAWS = 20, 5, 2000
-COVARIANCE_HALF_LIFE = 60
+LONG_SHORTS, PAIRS = 10, 20
+PEER_DAYS = 1000
+PEERS = {
+    "LedoitWolf": (LedoitWolf, 500),
+    "LedoitWolf, 1,000 days": (LedoitWolf, PEER_DAYS),
+    "OAS": (OAS, 500),
+    "DenoiseCovariance": (moments.DenoiseCovariance, PEER_DAYS),
+    "EWCovariance": (lambda: moments.EWCovariance(half_life=250), PEER_DAYS),
+    "GerberCovariance": (moments.GerberCovariance, PEER_DAYS),
+    "GeodesicShrinkageCovariance": (moments.GeodesicShrinkageCovariance, PEER_DAYS),
+}
+HEDGES = {
+    "SPY and its inverse, SH": ("funds", {"SPY": 0.5, "SH": 0.5}),
+    "SPY against its double, SSO": ("funds", {"SPY": 1, "SSO": -0.5}),
+    "GOOG against GOOGL": ("sp500", {"GOOG": 1, "GOOGL": -1}),
+    "FOX against FOXA": ("sp500", {"FOX": 1, "FOXA": -1}),
+}
 
 
 @dataclass(frozen=True)
 class Case:
-    """One market's test days, with the `ensemble`'s forecasts of its stocks by horizon."""
+    """One market's test days, with the `ensemble`'s forecasts and what came, by horizon."""
 
-    observed: Observations
-    history: History
-    windows: list[Window]
+    returns: pd.DataFrame
     origins: np.ndarray
-    quantiles: dict[int, np.ndarray]
+    refits: list[np.ndarray]  # the origins of each window
+    stocks: dict[int, StockForecasts]
+    outcomes: dict[int, np.ndarray]  # (origins, stocks): simple returns, NaN where not known
 
-    def outcomes(self, horizon):
-        """(origins, stocks): settled log returns, NaN where they are not known."""
-        observed = self.observed
-        starts = self.origins + len(observed.dates) - len(self.history.dates)
-        ends = np.where(starts + horizon < len(observed.dates), starts + horizon, -1)
-        return observed.quantity.outcomes(observed.settled, starts, ends)
+    @classmethod
+    def of(cls, market, horizons=HORIZONS, others=()):
+        observed, history, windows = market
+        history = align(observed, list(others), history.dates[0])
+        windows = [window for window in windows if len(window.origins(history))]
+        refits = [window.origins(history) for window in windows]
+        origins, made = np.concatenate(refits), {k: [] for k in horizons}
+        for window, rows in zip(windows, refits, strict=True):
+            past, seen = history.before(window.test_start), history.before(rows[-1] + 1)
+            for k, parts in made.items():
+                state = fit_headline(past.at_horizon(k))
+                parts.append(predict_headline(state, seen.at_horizon(k), rows).quantiles)
+        starts, outcomes = origins + len(observed.dates) - len(history.dates), {}
+        for k in horizons:
+            ends = np.where(starts + k < len(observed.dates), starts + k, -1)
+            outcomes[k] = np.expm1(observed.quantity.outcomes(observed.settled, starts, ends))
+        returns = pd.DataFrame(history.raw_returns, history.dates, list(history.tickers))
+        stocks = {k: StockForecasts(np.concatenate(parts)) for k, parts in made.items()}
+        return cls(returns, origins, refits, stocks, outcomes)
 
-    def realized(self, weights, horizon=1):
-        """(portfolios, origins). A stock whose close is missing counts as unmoved."""
-        simple = np.expm1(self.outcomes(horizon))
-        sums = (weights * np.nan_to_num(simple)).sum(axis=-1)
-        return np.where(np.isnan(simple).all(axis=1), np.nan, sums)
+    @property
+    def dates(self):
+        return self.returns.index[self.origins]
 
-    def books(self):
-        """`equal`, then books that are long a random half of the stocks and short the rest."""
-        listed = self.history.listed[self.origins]
-        random = np.random.default_rng(0)
-        signs = [random.permutation(np.resize([1, -1], listed.shape[1])) for _ in range(BOOKS)]
-        signs = np.array([np.ones(listed.shape[1]), *signs])
-        return signs[:, None] * listed / listed.sum(axis=1, keepdims=True)
+    @property
+    def listed(self):
+        return ~np.isnan(self.stocks[1].quantiles[..., 0])
+
+    def joint(self, at, horizon):
+        quantiles = pd.DataFrame(self.stocks[horizon].quantiles[at], self.returns.columns)
+        past = self.returns.iloc[: self.origins[at] + 1]
+        return JointForecast(quantiles=quantiles, returns=past, horizon=horizon)
+
+    def realized(self, weights, horizon):
+        """(portfolios, origins), NaN for an empty one. A missing close counts as unmoved."""
+        sums = (weights * np.nan_to_num(self.outcomes[horizon])).sum(axis=-1)
+        known = weights.any(axis=-1) & ~np.isnan(self.outcomes[horizon]).all(axis=1)
+        return np.where(known, sums, np.nan)
+
+    def portfolios(self):
+        """`equal`; long a random half and short the rest; and one random stock against another."""
+        listed, random = self.listed, np.random.default_rng(0)
+        equal = listed / listed.sum(axis=1, keepdims=True)
+        signs = np.resize([1, -1], listed.shape[1])
+        halves = np.array([random.permutation(signs) * equal for _ in range(LONG_SHORTS)])
+        pairs = np.zeros((PAIRS, *listed.shape))
+        for pair in pairs:
+            two = random.choice(np.flatnonzero(listed.mean(axis=0) > 0.9), 2, replace=False)
+            pair[:, two] = np.outer(listed[:, two].all(axis=1), [1, -1])
+        return {"equal": equal[None], "long-short": halves, "pairs": pairs}
 
 
-def forecast_stocks(observed, history, windows, horizons):
-    models = tuple(build_models(Settings(cumulative=True, models="ensemble")))
-    models = tuple(each for each in models if each.name in ("ensemble", *models[-1].members))
-    windows = [window for window in windows if len(window.origins(history))]
-    parts = {horizon: [] for horizon in horizons}
-    for window in windows:
-        work = tuple(HorizonWork(horizon, window.origins(history), models) for horizon in horizons)
-        for output in run_unit(history, Unit(observed.market, window, work, seed=0)):
-            if output.model == "ensemble":
-                parts[output.horizon].append(output.forecasts.stocks.quantiles)
-    origins = np.concatenate([window.origins(history) for window in windows])
-    quantiles = {horizon: np.concatenate(each) for horizon, each in parts.items()}
-    return Case(observed, history, windows, origins, quantiles)
+def peer_covariances(days):
+    yield "nonlinear", nonlinshrink.shrink_cov(days)
+    for name, (estimator, count) in PEERS.items():
+        with warnings.catch_warnings(action="ignore"):
+            yield name, estimator().fit(days[-count:]).covariance_
+
+
+def minimum_variances(case, longer):
+    """By month: the daily variance of each estimator's portfolio, and of our own forecast of it.
+
+    The peers take their days from `longer`, which starts earlier. A stock needs 95% of them.
+    """
+    rows = {}
+    for at in range(0, len(case.origins) - MONTH, MONTH):
+        days = np.expm1(longer[: case.dates[at]].dropna(how="all")[-PEER_DAYS:])
+        names = case.returns.columns[case.listed[at]].intersection(
+            days.columns[days.notna().mean() > 0.95]
+        )
+        days = days[names].to_numpy()
+        days = np.where(np.isnan(days), sample_means(days)[:, None], days)
+        ours = case.joint(at, MONTH).covariance().loc[names, names].to_numpy() / MONTH
+        coming = np.nan_to_num(case.outcomes[1][at : at + MONTH])[
+            :, case.returns.columns.get_indexer(names)
+        ]
+        row = rows[case.dates[at]] = {}
+        for name, covariance in (("ours", ours), *peer_covariances(days)):
+            weights = np.linalg.solve(covariance, np.ones(len(names)))
+            row[name] = np.mean((coming @ weights / weights.sum()) ** 2)
+            row[f"{name} forecast"] = 1 / weights.sum()
+    return pd.DataFrame.from_dict(rows, "index")
 
 
 def gjr_quantiles(case):
     """(origins, 2): a GJR-GARCH on `equal`'s own series, with its residuals' quantiles."""
-    series = 100 * sample_means(np.expm1(case.history.raw_returns))
-    rows = np.flatnonzero(~np.isnan(series))
-    quantiles = []
-    for window in case.windows:
-        known = int(rows.searchsorted(window.test_start))
+    series = 100 * sample_means(np.expm1(case.returns.to_numpy()))
+    rows, quantiles = np.flatnonzero(~np.isnan(series)), []
+    for origins in case.refits:
+        known = int(rows.searchsorted(origins[0], side="right"))
         fit = arch_model(series[rows], o=1).fit(last_obs=known, disp="off")
         ahead = fit.forecast(start=known - 1, reindex=False).variance.to_numpy()[:, 0]
-        latest = rows.searchsorted(window.origins(case.history), side="right") - known
+        latest = rows.searchsorted(origins, side="right") - known
         shape = np.quantile(fit.std_resid[:known], TAILS)
         quantiles.append(fit.params["mu"] + np.sqrt(ahead[latest, None]) * shape)
-    return np.concatenate(quantiles) / 100
-
-
-def pinball(realized, quantiles):
-    """(days, 2): the loss at each tail."""
-    errors = realized[:, None] - quantiles[:, :2]
-    return errors * (TAILS - (errors < 0))
-
-
-def breaches(realized, quantiles):
-    """(days, 2): the share of the portfolios that fell below each tail's quantile."""
-    shares = (realized[..., None] < quantiles[..., :2]).mean(axis=0)
-    return np.where(np.isnan(realized[0, :, None]), np.nan, shares)
+    return np.concatenate(quantiles)[None] / 100
 
 
 def risk_scores(case):
-    books, returns = case.books(), case.history.raw_returns
-    realized = case.realized(books)
-    ours = forecast_portfolios(returns, case.origins, {1: case.quantiles[1]}, books)[1]
-    replayed = historical_simulation(returns, case.origins, [1], books)[1]
-    scores = pd.DataFrame(index=case.history.dates[case.origins])
-    for name, quantiles in (
-        ("gjr", gjr_quantiles(case)),
-        ("ours", ours[0]),
-        ("historical", replayed[0]),
-    ):
-        scores[[f"{name} 1", f"{name} 5"]] = losses = pinball(realized[0], quantiles)
-        scores[name] = losses.mean(axis=1)
-    for name, forecasts in (("ours", ours), ("historical", replayed)):
-        each_book = list(map(pinball, realized[1:], forecasts[1:]))
-        scores[f"{name} long-short"] = np.mean(each_book, axis=(0, 2))
-    scores[["equal 1", "equal 5"]] = breaches(realized[:1], ours[:1])
-    scores[["long-short 1", "long-short 5"]] = breaches(realized[1:], ours[1:])
-    return scores
-
-
-def rank_score(draws, outcomes):
-    """The ranked probability score of the fifth of the ranking that each stock ends in."""
-    edges = np.arange(1, 5) * len(outcomes) // 5
-
-    def below(values):
-        return values[..., None] < np.sort(values)[..., None, edges]
-
-    return np.square(below(draws).mean(axis=0) - below(outcomes)).mean()
-
-
-def gaussian_draws(returns, seed):
-    """From the full exponentially weighted covariance. A missing return is the market's."""
-    days = returns[~np.isnan(returns).all(axis=1)][-10 * COVARIANCE_HALF_LIFE :]
-    days = np.where(np.isnan(days), sample_means(days)[:, None], days)
-    weights = 0.5 ** (np.arange(len(days))[::-1] / COVARIANCE_HALF_LIFE)
-    covariance = RANK_HORIZON * (days.T * weights) @ days / weights.sum()
-    return np.random.default_rng(seed).multivariate_normal(
-        np.zeros(len(covariance)), covariance, RANK_DRAWS, method="eigh"
+    """By origin: the pinball loss at the two tails, and the share of portfolios below each."""
+    kinds, scores = case.portfolios(), {}
+    weights, ends = np.vstack([*kinds.values()]), np.cumsum([*map(len, kinds.values())])[:-1]
+    ours = forecast_portfolios(
+        case.returns, case.origins, {k: case.stocks[k] for k in (1, 5)}, weights
     )
+    replayed = historical_simulation(case.returns.to_numpy(), case.origins, [1], weights)[1]
+    made = [(f"ours {k}", k, np.split(each, ends)) for k, each in ours.items()]
+    made += [("historical", 1, np.split(replayed, ends)), ("gjr", 1, [gjr_quantiles(case)])]
+    for model, horizon, forecasts in made:
+        for (kind, held), figures in zip(kinds.items(), forecasts, strict=False):
+            errors = case.realized(held, horizon).T[..., None] - figures[..., :2].swapaxes(0, 1)
+            scores[f"{kind} {model}"] = sample_means((errors * (TAILS - (errors < 0))).sum(axis=2))
+            for at, tail in enumerate(TAILS):
+                scores[f"{kind} {model} {tail}"] = sample_means(np.heaviside(-errors[..., at], 0))
+    return pd.DataFrame(scores, case.dates)
 
 
-def rank_scores(case):
-    outcomes, scores = case.outcomes(RANK_HORIZON), {}
-    for at in range(0, len(case.origins), RANK_STEP):
-        origin, quantiles = case.origins[at], case.quantiles[RANK_HORIZON][at]
-        scored = ~np.isnan(outcomes[at] + quantiles[:, 0])
-        if scored.any():
-            past = case.history.raw_returns[: origin + 1]
-            ours = draw_scenarios(past, quantiles, RANK_HORIZON, RANK_DRAWS, seed=at)[:, scored]
-            scores[case.history.dates[origin]] = [
-                rank_score(draws, outcomes[at, scored])
-                for draws in (ours, gaussian_draws(past[:, scored], seed=at))
-            ]
-    return pd.DataFrame.from_dict(scores, "index", columns=["ours", "gaussian"])
+def ratio(markets, ours, peer, power=1.0):
+    """The mean of the markets' ratios. They share their luck, so periods are added up first."""
+    pairs = [each[[ours, peer]].dropna() for each in markets]
+    scaled = pd.concat(pair / pair[peer].sum() for pair in pairs)
+    sums = scaled.groupby(scaled.index.to_period("D" if power == 1 else "M")).sum().to_numpy()
+    skill = measure_skill(*sums.T, 1)
+    mean = np.mean([(pair[ours].sum() / pair[peer].sum()) ** power for pair in pairs])
+    low, high = (
+        mean * (max(1 - x, 0) / (1 - skill.skill)) ** power for x in (skill.high, skill.low)
+    )
+    return f"{mean:.3f} ({low:.3f} to {high:.3f})"
 
 
-def ratio(scores, ours, peer, overlap=1):
-    skill = measure_skill(scores[ours].to_numpy(), scores[peer].to_numpy(), overlap)
-    return f"{1 - skill.skill:.3f} ({1 - skill.high:.3f} to {1 - skill.low:.3f})"
+def share(markets, column):
+    daily = pd.concat(each[column] for each in markets).groupby(level=0).mean().to_numpy()
+    skill = measure_skill(daily, np.ones(len(daily)), 5)
+    return f"{100 - 100 * skill.skill:.2f}% ({100 - 100 * skill.high:.1f} to {100 - 100 * skill.low:.1f})"
 
 
-def share(daily):
-    skill = measure_skill(daily.to_numpy(), np.ones(len(daily)), 1)
-    return f"{1 - skill.skill:.1%} ({100 - 100 * skill.high:.1f} to {1 - skill.low:.1%})"
-
-
-def figures(risk, ranks):
+def optimised_figures(markets):
+    best = min(PEERS, key=lambda name: np.prod([each[name].mean() for each in markets]))
     return {
-        "`equal` over GJR": ratio(risk, "ours", "gjr"),
-        "at 1% alone": ratio(risk, "ours 1", "gjr 1"),
-        "at 5% alone": ratio(risk, "ours 5", "gjr 5"),
-        "`equal` over historical": ratio(risk, "ours", "historical"),
-        "Long-short over historical": ratio(risk, "ours long-short", "historical long-short"),
-        "`equal`, 1%": share(risk["equal 1"]),
-        "`equal`, 5%": share(risk["equal 5"]),
-        "Long-short, 1%": share(risk["long-short 1"]),
-        "Long-short, 5%": share(risk["long-short 5"]),
-        "Rank over Gaussian": ratio(ranks, "ours", "gaussian", RANK_HORIZON // RANK_STEP),
+        "Over nonlinear shrinkage": ratio(markets, "ours", "nonlinear", 0.5),
+        "Over the best of the rest": ratio(markets, "ours", best, 0.5),
+        "Which is": best,
+        "Over its own forecast": ratio(markets, "ours", "ours forecast", 0.5),
+        "The same for nonlinear shrinkage": ratio(markets, "nonlinear", "nonlinear forecast", 0.5),
     }
 
 
-def groups(folder):
-    """The markets alone, then with each other's closes as inputs, then the S&P 500 alone."""
-    horizons = (1, RANK_HORIZON)
-    settings = {"cumulative": True, "horizons": horizons}
-    markets = {
-        name: observed_market(file, BUILT_IN_CALENDARS[name], **settings)
-        for name, file in price_files(folder).items()
+def loss_figures(markets):
+    kinds = ("equal", "long-short", "pairs")
+    return {
+        "`equal` over GJR": ratio(markets, "equal ours 1", "equal gjr"),
+        **{
+            f"{x} over `historical`": ratio(markets, f"{x} ours 1", f"{x} historical")
+            for x in kinds
+        },
     }
 
-    def scored(observed, history, windows):
-        case = forecast_stocks(observed, history, windows, horizons)
-        return risk_scores(case), rank_scores(case)
 
-    def joined(name):
-        observed, history, windows = markets[name]
-        others = [market[0] for other, market in markets.items() if other != name]
-        return observed, align(observed, others, history.dates[0]), windows
-
-    yield "Alone", {name: scored(*market) for name, market in markets.items()}
-    yield "With the others", {name: scored(*joined(name)) for name in markets}
-    if (file := folder / "sp500.parquet").is_file():
-        market = observed_market(file, "XNYS", start="2013-03-01", **settings)
-        yield "Alone", {"sp500": scored(*market)}
+def breach_figures(markets):
+    return {
+        f"{kind}, k={k}, {tail:.0%}": share(markets, f"{kind} ours {k} {tail}")
+        for kind in ("equal", "long-short", "pairs")
+        for k in (1, 5)
+        for tail in TAILS
+    }
 
 
-def together(frames, period):
-    """The markets' mean score in each day or week, since they share their luck."""
-    scores = pd.concat(frames)
-    return scores.groupby(scores.index.to_period(period)).mean().to_timestamp()
+def hedge_figures(case, weights):
+    held = pd.Series(weights).reindex(case.returns.columns, fill_value=0).to_numpy()
+    held = (held * case.listed[:, held != 0].all(axis=1, keepdims=True))[None]
+    made = forecast_portfolios(case.returns, case.origins, {1: case.stocks[1]}, held)[1]
+    came = case.realized(held, 1)
+    known, first = ~np.isnan(came), case.returns.columns.get_loc(next(iter(weights)))
+    bands = {
+        "Forecast 90% band": (made[..., 7] - made[..., 1])[known].mean(),
+        "What came": np.ptp(np.quantile(came[known], [0.05, 0.95])),
+        "One side alone": np.nanmean(np.ptp(case.stocks[1].quantiles[:, first, [1, 7]], axis=1)),
+    }
+    return {name: f"{band:.2%}" for name, band in bands.items()}
+
+
+def show(figures, groups):
+    rows = {name: figures(markets) for name, markets in groups.items()}
+    print(markdown(pd.DataFrame(rows).T.rename_axis("").reset_index()), end="\n\n", flush=True)
+
+
+def grouped(scores):
+    three = [scores[name] for name in BUILT_IN_CALENDARS]
+    alone = {name: [each] for name, each in scores.items()}
+    return alone | {"All three": three, "From 2012": [each["2012":] for each in three]}
+
+
+def market(folder, name, start="2007-01-01"):
+    calendar = BUILT_IN_CALENDARS.get(name, "XNYS")
+    settings = {"cumulative": True, "horizons": HORIZONS, "start": start}
+    return observed_market(folder / f"{name}.parquet", calendar, **settings)
 
 
 def accuracy(folder):
-    """A row for each market, then for all of them: on all days, and on those after the design."""
-    rows = {}
-    for inputs, markets in groups(folder):
-        rows |= {f"{inputs}: {name}": figures(*scores) for name, scores in markets.items()}
-        if len(markets) > 1:
-            risk, ranks = map(together, zip(*markets.values(), strict=True), "DW")
-            rows[f"{inputs}: all three"] = figures(risk, ranks)
-            rows[f"{inputs}: all three, from 2012"] = figures(risk["2012":], ranks["2012":])
-    return pd.DataFrame(rows).T.rename_axis("Inputs and market").reset_index()
+    markets = {name: market(folder, name) for name in price_files(folder)}
+    cases = {name: Case.of(each) for name, each in markets.items()}
+    cases["sp500"] = Case.of(market(folder, "sp500", "2013-03-01"))
+    variances = {}
+    for name, case in cases.items():
+        early = market(folder, name, "2013-03-01" if name == "sp500" else "2005-01-01")[1]
+        longer = pd.DataFrame(early.raw_returns, early.dates, list(early.tickers))
+        variances[name] = minimum_variances(case, longer)
+    show(optimised_figures, grouped(variances))
+
+    groups = grouped({name: risk_scores(case) for name, case in cases.items()})
+    groups["With the others"] = [
+        risk_scores(Case.of(own, (1, 5), [each[0] for each in markets.values() if each is not own]))
+        for own in markets.values()
+    ]
+    show(loss_figures, groups)
+    show(breach_figures, groups)
+    cases["funds"] = Case.of(market(folder, "funds", "2005-01-03"), [1])
+    show(lambda hedge: hedge_figures(cases[hedge[0]], hedge[1]), HEDGES)
+
+
+def fit_stress(folder):
+    """`STRESS`'s slopes, by a Student t likelihood of each kind of portfolio from 2003 to 2011."""
+    pieces = []
+    for name in price_files(folder):
+        case = Case.of(market(folder, name, "2000-06-01"), [1])
+        kinds, quantiles = case.portfolios().values(), case.stocks[1].quantiles
+        weights = np.vstack([*kinds])
+        counts = np.concatenate([np.full(len(kind), 1 / len(kind)) for kind in kinds])
+        surprises = (weights * np.nan_to_num(case.outcomes[1] - quantiles[..., 4])).sum(axis=-1)
+        sizes = weights * np.nan_to_num(deviations(quantiles))
+        for part, quarter in quarters(case.returns, case.origins[case.dates.year <= 2011]):
+            exposures = sizes[:, part] * np.where(quarter.turned, -1, 1)
+            pieces.append((quarter, quantiles[part], exposures, surprises[:, part], counts))
+
+    def loss(slopes):
+        total = 0
+        for quarter, quantiles, exposures, surprises, counts in pieces:
+            listed = ~np.isnan(quantiles[..., 0])
+            copula = quarter.copula(1, quantiles, 0.0 * listed, listed, (STRESS[0], *slopes))
+            spreads = np.array([(each * copula.with_sums(each)).sum(axis=1) for each in exposures])
+            spreads[surprises == 0] = 1
+            total += counts @ (
+                np.log(spreads) + 4.5 * np.log1p((surprises / spreads) ** 2 / 6)
+            ).sum(axis=1)
+        return total / 1000
+
+    return minimize(loss, [0, 0], tol=1e-2).x.round(2)
 
 
 def timings(stocks=500, draws=10_000, repeats=5):
     """Processor seconds, the least of several runs, on simulated returns."""
     random = np.random.default_rng(0)
-    returns = random.normal(0, 0.01, (1000, stocks)) + random.normal(0, 0.01, (1000, 1))
-    quantiles, covariance = np.tile(0.01 * SCORES, (stocks, 1)), np.cov(returns.T)
+    values = random.normal(0, 0.01, (1200, stocks)) + random.normal(0, 0.01, (1200, 1))
+    returns, covariance = (
+        pd.DataFrame(values, pd.bdate_range("2010", periods=1200)),
+        np.cov(values.T),
+    )
+    quantiles = pd.DataFrame(np.tile(0.01 * SCORES, (stocks, 1)))
+    joint = JointForecast(quantiles=quantiles, returns=returns, horizon=1)
+    weights = pd.Series(random.dirichlet(np.ones(stocks)))
 
     def normal(method):
         return lambda: random.multivariate_normal(
             np.zeros(stocks), covariance, draws, method=method
         )
 
-    def backtest(origins=64, held=200):
-        margins = {k: np.tile(np.sqrt(k) * quantiles[:held], (origins, 1, 1)) for k in (1, 5, 21)}
-        weights = np.array([np.ones(held), np.resize([1, -1], held)])[:, None] / held
-        for _ in range(1600 // origins):
-            rows = np.arange(len(returns) - origins, len(returns))
-            forecast_portfolios(returns[:, :held], rows, margins, weights.repeat(origins, axis=1))
-
-    rivals = {
-        "`draw_scenarios`": lambda: draw_scenarios(returns, quantiles, 1, draws, seed=0),
+    works = {
+        "A portfolio's risk with contributions": lambda: joint.portfolio(weights),
+        "The first, which also judges the correlations": lambda: replace(
+            joint, shared_work={}
+        ).portfolio(weights),
+        "`sample`": lambda: joint.sample(draws),
         "NumPy's `multivariate_normal`": normal("svd"),
-        'the same, with `method="cholesky"`': normal("cholesky"),
-        "`forecast_portfolios`, for a backtest": backtest,
+        'The same, with `method="cholesky"`': normal("cholesky"),
     }
-    seconds = {name: [] for name in rivals}
-    for name, draw in list(rivals.items()) * repeats:
+    seconds = {name: [] for name in works}
+    for name, work in list(works.items()) * repeats:
         began = time.process_time()
-        draw()
+        work()
         seconds[name].append(time.process_time() - began)
-    return pd.DataFrame(
-        {"Work": list(rivals), "Seconds": [f"{min(s):.3f}" for s in seconds.values()]}
-    )
+    show(lambda taken: {"Seconds": f"{min(taken):.3f}"}, seconds)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--prices", type=Path, help="without it, only the timings are taken")
-    folder = parser.parse_args().prices
-    print(markdown(timings()), end="\n\n", flush=True)
-    if folder:
-        print(markdown(accuracy(folder)))
+    parser.add_argument("--fit", action="store_true", help="fit the slopes of STRESS instead")
+    arguments = parser.parse_args()
+    if not arguments.prices:
+        timings()
+    elif arguments.fit:
+        print(fit_stress(arguments.prices))
+    else:
+        accuracy(arguments.prices)

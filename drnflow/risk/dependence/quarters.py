@@ -28,7 +28,7 @@ _LEAST_SEEN = 0.05  # of the days' weight; a stock with less is tied to the mark
 _DRIFT, _MOST_DRIFT = 0.45, 3.0  # how much of the market's part evens out the betas, and how far
 
 # The market counts for more after it has fallen or moved much.
-STRESS = (-0.05, -0.5, 0.2)  # in logs: the constant, and the coefficients on trend and size
+STRESS = (-0.05, -0.5, 0.22)  # in logs: the constant, and the coefficients on trend and size
 _TREND_DAYS, _SIZE_DAYS = {5: 1.0}, {12: 1.0}
 _FADING_DAYS = 10  # a horizon this much longer than a day halves that effect
 
