@@ -6,6 +6,7 @@ from drnflow.distributions import Floats, Integers
 
 _TREE_DOUBT = 1.5  # standard errors that are taken off each correlation in the tree
 _SAME_COMPANY = 0.8  # the least correlation, beyond the market's, of two share classes
+_TWIN_HALF_LIFE = 40
 _BANDWIDTH = 0.5
 _TINY = 1e-7
 
@@ -35,8 +36,26 @@ def cleaned_correlations(rows: Floats, error: float) -> tuple[Floats, Integers]:
     axes, variances, elsewhere = _held_out_variances(unexplained, error)
     axes = root @ axes
     matrix = (axes * (variances - elsewhere)) @ axes.T + elsewhere * tree
+    numbers, counts = np.unique(companies, return_counts=True)
+    for company in numbers[counts > 1]:
+        twins = np.flatnonzero(companies == company)
+        closer = _lately(rows[:, twins])
+        matrix[twins] = closer @ matrix[twins]
+        matrix[:, twins] = matrix[:, twins] @ closer.T
     deviations = np.sqrt(matrix.diagonal())
     return matrix / deviations / deviations[:, None], companies
+
+
+def _lately(twins: Floats) -> Floats:
+    """The matrix that brings twins as close to their mean as they have been lately.
+
+    How well a fund tracks changes faster than other correlations, and shows in fewer days.
+    """
+    strays = np.square(twins - twins.mean(axis=1, keepdims=True)) + _TINY**2
+    recent = 0.5 ** (np.arange(len(twins))[::-1] / _TWIN_HALF_LIFE)
+    change = recent @ strays / (recent @ twins**2 + _TINY) / strays.sum(axis=0)
+    mean = 1 / twins.shape[1]
+    return mean + np.sqrt(0.1 + 0.9 * change)[:, None] * (np.eye(twins.shape[1]) - mean)
 
 
 def _held_out_variances(rows: Floats, error: float) -> tuple[Floats, Floats, float]:
