@@ -13,7 +13,7 @@ from drnflow.reports.wording import day, percent, period, sampled, shown
 _MOST_UNFOLDED = 15
 _MOST_NAMED = 3
 _MARKET_MOVE, _STOCK_MOVE = 0.1, 0.2
-_STRESS_DRAWS = 2000  # enough for a tenth of a point, and quick enough for every evening
+_STRESS_DRAWS = 2000  # within a few tenths of a point, and quick enough for every evening
 
 
 def statement(view: View, row: Row) -> str:
@@ -114,7 +114,7 @@ def stresses(view: View, row: Row) -> Listing:
             }
         )
     when = period(row["horizon"], row["target_date"])
-    return Listing(f"Stresses of {row['portfolio']} over {when}. drnflow risk asks others.", rows)
+    return Listing(f"Stresses of {row['portfolio']} over {when}, from {_STRESS_DRAWS:,} draws", rows)
 
 
 def _largest_first(view: View, row: Row) -> pd.DataFrame:

@@ -80,7 +80,7 @@ def _later_closes(view: View) -> str | None:
     return (
         f"The forecasts for {target} use the later closes of {joined(later)}. That suits a "
         f"morning's risk, but nobody could have traded on them at its own close. For the skill "
-        f"without them, backtest into a new {option('out')} with {option('markets', target)} and "
+        f"without them, backtest into a new folder with {option('markets', target)} and "
         f"{option('target', target)}, and no option that names another market."
     )
 

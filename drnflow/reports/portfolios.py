@@ -137,16 +137,14 @@ def risk_verdict(view: View, name: str, horizon: int, kind: str) -> str:
     if horizon not in tested:
         return ""
     if found := faults([*tested.values()]):
-        said = (f"{fault} at {level:.0%} {ahead(at)}" for at, level, fault in found)
-        result = f"its value at risk is rejected, with breaches {', '.join(said)}"
+        said = (f"its {level:.0%} level {ahead(at)} were {fault}" for at, level, fault in found)
+        result = f"its value at risk is rejected, as breaches of {', and of '.join(said)}"
     elif any(pd.notna(row["kupiec_p_05"]) for row in tested.values()):
         result = "its value at risk is not rejected"
     else:
         result = "too few periods to test its value at risk"
-    count = f"{_all_breaches(view, tested[horizon], '01')} days"
-    return (
-        f"{name}, {KIND_NAMES[kind]}: {result}. {ahead(horizon)}, it broke its 1% level on {count}."
-    )
+    count = f"{_all_breaches(view, tested[horizon], '01')} forecasts {ahead(horizon)}"
+    return f"{name}, {KIND_NAMES[kind]}: {result}. Its 1% level was broken in {count}."
 
 
 def uncovered_shares(view: View, horizon: int) -> Iterator[str]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from drnflow.catalogue import EQUAL, HISTORICAL, catalogue
 from drnflow.data.readers.names import skeleton
+from drnflow.distributions import Floats
 from drnflow.distributions.samples import dispersions, sample_quantiles
 from drnflow.evaluation.risk import is_breach
 from drnflow.store.folder import WHOLE
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from drnflow.reports.run import Run
 
 Row = dict[Any, Any]
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 FEWEST_TO_RANK = 60  # days, below which a folder is young and nothing is called unusual
 
 _ACTUAL = {"realized_q05": 0.05, "realized_q50": 0.5, "realized_q95": 0.95}
@@ -33,12 +35,25 @@ _COLUMNS = {
     "scores": ["cramer", "pinball", "coverage_90", "n_stocks", "n_outside", "provisional"],
     "portfolios": [
         *(name + tail for name in ("q", "shortfall_") for tail in TAILS),
-        *("portfolio", "realized", "unforecast", "unpriced", "provisional", "capital"),
+        *("realized", "unforecast", "unpriced", "provisional", "capital"),
     ],
 }
 _MOST_HORIZONS = 4
+_RESULTS_AHEAD = pd.Timedelta(days=200)  # a later date follows a gap in the file
 _LAG = pd.Timedelta(days=7)  # of a portfolio that waits for another market
 _FEWEST_DAYS_A_MONTH = 5
+
+
+def _remembered(method: _Method) -> _Method:
+    """Like `functools.cache`, but what it keeps goes when the view does."""
+
+    @wraps(method)
+    def remembering(view: View, *arguments: Any) -> Any:
+        if (key := (method, *arguments)) not in view.memory:
+            view.memory[key] = method(view, *arguments)
+        return view.memory[key]
+
+    return cast("_Method", remembering)
 
 
 class View:
@@ -56,10 +71,7 @@ class View:
         self.horizons: list[int] = sorted(self.issued["horizon"].unique().tolist())
         self.daily = bool((run.contents["kind"] != "backtest").any())
         self.partial = set(self.issued["origin_date"][self.issued["partial"]])
-        self._grouped: dict[str, tuple[pd.DataFrame, dict[Any, Any]]] = {}
-        self._days: dict[tuple[Any, ...], pd.DataFrame] = {}
-        self._answers: dict[tuple[str, pd.Timestamp, int], Answers] = {}
-        self._pasts: dict[int, pd.DataFrame] = {}
+        self.memory: dict[Any, Any] = {}
 
     def readable(self, log_returns: Any) -> Any:
         return log_returns if self.smoothed else np.expm1(log_returns)
@@ -98,6 +110,7 @@ class View:
     def risk(self) -> list[Row]:
         return as_dicts(self.run.rows("risk", keep=True).to_pandas())
 
+    @_remembered
     def newest(self, as_of: pd.Timestamp | None = None) -> pd.Timestamp | None:
         """The headline model's last origin, up to `as_of`."""
         origins = self.issued["origin_date"]
@@ -108,6 +121,7 @@ class View:
         """The summary's row for each model."""
         return [row for row in self.summary if (row["horizon"], row["kind"]) == (horizon, kind)]
 
+    @_remembered
     def headline_rows(self, kind: str) -> dict[int, Row]:
         """The summary's row for each horizon."""
         own = (row for row in self.summary if (row["model"], row["kind"]) == (self.headline, kind))
@@ -132,6 +146,7 @@ class View:
     def portfolio(self, name: str, horizon: int, model: str | None = None) -> pd.DataFrame:
         return self._read("portfolios", model or self.stock_model, horizon, name)
 
+    @_remembered
     def latest(
         self, name: str, horizon: int, as_of: pd.Timestamp | None, model: str | None = None
     ) -> Row | None:
@@ -147,30 +162,22 @@ class View:
 
     def answers(self, row: Row) -> Answers:
         """To questions about the holdings behind one forecast of a portfolio."""
-        from drnflow.reports.questions.answers import issued
-
-        name, origin, horizon = key = row["portfolio"], row["origin_date"], row["horizon"]
-        if key not in self._answers:
-            self._answers[key] = issued(self.run.stored, name, origin, row["model"], [horizon])
-        return self._answers[key]
+        return self._answers(row["portfolio"], row["origin_date"], row["model"], row["horizon"])
 
     def currency(self, name: str) -> str | None:
         rows = (row for row in self.current(self.horizons[0]) if row["portfolio"] == name)
         return next((self.answers(row).currency for row in rows), None)
 
+    @_remembered
     def next_results(self, origin: pd.Timestamp) -> Callable[[str], pd.Timestamp | None]:
         """When a ticker next reports. Results on `origin` are to come, unless before its open."""
-        events = self._events
+        events = stored_input(self.run.folder, "events", WHOLE) if self.manifest.events else None
         if events is None:
             return lambda _: None
         is_past = (events["date"] == origin) & (events["timing"] == "before_open")
-        dates = events[(events["date"] >= origin) & ~is_past].groupby("ticker")["date"].min()
+        dates = events[events["date"].between(origin, origin + _RESULTS_AHEAD) & ~is_past].groupby("ticker")["date"].min()
         by_spelling = {skeleton(str(ticker)): date for ticker, date in dates.items()}
         return lambda ticker: by_spelling.get(skeleton(ticker))
-
-    @cached_property
-    def _events(self) -> pd.DataFrame | None:
-        return stored_input(self.run.folder, "events", WHOLE) if self.manifest.events else None
 
     def fit_details(self, model: str, horizon: int, name: str) -> pd.DataFrame:
         """One part of the details of each fit that has it, by the fit's first test day."""
@@ -184,12 +191,14 @@ class View:
         columns, labels = ["ticker", "volatility", "beta", *QUANTILES], {"model": self.stock_model}
         return self.run.rows("stocks", columns, [origin], True, horizon=horizon, **labels)
 
+    @_remembered
     def made_on(self, origin: pd.Timestamp, model: str | None = None) -> pd.DataFrame:
         """The `forecasts` from one origin, by horizon."""
         days, _ = self._groups("moments")
         rows = days.loc[origin:origin]
         return rows[rows["model"] == (model or self.headline)].set_index("horizon").sort_index()
 
+    @_remembered
     def months(self, horizon: int, kind: str, model: str | None = None) -> pd.DataFrame:
         """The share of returns that the 90% band `held`, over the `days` of each month."""
         scores = self.scores(horizon, model)
@@ -205,45 +214,53 @@ class View:
             {"held": held[full], "days": days[full]}, months[full].astype("datetime64[s]")
         )
 
+    @_remembered
     def past(self, horizon: int) -> pd.DataFrame:
         """How returns were spread on every day since the start, whether forecast or not.
 
         It reads every return, so it serves only where a folder has too few forecasts to go by.
         """
-        span = horizon if self.manifest.cumulative else 1
-        if span not in self._pasts:
-            rows = self.run.rows("returns", ["date", "ticker", "return"], keep=True)
-            day, dates = pd.factorize(rows["date"].to_numpy(), sort=True)
-            tickers = rows["ticker"].combine_chunks().dictionary_encode()
-            returns = np.full((len(dates), len(tickers.dictionary)), np.nan)
-            returns[day, tickers.indices.to_numpy()] = rows["return"].to_numpy()
-            if span > 1:
-                sums = np.cumsum(np.nan_to_num(returns), axis=0)
-                sums[span:] -= sums[:-span].copy()
-                dates, returns = dates[span - 1 :], (returns * 0 + sums)[span - 1 :]
-            quantiles = self.readable(sample_quantiles(returns, list(_ACTUAL.values())))
-            table = pd.DataFrame(quantiles, dates, list(_ACTUAL))
-            self._pasts[span] = table.assign(realized_dispersion=dispersions(returns))
-        return self._pasts[span]
+        if horizon > 1 and not self.manifest.cumulative:
+            return self.past(1)
+        days, dates = self._daily_returns
+        sums = np.cumsum(np.nan_to_num(days), axis=0)
+        sums[horizon:] -= sums[:-horizon].copy()
+        returns = np.where(np.isnan(days), np.nan, sums)[horizon - 1 :]
+        quantiles = self.readable(sample_quantiles(returns, list(_ACTUAL.values())))
+        table = pd.DataFrame(quantiles, dates[horizon - 1 :], list(_ACTUAL))
+        return table.assign(realized_dispersion=dispersions(returns))
 
+    @cached_property
+    def _daily_returns(self) -> tuple[Floats, Any]:
+        rows = self.run.rows("returns", ["date", "ticker", "return"], keep=True)
+        day, dates = pd.factorize(rows["date"].to_numpy(), sort=True)
+        tickers = rows["ticker"].combine_chunks().dictionary_encode()
+        returns = np.full((len(dates), len(tickers.dictionary)), np.nan)
+        returns[day, tickers.indices.to_numpy()] = rows["return"].to_numpy()
+        return returns, dates
+
+    @_remembered
+    def _answers(self, name: str, origin: pd.Timestamp, model: str, horizon: int) -> Answers:
+        from drnflow.reports.questions.answers import issued
+
+        return issued(self.run.stored, name, origin, model, [horizon])
+
+    @_remembered
     def _read(self, table: str, *labels: Any) -> pd.DataFrame:
-        if (table, *labels) not in self._days:
-            days, positions = self._groups(table)
-            self._days[table, *labels] = days.take(positions.get(labels, []))
-        return self._days[table, *labels]
+        days, positions = self._groups(table)
+        return days.take(positions.get(labels, []))
 
+    @_remembered
     def _groups(self, table: str) -> tuple[pd.DataFrame, dict[Any, Any]]:
-        if table not in self._grouped:
-            columns = ["model", "horizon", "origin_date", "target_date", "kind", *_COLUMNS[table]]
-            days = self.run.rows(table, columns, keep=True).to_pandas(categories=["model", "kind"])
-            days = days.set_index("origin_date").sort_index(kind="stable")
-            if table == "moments":
-                days[_RETURNS] = self.readable(days[_RETURNS])
-            for tail in TAILS if table == "portfolios" else ():
-                days[f"broke_{tail}"] = is_breach(*days[["realized", f"q{tail}"]].to_numpy().T)
-            labels = [name for name in ("model", "horizon", "portfolio") if name in days]
-            self._grouped[table] = days, days.groupby(labels).indices
-        return self._grouped[table]
+        labels = ["model", "horizon", *(["portfolio"] if table == "portfolios" else [])]
+        columns = [*labels, "origin_date", "target_date", "kind", *_COLUMNS[table]]
+        days = self.run.rows(table, columns, keep=True).to_pandas(categories=["model", "kind"])
+        if table == "moments":
+            days[_RETURNS] = self.readable(days[_RETURNS].to_numpy())
+        for tail in TAILS if table == "portfolios" else ():
+            days[f"broke_{tail}"] = is_breach(*days[["realized", f"q{tail}"]].to_numpy().T)
+        days = days.set_index("origin_date").sort_index(kind="stable")
+        return days, days.groupby(labels).indices
 
 
 def main_horizons(horizons: Sequence[int]) -> list[int]:

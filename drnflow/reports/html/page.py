@@ -13,6 +13,7 @@ import jinja2
 from markupsafe import Markup
 
 from drnflow.data.markets import current_time
+from drnflow.errors import command_line
 from drnflow.reports import brief, contents
 from drnflow.reports.charts.chart import PALETTE, Chart
 from drnflow.reports.html import svg
@@ -30,7 +31,8 @@ _LONGEST_UNBROKEN = 20  # characters in a cell
 
 def write_page(run: Run) -> None:
     """Replace the folder's report. The caller holds the folder's lock."""
-    run.folder.write_bytes(REPORT, page(run).encode(errors="backslashreplace"))
+    with command_line():  # the page names settings in one way, whatever wrote it
+        run.folder.write_bytes(REPORT, page(run).encode(errors="backslashreplace"))
 
 
 def page(run: Run) -> str:
@@ -69,7 +71,7 @@ def table_rows(listing: Listing) -> Markup:
 
 
 def _cell(tag: str, text: str) -> str:
-    content = unbroken(text) if " " in text else escape(text)
+    content = unbroken(text) if len(text) >= len("2000-01-31") else escape(text)
     style = getattr(text, "style", "") + (" long" if len(text) > _LONGEST_UNBROKEN else "")
     return f'<{tag} class="{style}">{content}' if style else f"<{tag}>{content}"
 
