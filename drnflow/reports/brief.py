@@ -50,9 +50,8 @@ def closing(run: Run) -> list[Ranked]:
     """What needs attention in the inputs, and what may flatter the scores."""
     urgent = [*findings.warnings(run.quality), findings.largest_changes(run.quality)]
     doubts = dict.fromkeys(doubt for view in run.views for doubt in notes.doubts(view))
-    return [(Need.ATTENTION, note) for note in urgent if note] + [
-        (Need.USEFUL, doubt) for doubt in doubts
-    ]
+    ranked = {Need.ATTENTION: urgent, Need.USEFUL: list(doubts)}
+    return [(need, note) for need, said in ranked.items() for note in said if note]
 
 
 def _forecast(

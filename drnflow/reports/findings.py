@@ -42,11 +42,11 @@ def warnings(quality: pd.DataFrame) -> list[str]:
     return notes
 
 
-def largest_changes(quality: pd.DataFrame, count: int = 3) -> str | None:
+def largest_changes(quality: pd.DataFrame, count: int = 3) -> str:
     """A sentence that names the largest moves which cleaning removed or rescaled."""
     changed = quality[quality["move"].notna()]
     if changed.empty:
-        return None
+        return ""
     largest = changed.loc[changed["move"].abs().nlargest(count).index].to_dict("records")
     named = (
         f"{row['ticker']} {_size(row['move'])} on {day(row['date'])} ({_label(row['kind'])})"
@@ -113,12 +113,16 @@ def _as_one(rows: list[Row]) -> dict[str, str]:
         what = f"{'Largest' if _magnitude(one) else 'Newest'}{when and f', on {when}'}: {what}"
         when = ", ".join(dates) if len(dates) <= 3 else f"{dates[0]} to {dates[-1]}"
         kind += f", {len(rows):,} times"
-    move = _size(one["move"]) if pd.notna(one["move"]) else ""
-    return {"move": move, "finding": kind, "when": when, "what was seen, and done": what}
+    return {
+        "move": _size(one["move"]),
+        "finding": kind,
+        "when": when,
+        "what was seen, and done": what,
+    }
 
 
 def _magnitude(row: Row) -> float:
-    return next((abs(size) for size in (row["move"], row.get("size")) if pd.notna(size)), 0.0)
+    return next((abs(size) for size in (row["move"], row["size"]) if pd.notna(size)), 0.0)
 
 
 def _in_order(quality: pd.DataFrame) -> list[Row]:
@@ -138,4 +142,4 @@ def _label(kind: str) -> str:
 
 def _size(move: float) -> str:
     change = math.expm1(move)
-    return f"{change:+,.{1 if -1 < change < -0.95 else 0}%}"
+    return shown(change, f"+,.{1 if -1 < change < -0.95 else 0}%")

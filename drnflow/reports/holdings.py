@@ -1,10 +1,12 @@
 """What one of the user's portfolios holds, what drives its risk, and what has changed."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
+from drnflow.errors import InputError
 from drnflow.reports.listing import Listing, marked
 from drnflow.reports.portfolios import in_money
 from drnflow.reports.view import Row, View, as_dicts
@@ -26,7 +28,7 @@ def statement(view: View, row: Row) -> str:
 def contributions(view: View, row: Row) -> Iterator[Listing]:
     """Each holding's part of the risk, and under the largest ones their sum and the others."""
     parts, coming = _largest_first(view, row), view.next_results(row["origin_date"])
-    whole, rows = parts.sum(), []
+    whole, rows = parts.sum().to_dict(), []
     for name, part in zip([*parts.index, "all"], [*as_dicts(parts), whole], strict=True):
         results = coming(name) if part is not whole else None
         rows.append(
@@ -82,11 +84,11 @@ def changes(view: View, row: Row) -> str:
     # The nearest horizon serves for all, since each joint forecast takes time to build.
     nearest = {"horizon": view.horizons[0]}
     now, then = (view.answers(each | nearest) for each in (row, before))
-    widths = [each.joints[view.horizons[0]].quantiles for each in (now, then)]
-    widths = [each["q95"].sub(each["q05"]).reindex(now.weights.index) for each in widths]
-    moves = {
+    stocks = (each.joints[view.horizons[0]].quantiles for each in (now, then))
+    new, old = (each["q95"].sub(each["q05"]).reindex(now.weights.index) for each in stocks)
+    moves: dict[str, pd.Series] = {
         "Weights changed most for": now.weights.sub(then.weights, fill_value=0),
-        "Its stocks' own bands changed most for": widths[0] / widths[1] - 1,
+        "Its stocks' own bands changed most for": new / old - 1,
     }
     for words, moved in moves.items():
         largest = moved[moved.abs() >= 0.001].sort_values(key=abs, ascending=False)[:_MOST_NAMED]
@@ -104,17 +106,18 @@ def stresses(view: View, row: Row) -> Listing:
         cases.append((str(name), -_STOCK_MOVE * np.sign(weight)))
     for name, move in cases if len(held.weights) else ():
         moves, market = ({name: move}, None) if name else (None, move)
-        risk = joint.given(moves, market=market, draws=_STRESS_DRAWS).portfolio(held.portfolio)
-        rows.append(
-            {
-                "given": f"{name or 'market'} {move:+.0%}",
+        rows.append({"given": f"{name or 'market'} {move:+.0%}", "expected": "out of reach"})
+        with suppress(InputError):  # as is the mean of funds and their inverses
+            risk = joint.given(moves, market=market, draws=_STRESS_DRAWS).portfolio(held.portfolio)
+            rows[-1] |= {
                 "expected": f"{risk.mean:+.1%}",
                 "5% value at risk": f"{risk.quantile(0.05):+.1%}",
                 "expected, in money": shown(round(risk.mean, 3) * row["capital"], "+,.0f"),
             }
-        )
     when = period(row["horizon"], row["target_date"])
-    return Listing(f"Stresses of {row['portfolio']} over {when}, from {_STRESS_DRAWS:,} draws", rows)
+    return Listing(
+        f"Stresses of {row['portfolio']} over {when}, from {_STRESS_DRAWS:,} draws", rows
+    )
 
 
 def _largest_first(view: View, row: Row) -> pd.DataFrame:

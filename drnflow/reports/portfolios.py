@@ -61,7 +61,9 @@ def news(view: View, as_of: pd.Timestamp | None) -> tuple[list[str], list[str], 
         # Closes may have come since the newest forecast, while the next one waits for the rest.
         days = (view.portfolio(name, each).loc[:origin][-each - 1 :] for each in view.horizons)
         ended = [row for each in days for row in as_dicts(each) if pd.notna(row["realized"])]
-        ended = [row for row in ended if origin <= row["target_date"] <= (as_of or pd.Timestamp.max)]
+        ended = [
+            row for row in ended if origin <= row["target_date"] <= (as_of or pd.Timestamp.max)
+        ]
         ended.sort(key=lambda row: row["target_date"], reverse=True)
         # The deepest breach, at the nearest horizon that has it; or else the day's own return.
         row = max(ended, key=lambda row: (row["broke_01"], row["broke_05"]), default=None)

@@ -216,7 +216,7 @@ class Run:
         Timestamp('2011-09-08 00:00:00')
         """
         own, model, horizon = self.pick(target, model, horizon)
-        origins = own._listed[model, horizon]["origin_date"]
+        origins = own.contents["origin_date"].take(own._listed[model, horizon])
         day = origins.max() if origin is None else as_day("origin", origin)
         (pooled,) = own._forecasts(model, horizon, [choose_day("origin", day, origins)])
         if ticker is None:
@@ -298,8 +298,8 @@ class Run:
         5
         """
         own, model, horizon = self.pick(target, model, horizon)
-        origins = between(own._listed[model, horizon], start, end)["origin_date"]
-        forecasts = own._forecasts(model, horizon, origins.tolist())
+        listed = between(own.contents.take(own._listed[model, horizon]), start, end)
+        forecasts = own._forecasts(model, horizon, listed["origin_date"].tolist())
         grids = {forecast.grid for forecast in forecasts}
         grid = Grid(
             min(each.lower for each in grids),
@@ -326,7 +326,7 @@ class Run:
             rows = own.rows("stocks", columns, origins, horizon=horizon).drop_null()
             return rows.rename_columns(names).to_pandas().drop_duplicates(names[:2])
         days = own.view.forecasts(horizon)["target_date"]
-        days = days if origins is None else days.reindex(origins)
+        days = days if origins is None else days.reindex(list(origins))
         return own.rows("returns", names, keep=True, date=days.tolist()).to_pandas()
 
     def rows(
@@ -371,9 +371,9 @@ class Run:
         return notebook_view(self)
 
     @cached_property
-    def _listed(self) -> dict[Any, pd.DataFrame]:
-        """The `contents` of each model and horizon."""
-        return dict(iter(self.contents.groupby(["model", "horizon"])))
+    def _listed(self) -> dict[Any, Any]:
+        """Where in `contents` each model and horizon is."""
+        return self.contents.groupby(["model", "horizon"]).indices
 
     def _pieces(
         self,
@@ -434,16 +434,16 @@ class Run:
         return values | passed
 
     def _forecasts(self, model: str, horizon: int, origins: list[pd.Timestamp]) -> list[Forecast]:
-        rows = self.rows("forecasts", None, origins, model=model, horizon=horizon).to_pandas()
-        copied = [name for name in Forecast.__annotations__ if name in rows and name != "pmf"]
+        rows = self.rows("forecasts", None, origins, model=model, horizon=horizon)
+        copied = {*Forecast.__annotations__} & {*rows.column_names} - {"pmf"}
         return [
             Forecast(
                 **{name: row[name] for name in copied},
                 quantity=self.manifest.quantity_at(horizon),
                 grid=Grid(row["lower"], row["upper"], len(row["pmf"])),
-                pmf=row["pmf"] / row["pmf"].sum(dtype=np.float64),
+                pmf=np.divide(row["pmf"], sum(row["pmf"])),
             )
-            for row in rows.to_dict("records")
+            for row in rows.to_pylist()
         ]
 
 

@@ -62,7 +62,7 @@ def print_all(run: Run) -> None:
     for section in contents.appendices(run):
         if text := _text(section.blocks):
             blocks += [marked(section.title, "heading"), *text]
-    show(*_text(blocks), findings.largest_changes(run.quality) or "", _KEY, *_places(run, True))
+    show(*_text(blocks), findings.largest_changes(run.quality), _KEY, *_places(run, True))
 
 
 def print_prices(run: Run) -> None:

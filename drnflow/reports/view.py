@@ -99,7 +99,7 @@ class View:
     @cached_property
     def portfolio_names(self) -> list[str]:
         """The user's own come first."""
-        names = {key[2] for key in self._groups("portfolios")[1]} if self.stock_model else ()
+        names = {key[2] for key in self._days("portfolios")[1]} if self.stock_model else ()
         return sorted(names, key=lambda name: (name == EQUAL, name))
 
     @cached_property
@@ -175,7 +175,11 @@ class View:
         if events is None:
             return lambda _: None
         is_past = (events["date"] == origin) & (events["timing"] == "before_open")
-        dates = events[events["date"].between(origin, origin + _RESULTS_AHEAD) & ~is_past].groupby("ticker")["date"].min()
+        dates = (
+            events[events["date"].between(origin, origin + _RESULTS_AHEAD) & ~is_past]
+            .groupby("ticker")["date"]
+            .min()
+        )
         by_spelling = {skeleton(str(ticker)): date for ticker, date in dates.items()}
         return lambda ticker: by_spelling.get(skeleton(ticker))
 
@@ -194,9 +198,9 @@ class View:
     @_remembered
     def made_on(self, origin: pd.Timestamp, model: str | None = None) -> pd.DataFrame:
         """The `forecasts` from one origin, by horizon."""
-        days, _ = self._groups("moments")
-        rows = days.loc[origin:origin]
-        return rows[rows["model"] == (model or self.headline)].set_index("horizon").sort_index()
+        days, _ = self._days("moments")
+        rows = days[(days.index == origin) & (days["model"] == (model or self.headline))]
+        return rows.set_index("horizon")
 
     @_remembered
     def months(self, horizon: int, kind: str, model: str | None = None) -> pd.DataFrame:
@@ -247,20 +251,23 @@ class View:
 
     @_remembered
     def _read(self, table: str, *labels: Any) -> pd.DataFrame:
-        days, positions = self._groups(table)
-        return days.take(positions.get(labels, []))
+        days, places = self._days(table)
+        return days.iloc[places.get(labels, slice(0))]
 
     @_remembered
-    def _groups(self, table: str) -> tuple[pd.DataFrame, dict[Any, Any]]:
+    def _days(self, table: str) -> tuple[pd.DataFrame, dict[Any, slice]]:
+        """The table in order, and where the days of each model, horizon and portfolio are."""
         labels = ["model", "horizon", *(["portfolio"] if table == "portfolios" else [])]
         columns = [*labels, "origin_date", "target_date", "kind", *_COLUMNS[table]]
-        days = self.run.rows(table, columns, keep=True).to_pandas(categories=["model", "kind"])
+        rows = self.run.rows(table, columns, keep=True)
+        days = rows.to_pandas(categories=["model", "portfolio", "kind"])
         if table == "moments":
             days[_RETURNS] = self.readable(days[_RETURNS].to_numpy())
         for tail in TAILS if table == "portfolios" else ():
             days[f"broke_{tail}"] = is_breach(*days[["realized", f"q{tail}"]].to_numpy().T)
-        days = days.set_index("origin_date").sort_index(kind="stable")
-        return days, days.groupby(labels).indices
+        days = days.sort_values([*labels, "origin_date"]).set_index("origin_date")
+        groups: dict[Any, Any] = days.groupby(labels).indices
+        return days, {key: slice(at[0], at[-1] + 1) for key, at in groups.items()}
 
 
 def main_horizons(horizons: Sequence[int]) -> list[int]:

@@ -48,7 +48,7 @@ def test_the_largest_changes_are_named_whatever_their_sign():
         "Cleaning removed or rescaled 3 price moves. The largest: Z -90% on 2020-01-03 (split), "
         "B +200% on 2020-01-06 (spike)."
     )
-    assert largest_changes(quality(("A", DAYS[0], "real_move", "down", "kept"))) is None
+    assert largest_changes(quality(("A", DAYS[0], "real_move", "down", "kept"))) == ""
 
 
 def test_warnings_count_those_that_they_leave_out():
