@@ -15,7 +15,8 @@ from drnflow.reports.wording import day, percent, period, sampled, shown
 _MOST_UNFOLDED = 15
 _MOST_NAMED = 3
 _MARKET_MOVE, _STOCK_MOVE = 0.1, 0.2
-_STRESS_DRAWS = 2000  # within a few tenths of a point, and quick enough for every evening
+# Every evening pays for the draws of all the stocks, so a large market has fewer.
+_FEWEST_DRAWS, _MOST_DRAWS, _DRAWN_RETURNS = 500, 2000, 300_000
 
 
 def statement(view: View, row: Row) -> str:
@@ -101,6 +102,7 @@ def stresses(view: View, row: Row) -> Listing:
     """The market moves each way, and then the holding with most risk moves against the holder."""
     held, rows = view.answers(row), []
     joint = held.joints[row["horizon"]].with_stocks(held.position.stand_ins)
+    draws = int(np.clip(_DRAWN_RETURNS // len(joint.tickers), _FEWEST_DRAWS, _MOST_DRAWS))
     cases: list[tuple[str | None, float]] = [(None, -_MARKET_MOVE), (None, _MARKET_MOVE)]
     for name, weight in _largest_first(view, row)["weight"][:1].items():
         cases.append((str(name), -_STOCK_MOVE * np.sign(weight)))
@@ -108,16 +110,14 @@ def stresses(view: View, row: Row) -> Listing:
         moves, market = ({name: move}, None) if name else (None, move)
         rows.append({"given": f"{name or 'market'} {move:+.0%}", "expected": "out of reach"})
         with suppress(InputError):  # as is the mean of funds and their inverses
-            risk = joint.given(moves, market=market, draws=_STRESS_DRAWS).portfolio(held.portfolio)
+            risk = joint.given(moves, market=market, draws=draws).portfolio(held.portfolio)
             rows[-1] |= {
                 "expected": f"{risk.mean:+.1%}",
                 "5% value at risk": f"{risk.quantile(0.05):+.1%}",
                 "expected, in money": shown(round(risk.mean, 3) * row["capital"], "+,.0f"),
             }
     when = period(row["horizon"], row["target_date"])
-    return Listing(
-        f"Stresses of {row['portfolio']} over {when}, from {_STRESS_DRAWS:,} draws", rows
-    )
+    return Listing(f"Stresses of {row['portfolio']} over {when}, from {draws:,} draws", rows)
 
 
 def _largest_first(view: View, row: Row) -> pd.DataFrame:

@@ -20,7 +20,7 @@ from drnflow.reports.wording import ahead, counted, shown
 from drnflow.store.folder import REPORT
 from drnflow.sweep_settings import Sweep
 
-_SCREEN_LINES = 50
+_SCREEN_LINES = 49  # and one that the command may print first
 _SHARED_LINES = 22  # the most that notes on the whole run take from a market's screen
 _DECISIONS_LISTED = 10
 _KEY = (

@@ -78,7 +78,7 @@ def verdict(view: View, horizon: int, kind: str) -> list[str]:
     """How the headline model did in one kind of forecast: a sentence, and then its grounds."""
     lead, *points = judge(view.scored(horizon, kind), view.headline, kind)
     if len(months := view.months(horizon, kind)) > 1:
-        worst = months.loc[months["held"].idxmin()]
+        worst = months.iloc[int(months["held"].argmin())]
         points.append(
             f"In its worst month, {worst.name:%B %Y}, the 90% band held {worst['held']:.0%} over "
             f"{worst['days']:.0f} days."
