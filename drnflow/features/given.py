@@ -50,7 +50,11 @@ class Given:
                 "Give a DataFrame of closes, with a row a date and a column a ticker, and any "
                 'features by name, such as features={"vix": series}.'
             )
-        reading = read_closes(prices)
+        try:
+            reading = read_closes(prices)
+        except InputError as error:
+            error.add_note("For such options, give drnflow.data.readers.read_closes(...).closes.")
+            raise
         closes, adjusted = reading.closes, adjusted or reading.adjusted
         labels = {ticker_of(str(label)): label for label in getattr(prices, "columns", ())}
         if labels.keys() >= set(closes):  # a wide table, whose order is kept
