@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from drnflow.data.markets import Market
-from drnflow.distributions import Floats
+from drnflow.distributions import Floats, Integers
 from drnflow.errors import InputError
 
 
@@ -59,8 +59,9 @@ def simulate_markets(
     common, afternoon = (0.007 * turbulence * _fat_tailed(random, (len(days), 2))).T
     common[crash : crash + 3] -= np.array([0.12, 0.03, 0.06])[: len(days) - crash]
 
-    before = days - pd.Timedelta(days=1)
-    planted = 1 if feature is None else feature.asof(before).fillna(1).to_numpy()[:, None]
+    planted = np.ones((len(days), 1))
+    if feature is not None:
+        planted[:, 0] = feature.reindex(days - pd.Timedelta(days=1), method="ffill").fillna(1)
 
     markets = {}
     for name, design in _DESIGNS.items():
@@ -78,14 +79,9 @@ def simulate_markets(
         )
         tickers = pd.Index([f"SIM{design.calendar[1]}{number:03d}" for number in range(count)])
         if results:
-            dates = simulated_results(pd.DataFrame(index=days, columns=tickers))
-            rows = days.get_indexer(dates["date"])
-            rows += (rows >= 0) & (dates["timing"] == "after_close").to_numpy()
-            inside = (rows >= 0) & (rows < len(days))
-            cells = rows[inside], tickers.get_indexer(dates["ticker"])[inside]
-            returns[cells] += (
-                _REACTION * volatility[cells] * _fat_tailed(results_random, (inside.sum(),))
-            )
+            cells = _reaction_cells(days, tickers)
+            jumps = _REACTION * _fat_tailed(results_random, cells[0].shape)
+            returns[cells] += volatility[cells] * jumps
         closes = random.uniform(20, 500, count) * np.exp((planted * returns).cumsum(axis=0))
         for column in range(count // 15):
             closes[: random.integers(len(days)), column] = np.nan
@@ -122,6 +118,14 @@ def simulated_results(closes: pd.DataFrame) -> pd.DataFrame:
             date = np.busday_offset(quarter.start_time.date(), wait, roll="forward")
             rows.append((ticker, date, "after_close" if number % 2 else "before_open"))
     return pd.DataFrame(rows, columns=["ticker", "date", "timing"]).astype({"date": "M8[ns]"})
+
+
+def _reaction_cells(days: pd.DatetimeIndex, tickers: pd.Index) -> tuple[Integers, Integers]:
+    dates = simulated_results(pd.DataFrame(index=days, columns=tickers))
+    due = dates["date"].mask(dates["timing"] == "after_close", dates["date"] + pd.Timedelta(days=1))
+    inside = due.between(days[0], days[-1])
+    stocks = tickers.get_indexer(pd.Index(dates["ticker"][inside]))
+    return np.searchsorted(days, due[inside]), stocks
 
 
 def _number(ticker: str) -> int:

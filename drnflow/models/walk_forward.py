@@ -91,7 +91,7 @@ def _naming(named: NamedModel, horizon: int, history: History, unit: Unit) -> It
         raise
 
 
-def _fits(history: History, unit: Unit) -> dict[tuple[int, str], tuple[bytes, float | None]]:
+def _fits(history: History, unit: Unit) -> Mapping[tuple[int, str], tuple[bytes, float | None]]:
     """All fits come first, so that the work which they share is let go before any forecast."""
     past, fits = history.before(unit.window.test_start), {}
     for work in unit.horizons:

@@ -17,7 +17,7 @@ from drnflow.risk.margins.moves import (
     training_origins,
     training_outcomes,
 )
-from drnflow.risk.margins.return_model import borrowing_means
+from drnflow.risk.margins.return_model import STILL, borrowing_means
 from drnflow.risk.margins.shapes import listed_quantiles, student_shape
 from drnflow.risk.stock_forecasts import StockForecasts
 from drnflow.state import State
@@ -51,5 +51,5 @@ class EWMA:
 @once_a_window
 def _deviations(panel: Panel) -> Floats:
     moves = daily_moves(panel)
-    variances, _ = borrowing_means(np.nan_to_num(moves) ** 2, ~np.isnan(moves), HALF_LIFE)
+    variances, _ = borrowing_means(np.nan_to_num(moves) ** 2, ~np.isnan(moves), HALF_LIFE, STILL**2)
     return np.sqrt(np.maximum(variances, SMALLEST_MOVE**2))

@@ -38,8 +38,8 @@ def _from_row(panel: Panel, first: int) -> Panel:
 def _cut(panel: Panel, first: int) -> Panel:
     results = panel.results
     if results is not None:
-        stocks, rows, timed = (each[results.rows >= first] for each in results)
-        results = ResultsDays(stocks, rows - first, timed)
+        kept = results.rows >= first
+        results = ResultsDays(results.stocks[kept], results.rows[kept] - first, results.timed[kept])
     by_day = ("dates", "prices", "raw_returns", "listed", "market_returns", "usable")
     return Panel(
         markets=panel.markets,

@@ -10,7 +10,7 @@ import numpy as np
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.quantile_functions import LEVELS, student_scores
-from drnflow.features.panel import Panel, once_a_window
+from drnflow.features.panel import Panel, ResultsDays, once_a_window
 from drnflow.risk.margins.moves import daily_moves, results_cells
 from drnflow.risk.margins.running import running_sums
 from drnflow.risk.margins.stock_days import split_moves
@@ -38,44 +38,42 @@ def reactions(panel: Panel) -> Reactions:
     assert panel.results is not None
     parts, raw, cells = split_moves(panel), daily_moves(panel), results_cells(panel)
     moves = np.zeros_like(parts.own)
-    moves[cells] = np.nan_to_num(
-        raw[cells] - parts.beta[cells] * np.nan_to_num(parts.market)[cells[0]]
-    )
+    moves[cells] = raw[cells] - parts.beta[cells] * np.nan_to_num(parts.market)[cells[0]]
+    # The unit is a stock's mean own move on other days, which starts at 3/4 of its level.
     days = running_sums(parts.present.astype(np.float32), UNIT_HALF_LIFE)
-    unit = (running_sums(np.abs(parts.own), UNIT_HALF_LIFE) + parts.level) / (days + 1.3)
-    stocks, rows, timed = (each[panel.results.rows < len(raw)] for each in panel.results)
+    unit = (running_sums(np.abs(parts.own), UNIT_HALF_LIFE) + parts.level) / (days + 4 / 3)
+    added = np.sqrt(np.maximum(_multiples(moves / unit, panel.results) ** 2 - 1, 0))
+    early = _early_chances(moves / unit, panel.results)
+    return Reactions(np.nan_to_num(moves, copy=False), unit * added, early)
 
-    # An untimed reaction is measured on its second day, from both days less one ordinary day.
-    over = rows + ~timed < len(raw)
-    first, last = (rows[over], stocks[over]), ((rows + ~timed)[over], stocks[over])
-    both = np.sqrt(np.maximum(moves[first] ** 2 + moves[last] ** 2 - 1.5 * unit[last] ** 2, 0))
-    sizes = np.minimum(np.where(timed[over], np.abs(moves[last]), both) / unit[last], 20)
-    counts = _scattered(raw, last, ~np.isnan(raw[first] + raw[last]))
-    sums = running_sums(counts * _scattered(raw, last, sizes), HALF_LIFE)
-    counts = running_sums(counts, HALF_LIFE)
+
+def _multiples(moves: Floats, results: ResultsDays) -> Floats:
+    """Each stock's mean reaction so far, in units, leaning on that of all stocks."""
+    over = results.rows + ~results.timed < len(moves)
+    stocks, rows, timed = results.stocks[over], results.rows[over], results.timed[over]
+    first, last = moves[rows, stocks], moves[rows + ~timed, stocks]
+    # An untimed reaction is measured from both its days, less an ordinary day's mean square.
+    sizes = np.where(timed, np.abs(first), np.sqrt(np.maximum(first**2 + last**2 - 1.5, 0)))
+    tables = np.zeros((2, *moves.shape), np.float32)
+    tables[:, rows + ~timed, stocks] = np.nan_to_num(sizes).clip(max=20), ~np.isnan(sizes)
+    sums, counts = (running_sums(table, HALF_LIFE) for table in tables)
     usual = (sums.sum(axis=1) + USUAL_WEIGHT * USUAL_REACTION) / (counts.sum(axis=1) + USUAL_WEIGHT)
-    multiple = (sums + OTHERS_WEIGHT * usual[:, None]) / (counts + OTHERS_WEIGHT)
-
-    first, last = (rows[~timed], stocks[~timed]), ((rows + 1)[~timed & over], stocks[~timed & over])
-    on_first, on_last = (
-        _scattered(raw, at, _log_odds(moves[at] / unit[at])) for at in (first, last)
-    )
-    before = running_sums(on_first - on_last, HALF_LIFE) - on_first
-    early = 0.5 + np.tanh((before.clip(-SUREST, SUREST) + on_first) / 2) / 2
-    return Reactions(moves, unit * np.sqrt(np.maximum(multiple**2 - 1, 0)), early)
+    return (sums + OTHERS_WEIGHT * usual[:, None]) / (counts + OTHERS_WEIGHT)
 
 
-def _scattered(like: Floats, cells: tuple[Integers, Integers], values: Floats | int) -> Floats:
-    table = np.zeros_like(like)
-    table[cells] = values
-    return table
-
-
-def _log_odds(moves: Floats) -> Floats:
-    """That moves of these many units are reactions: both kinds follow a Student t with 4."""
-    return 2.5 * np.log((4 + moves**2) / (4 + (moves / USUAL_REACTION) ** 2)) - np.log(
-        USUAL_REACTION
-    )
+def _early_chances(moves: Floats, results: ResultsDays) -> Floats:
+    """From which of their two days a stock's untimed dates have moved, today's included."""
+    evidence = np.zeros((2, *moves.shape), np.float32)
+    for day, log_odds in enumerate(evidence):
+        seen = ~results.timed & (results.rows + day < len(moves))
+        cells = results.rows[seen] + day, results.stocks[seen]
+        # That the move is a reaction: both kinds of day follow a Student t with 4 degrees.
+        squares = moves[cells] ** 2
+        ratios = ((4 + squares) / (4 + squares / USUAL_REACTION**2)) ** 2.5 / USUAL_REACTION
+        log_odds[cells] = np.nan_to_num(np.log(ratios))
+    first, second = evidence
+    before = running_sums(first - second, HALF_LIFE) - first
+    return 0.5 + np.tanh((before.clip(-SUREST, SUREST) + first) / 2) / 2
 
 
 def coming_reactions(panel: Panel, origins: Integers) -> tuple[Floats, Floats]:

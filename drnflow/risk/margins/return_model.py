@@ -15,6 +15,7 @@ from drnflow.risk.margins.running import running_means, running_sums
 LEVEL_HALF_LIFE = 60
 BETA_HALF_LIFE = 80
 BORROWED_DAYS = 5.0  # the weight that a new stock gives to the others
+STILL = 1e-3  # a level that only cash-like funds and stuck prices are under
 ORDINARY = 4.0  # times the usual level, up or down
 LEAD_RIDGE = 30.0  # in days of evidence that there is no lead
 LEAD_HALF_LIFE = 1000
@@ -49,7 +50,7 @@ def split_returns(returns: Floats) -> Parts:
     """Take (days, tickers) apart, where NaN is a missing move."""
     present = ~np.isnan(returns)
     moves = np.where(present, returns, 0).astype(np.float32, copy=False)
-    level, usual = borrowing_means(np.abs(moves), present, LEVEL_HALF_LIFE)
+    level, usual = borrowing_means(np.abs(moves), present, LEVEL_HALF_LIFE, STILL)
     level, usual = np.maximum(level, SMALLEST_MOVE), np.maximum(usual, SMALLEST_MOVE)
     beside = level / usual[:, None]
     ordinary = present & (beside < ORDINARY) & (beside > 1 / ORDINARY)
@@ -64,18 +65,23 @@ def split_returns(returns: Floats) -> Parts:
     )
 
 
-def borrowing_means(sizes: Floats, present: Flags, half_life: float) -> tuple[Floats, Floats]:
+def borrowing_means(
+    sizes: Floats, present: Flags, half_life: float, still: float
+) -> tuple[Floats, Floats]:
     """Each stock's running mean, which leans on the median stock's while it has few days; and that.
 
     Args:
         sizes: (days, tickers), never negative, and zero where not `present`.
         present: where a stock has a size.
         half_life: in days.
+        still: a stock whose mean is under this counts for the median only if all do.
     """
     weights = running_sums(present.astype(np.float32), half_life)
     sums = running_sums(sizes, half_life)
     own = sums / (weights + 1e-9)
-    usual = np.nan_to_num(running_means(_medians(own, present), 1))
+    moving = present & (own > still)
+    moving |= present & ~moving.any(axis=1, keepdims=True)
+    usual = np.nan_to_num(running_means(_medians(own, moving), 1))
     whole = running_sums(np.ones((len(weights), 1), np.float32), half_life)
     borrowed = BORROWED_DAYS * (1 - weights / whole) ** 2 + 1e-9
     # A few days do not measure a stock well, but they do tell a bill fund from a share.
@@ -91,7 +97,7 @@ def _medians(values: Floats, counted: Flags) -> Floats:
 def _betas(moves: Floats, present: Flags, market: Floats, first: Floats) -> Floats:
     """Running slopes on the market's moves, which leave `first` as a stock's history grows."""
     squares = np.maximum(market**2, SMALLEST_MOVE**2)
-    seen = running_sums(present * squares, BETA_HALF_LIFE)
+    seen = running_sums(squares * present, BETA_HALF_LIFE)
     missing = 1 - seen / running_sums(squares, BETA_HALF_LIFE)
     borrowed = (BORROWED_DAYS * missing**2 + 1e-6) * running_means(squares, BETA_HALF_LIFE)
     return (running_sums(moves * market, BETA_HALF_LIFE) + borrowed * first) / (seen + borrowed)

@@ -47,10 +47,8 @@ def split_moves(panel: Panel) -> Parts:
 def facings(panel: Panel) -> Floats:
     """(days, tickers): -1 for an inverse fund, whose rises are a stock's falls, and otherwise 1."""
     parts = split_moves(panel)
-    inverse = (
-        parts.beta * (parts.market_level / -INVERSE)[:, None].astype(np.float32) < -parts.level
-    )
-    return 1 - 2 * inverse.astype(np.int8)
+    inverse = parts.beta * parts.market_level[:, None].astype(np.float32) < INVERSE * parts.level
+    return np.where(inverse, np.float32(-1), np.float32(1))
 
 
 @once_a_window

@@ -20,15 +20,16 @@ from drnflow.state import State
 
 HALF_LIVES = (3, 60)  # of the running means that a value is set beside
 FEWEST_DAYS = 60
-FOLDS = 4  # each is forecast from those before it, and from as many days again before the first
+FOLDS = 4  # of the last two thirds of the days; each is forecast from the days before it
 FEWEST_BATCHES = 3
 SPREAD = 0.3  # of a term, like that of `pooled`'s own features, which the ridge suits
-_CONTROLS = 4
+_CONTROLS = 4  # the first of `_columns`
 
 
 def fit_features(past: Panel, scales: Floats) -> State:
     """For the `scales` of the `examples`. Each feature is judged given those before it by name."""
-    known, arrays, info = examples(past), {}, {}
+    arrays: dict[str, Floats] = {}
+    known, info = examples(past), {}
     for name in sorted(past.features):
         fit, info[name] = _fit_feature(past, known, name, scales)
         arrays |= {f"{key}:{name}": values for key, values in fit.items()}
@@ -76,8 +77,8 @@ def _fit_feature(
     columns = _columns(past, name, logged, known.days, scales)
     given = ~np.isnan(columns).any(axis=1)
     columns, scales, days = columns[given], scales[given], known.days.days[given]
-    horizon, count = past.horizon, len(np.unique(days))
-    if count < max(FEWEST_DAYS, 3 * FEWEST_BATCHES * horizon):
+    horizon, dates = past.horizon, np.unique(days)
+    if len(dates) < max(FEWEST_DAYS, 3 * FEWEST_BATCHES * horizon):
         return {}, {"weight": 0.0, "days": 0}
     explained = np.linalg.lstsq(columns[:, :_CONTROLS], columns[:, _CONTROLS:])[0]
     to_terms = np.vstack([-explained, np.eye(explained.shape[1])])
@@ -88,24 +89,32 @@ def _fit_feature(
     terms = np.clip(columns @ to_terms, *limits)
     squares = known.coming_squares[given] / scales**2
 
-    def slopes(stop: int) -> Floats:
-        features = np.vstack([np.ones(stop), terms[:stop].T])
-        return fit_log_scale(features, squares[:stop], horizon, count * stop // len(days))[1:]
+    def slopes(last_day: int) -> Floats:
+        rows = days <= last_day
+        features = np.vstack([np.ones(rows.sum()), terms[rows].T])
+        return fit_log_scale(features, squares[rows], horizon, int(np.sum(dates <= last_day)))[1:]
 
-    folds = np.array_split(np.arange(len(days) // 3, len(days)), FOLDS)
-    factors = [terms[rows] @ slopes(days.searchsorted(days[rows[0]] - horizon)) for rows in folds]
-    held = np.concatenate(folds)
-    outcomes = known.surprises[given][held]
-    plain = scales[held, None] * np.quantile(outcomes / scales[held], LEVELS)
-    forecasts = plain, plain * np.exp(np.concatenate(factors))[:, None]
-    without, using = (pinball_losses(each, outcomes, LEVELS) for each in forecasts)
-    # Neighbouring days share their luck, so the error comes from batches of them.
-    batches = np.array_split(using - without, max(count // max(2 * horizon, 30), FEWEST_BATCHES))
-    changes = np.array([batch.mean() for batch in batches]) / without.mean()
-    error = float(changes.std(ddof=1) / np.sqrt(len(changes)))
+    folds = np.array_split(dates[len(dates) // 3 :], FOLDS)
+    logs = np.concatenate([terms[np.isin(days, it)] @ slopes(it[0] - horizon) for it in folds])
+    held, held_days = days >= folds[0][0], sum(map(len, folds))
+    batches = max(held_days // max(2 * horizon, 20), FEWEST_BATCHES)
+    ratio, error = _loss_ratio(known.surprises[given][held], scales[held], np.exp(logs), batches)
     # It is left out up to a gain of one standard error, and counts in full from two.
-    weight = float(np.clip(-changes.mean() / (error + 1e-12) - 1, 0, 1))
+    weight = float(np.clip((1 - ratio) / (error + 1e-12) - 1, 0, 1))
     fit = {"logged": np.array(logged), "terms": to_terms, "limits": limits}
-    verdict = {"loss_ratio": 1 + float(changes.mean()), "error": error, "weight": weight}
-    verdict["days"] = len(np.unique(days[held]))
-    return fit | {"slopes": weight * slopes(len(days))}, verdict
+    verdict = {"loss_ratio": ratio, "error": error, "weight": weight, "days": held_days}
+    return fit | {"slopes": weight * slopes(dates[-1])}, verdict
+
+
+def _loss_ratio(
+    outcomes: Floats, scales: Floats, factors: Floats, batches: int
+) -> tuple[float, float]:
+    """The pinball loss with the factors over that without, and its standard error."""
+    plain = scales[:, None] * np.quantile(outcomes / scales, LEVELS)
+    without = pinball_losses(plain, outcomes, LEVELS)
+    changes = (
+        pinball_losses(plain * factors[:, None], outcomes, LEVELS) - without
+    ) / without.mean()
+    # Neighbouring days share their luck, so the error comes from batches of them.
+    means = [batch.mean() for batch in np.array_split(changes, batches)]
+    return 1 + float(changes.mean()), float(np.std(means, ddof=1) / np.sqrt(batches))

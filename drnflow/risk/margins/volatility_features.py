@@ -33,12 +33,9 @@ def _unusual_sizes(panel: Panel) -> Floats:
     """(days, tickers): totals of how far a stock's own squared moves were above usual."""
     parts = split_moves(panel)
     squares = np.minimum(np.abs(parts.own) / parts.level, 6) ** 2
-    usual = running_sums(squares, 120) / (
-        running_sums(parts.present.astype(np.float32), 120) + 1e-9
-    )
-    return np.cumulative_sum(
-        (squares / (usual + 0.01) - 1) * parts.present, axis=0, include_initial=True
-    )
+    days = running_sums(parts.present.astype(np.float32), 120) + 1e-9
+    unusual = (squares / (running_sums(squares, 120) / days + 0.01) - 1) * parts.present
+    return np.cumulative_sum(unusual, axis=0, include_initial=True)
 
 
 def _of_stocks(panel: Panel, days: StockDays) -> Iterator[tuple[str, Floats]]:

@@ -59,6 +59,13 @@ def test_one_odd_column_hardly_moves_the_others(plain, kind):
     assert np.nanmean(moved) < (0.005 if kind in ("bill", "wild") else 0.03)
 
 
+def test_stocks_are_forecast_alike_among_a_majority_of_bill_funds():
+    stocks = CLOSES.iloc[:, :3]
+    bills = {f"Z{lag}": fund(ODD["bill"].shift(lag, fill_value=0)) for lag in range(5)}
+    among, alone = (headline(panel_of(each), DAYS)[0] for each in (stocks.assign(**bills), stocks))
+    np.testing.assert_allclose(among.quantiles[:, :3], alone.quantiles, atol=2e-4)
+
+
 def test_a_fund_and_its_inverse_mirror_each_other():
     closes = CLOSES.assign(YYY=fund(MARKET), ZZZ=fund(-MARKET))
     forecasts, _ = headline(panel_of(closes, 21), DAYS)

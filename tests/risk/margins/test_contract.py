@@ -3,13 +3,16 @@
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from drnflow import simulate_markets
+from drnflow.errors import DrnflowError
 from drnflow.models.baselines.ewma import EWMA
 from drnflow.models.baselines.garch import GARCH
+from drnflow.models.checks import completed
 from drnflow.models.stocks import Pooled, VolatilityDRN
 from tests.risk.margins.histories import fitted, history_of
 from tests.small import small_prices
@@ -124,6 +127,14 @@ def test_a_year_ahead_is_about_as_wide_as_the_root_of_time_says(model):
     normal_band = 3.29 * np.sqrt(250) * np.nanstd(history.raw_returns)
     band = np.median(forecasts.quantiles[..., 7] - forecasts.quantiles[..., 1])
     assert 0.5 < band / normal_band < 2
+
+
+@pytest.mark.parametrize("share", [-0.1, 1.1, np.nan, None])
+def test_a_results_share_must_be_a_share_for_each_stock(states, history, share):
+    given = EWMA().predict(states[EWMA()], history, ORIGINS)
+    shares = np.zeros(3) if share is None else np.full(given.quantiles.shape[:2], share)
+    with pytest.raises(DrnflowError, match="results_share must"):
+        completed(replace(given, results_share=shares), history, ORIGINS)
 
 
 def test_a_forecast_imports_no_slow_library(states, history):

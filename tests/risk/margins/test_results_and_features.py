@@ -125,8 +125,9 @@ def test_a_planted_feature_is_found_and_a_useless_one_is_not(unaided):
         0 * USELESS,
         USELESS[-30:],
         SHAKEN.sample(frac=1, random_state=0).set_axis(SHAKEN.index),
+        pd.concat([SHAKEN[:150], SHAKEN.iloc[150:, :1]]).sample(frac=1, axis=1, random_state=0),
     ],
-    ids=["noise", "walk", "constant", "too short", "by stock"],
+    ids=["noise", "walk", "constant", "too short", "by stock", "then one stock"],
 )
 def test_a_useless_feature_costs_next_to_nothing(unaided, feature):
     loss = pinball(*headline(panel_of(SHAKEN, features={"useless": feature}), DAYS))

@@ -19,7 +19,7 @@ def test_running_means_are_those_of_pandas(days, half_life):
 def test_a_new_stock_starts_at_the_others_mean_and_ends_at_its_own():
     values = np.tile(np.float32([1, 3, 10]), (400, 1))
     values[:200, 2] = 0
-    means = borrowing_means(values, values > 0, 20)[0][[199, 200, 399]]
+    means = borrowing_means(values, values > 0, 20, still=0)[0][[199, 200, 399]]
     np.testing.assert_allclose(means[:, :2], [[1, 3]] * 3, rtol=1e-6)
     assert means[0, 2] == pytest.approx(2, rel=1e-5)
     assert 2 < means[1, 2] < 5
