@@ -191,7 +191,8 @@ def ratio(markets, ours, peer, power=1.0):
 def share(markets, column):
     daily = pd.concat(each[column] for each in markets).groupby(level=0).mean().to_numpy()
     skill = measure_skill(daily, np.ones(len(daily)), 5)
-    return f"{100 - 100 * skill.skill:.2f}% ({100 - 100 * skill.high:.1f} to {100 - 100 * skill.low:.1f})"
+    mean, low, high = 100 * (1 - np.array([skill.skill, skill.high, skill.low]))
+    return f"{mean:.2f}% ({low:.1f} to {high:.1f})"
 
 
 def optimised_figures(markets):

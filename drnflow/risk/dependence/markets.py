@@ -21,7 +21,7 @@ def find_markets(moves: Floats, stocks: Integers) -> list[tuple[Integers, Floats
     for _ in range(8):  # towards the first principal component
         market = _unit(own @ (market @ own))
     loadings = market @ own
-    signs = np.where(loadings * loadings.sum() < 0, -1.0, 1.0)
+    signs = np.where(np.copysign(1, loadings.sum()) * loadings < 0, -1.0, 1.0)
     own = _unit(own * signs)
 
     # Start from the stocks that lead the rest, and move each to the half that it is most like.
@@ -38,19 +38,23 @@ def find_markets(moves: Floats, stocks: Integers) -> list[tuple[Integers, Floats
     return [(stocks, signs)]
 
 
-def joining(markets: Floats, weights: Floats, horizon: int) -> Floats:
-    """A root (origins, markets, markets) of the correlations of the markets' moves over a horizon.
+def joining(same_day: Floats, next_day: Floats, horizon: int) -> Floats:
+    """A root (origins, markets, markets) of the correlations of markets over a horizon.
 
     Tokyo learns tomorrow what New York did today. That response lies inside the horizon for all
-    of its days but the last. `markets` is (days, markets), and `weights` (origins, days).
+    of its days but the last.
     """
-    sizes = np.sqrt(weights @ markets**2 + 1e-12)
-    next_day = (weights[:, None, 1:] * markets[1:].T) @ markets[:-1] * (1 - np.eye(sizes.shape[1]))
-    covariances = (weights[:, None] * markets.T) @ markets + 1e-12 * np.eye(sizes.shape[1])
-    covariances += (horizon - 1) / horizon * (next_day + next_day.swapaxes(1, 2))
-    values, axes = np.linalg.eigh(covariances / sizes[:, None] / sizes[..., None])
+    responses = (horizon - 1) / horizon * (next_day + next_day.swapaxes(1, 2))
+    values, axes = np.linalg.eigh(np.where(np.eye(same_day.shape[1]), 1, same_day + responses))
     root = axes * np.sqrt(np.maximum(values, 0.01))[:, None]
     return root / np.linalg.norm(root, axis=2, keepdims=True)
+
+
+def correlations(markets: Floats, weights: Floats, lag: int) -> Floats:
+    """Of moves (days, markets) with those `lag` days before, for weights (origins, days)."""
+    sizes = np.sqrt(weights @ markets**2 + 1e-12)
+    products = (weights[:, None, lag:] * markets[lag:].T) @ markets[: len(markets) - lag]
+    return products / sizes[:, None] / sizes[..., None]
 
 
 def _likeness(moves: Floats, few: Flags) -> tuple[Floats, float]:

@@ -1,7 +1,7 @@
 """How closely stocks move together: the market's part is judged daily, and the rest each quarter.
 
 Quarters follow from the dates, so a forecast is the same alone and among many. The constants were
-chosen on days up to 2011, and `benchmarks/joint_accuracy.py --fit` fits `STRESS`.
+chosen on days up to 2011. `benchmarks/joint_accuracy.py --fit` fits the slopes of `STRESS`.
 """
 
 from collections.abc import Collection, Iterator, Mapping
@@ -14,7 +14,7 @@ from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.samples import sample_quantiles
 from drnflow.risk.dependence.copula import Copula
-from drnflow.risk.dependence.markets import find_markets, joining
+from drnflow.risk.dependence.markets import correlations, find_markets, joining
 from drnflow.risk.dependence.moves import in_volatilities, with_twins, zero_filled
 from drnflow.risk.dependence.shrinkage import cleaned_correlations
 
@@ -23,6 +23,7 @@ _LEAST_DAYS = 125  # until there are this many, each origin is judged on all its
 MEMORY = 1200  # no earlier row makes any difference: the window, a quarter, and some empty rows
 
 _DAYS = {30: 0.3, 250: 0.7}  # half-lives, and their shares of the weight
+_LEAD_DAYS = {1000: 1.0}  # closing hours hardly change
 _AVERAGE_STOCK = 0.1  # the weight of an average stock's moves, in a stock that has none
 _LEAST_SEEN = 0.05  # of the days' weight; a stock with less is tied to the market alone
 _DRIFT, _MOST_DRIFT = 0.45, 3.0  # how much of the market's part evens out the betas, and how far
@@ -46,25 +47,26 @@ class Quarter:
         moves = in_volatilities(np.vstack([with_twins(days[:known]), days[known:]]))
         found = find_markets(zero_filled(moves[:known]), np.flatnonzero(inside))
         found += [(alone, np.ones(1)) for alone in np.argwhere(~inside)]
-        self.names, self.weights = names, _fading(np.append(counts, known), _DAYS)
-        self.homes, self.turned = np.empty(len(names), int), np.empty(len(names), bool)
-        self.markets, self.stress = np.empty((len(days), len(found))), []
-        self.ratios = np.empty((len(counts), len(names)))
-        left, trust = np.empty((known, len(names))), np.empty(len(names))
-        for home, (stocks, signs) in enumerate(found):
-            self.homes[stocks], self.turned[stocks] = home, signs < 0
-            fit = _regress(signs * moves[:, stocks], self.weights)
-            market, self.ratios[:, stocks], trust[stocks] = fit.market, fit.ratios, fit.trust
-            self.markets[:, home], left[:, stocks] = market, fit.left[:known]
-            usual = self.weights[:-1] @ market**2 + 1e-12
-            trend = _fading(counts, _TREND_DAYS) @ market / np.sqrt(usual)
-            size = _fading(counts, _SIZE_DAYS) @ market**2 / usual
-            self.stress.append(np.column_stack([trend, np.log(size + 0.2)]))
+        weights = _fading(np.append(counts, known), _DAYS)
+        fits = [_regress(signs * moves[:, stocks], weights) for stocks, signs in found]
+        columns = np.concatenate([stocks for stocks, _ in found]).argsort()
+        by_market = [(0 * stocks + home, signs < 0) for home, (stocks, signs) in enumerate(found)]
+        self.homes, self.turned = (
+            np.hstack(each)[columns] for each in zip(*by_market, strict=True)
+        )
+        markets, *by_stock = (np.hstack(each) for each in zip(*fits, strict=True))
+        self.ratios, left, trust = (each[..., columns] for each in by_stock)
+
+        self.names, usual = names, weights[:-1] @ markets**2 + 1e-12
+        self.trend = _fading(counts, _TREND_DAYS) @ markets / np.sqrt(usual)
+        self.size = np.log(_fading(counts, _SIZE_DAYS) @ markets**2 / usual + 0.2)
+        self.same_day = correlations(markets, weights[:-1], lag=0)
+        self.next_day = correlations(markets, _fading(counts, _LEAD_DAYS), lag=1)
 
         self.residual, self.companies = np.zeros((len(names), len(names))), -np.arange(len(names))
         if len(linked := np.flatnonzero(trust)) > 1:
-            error = np.linalg.norm(self.weights[-1])
-            cleaned, self.companies[linked] = cleaned_correlations(left[:, linked], error)
+            error = np.linalg.norm(weights[-1])
+            cleaned, self.companies[linked] = cleaned_correlations(left[:known, linked], error)
             self.residual[np.ix_(linked, linked)] = trust[linked, None] * cleaned * trust[linked]
         np.fill_diagonal(self.residual, 0)
         self.unshared = 1 - np.square(self.residual).max(axis=1)  # with any one other stock
@@ -79,8 +81,10 @@ class Quarter:
         stress: tuple[float, ...] = STRESS,
     ) -> Copula:
         """For `quantiles` (origins, stocks, 9), with these `shares` of variance from results."""
-        gains = stress[0] + np.array(self.stress) @ stress[1:] / (1 + (horizon - 1) / _FADING_DAYS)
-        ratios = self.ratios * np.exp(gains.clip(-1, 1))[self.homes].T
+        recent = (stress[1] * self.trend + stress[2] * self.size) / (
+            1 + (horizon - 1) / _FADING_DAYS
+        )
+        ratios = self.ratios * np.exp(np.clip(stress[0] + recent, -1, 1))[:, self.homes]
         rest = 1 / np.hypot(1, ratios)
         market, shares = ratios * rest, zero_filled(shares)
         quantiles = zero_filled(quantiles).astype(float)
@@ -89,24 +93,21 @@ class Quarter:
         # Betas drift towards each other, most of all in a crash, so low ones hedge less than they
         # seem to. That is not so of a fund that is tied to another, or that is unlike stocks.
         betas = market * (quantiles[..., -2] - quantiles[..., 1]) * np.sqrt(1 - shares)
-        typical = np.hstack(
-            [
-                sample_quantiles(np.where(members & (self.homes == home), betas, np.nan), [0.5])
-                for home in range(len(self.stress))
-            ]
-        )[:, self.homes]
+        typical = np.empty_like(betas)
+        for own in self.homes == np.unique(self.homes)[:, None]:
+            typical[:, own] = sample_quantiles(np.where(members & own, betas, np.nan), [0.5])
         gaps = np.divide(typical, betas, np.ones_like(betas), where=(betas > 0) & (typical > 0)) - 1
         evened = 1 + np.minimum(4 * rest**2 * self.unshared, 1) * np.minimum(gaps, _MOST_DRIFT)
         steady, drifting = np.sqrt(1 - _DRIFT**2) * market, _DRIFT * market * evened
         scales = np.sqrt((1 - shares) / (steady**2 + drifting**2 + rest**2))
-        root = joining(self.markets, self.weights[:-1], horizon)[:, self.homes]
+        root = joining(self.same_day, self.next_day, horizon)[:, self.homes]
         loadings = np.dstack([(scales * part)[..., None] * root for part in (steady, drifting)])
         sizes = loadings, scales * rest, np.sqrt(shares)
         return Copula(self.names, quantiles, *sizes, self.residual, self.companies)
 
 
 class _Regression(NamedTuple):
-    market: Floats  # (days,)
+    market: Floats  # (days, 1)
     ratios: Floats  # (origins, stocks): the deviation of the market's part over that of the rest
     left: Floats  # (days, stocks): the rest, times the root of each day's weight
     trust: Floats  # (stocks,): how far the correlations of `left` can be believed
@@ -133,13 +134,15 @@ def _regress(moves: Floats, plain: Floats) -> _Regression:
 
     left = np.sqrt(weights[-1, :, None]) * seen * (moves - np.outer(market, betas[-1]))
     trust = np.sqrt(presence / (presence + prior)) * (presence > _LEAST_SEEN) * (errors > 1e-10)
-    return _Regression(market, (betas * np.sqrt(undamped / variances))[:-1], left, trust[-1])
+    return _Regression(
+        market[:, None], (betas * np.sqrt(undamped / variances))[:-1], left, trust[-1]
+    )
 
 
 def quarters(
     returns: pd.DataFrame, origins: Integers, outside: Collection[str] = ()
 ) -> Iterator[tuple[slice, Quarter]]:
-    """The rising `origins`, which are rows of `returns`, by quarter. No later row counts for one."""
+    """The rising `origins`, rows of `returns`, by quarter. No later row counts for one."""
     values, inside = returns.to_numpy(float), ~returns.columns.isin(outside)
     rows = np.flatnonzero((~np.isnan(values) & inside).any(axis=1))
     dates, names = pd.DatetimeIndex(returns.index), returns.columns.to_numpy().astype(str)

@@ -76,6 +76,8 @@ def _held_out_variances(rows: Floats, error: float) -> tuple[Floats, Floats, flo
     forms = (np.square(rows @ axes) @ resolvent.view(float)).view(complex)
     ratios = (forms / (1 + forms)).imag.sum(axis=0) / (values @ resolvent.imag)
     variances = values * np.exp(np.interp(np.log(values), np.log(points), np.log(ratios + _TINY)))
+    # With about as many stocks as days, the smallest eigenvalues are chance, even on days left out.
+    variances = np.maximum(variances, 0.7 * np.median(variances) * min(stocks / days, 1) ** 3)
     if stocks <= days:
         return axes, variances, 0
     return axes, variances, max((values - variances).sum() / (stocks - days), np.median(variances))
