@@ -32,7 +32,7 @@ class Measuring(Executor):
     def __init__(self, client: Client) -> None:
         self.cluster, self.seen = ClusterExecutor(client, Executor()), defaultdict(list)
 
-    def map(self, function, shared, items):
+    def map(self, function, shared, items, threads=1):
         began = time.perf_counter()
         results = list(self.cluster.map(_timed, shared, [(function, item) for item in items]))
         self.seen["mapping"].append(time.perf_counter() - began)

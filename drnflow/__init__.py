@@ -8,6 +8,7 @@ __version__ = "0.3.0"
 if TYPE_CHECKING:
     from drnflow.data.simulated import SIMULATED_CALENDARS as SIMULATED_CALENDARS
     from drnflow.data.simulated import simulate_markets as simulate_markets
+    from drnflow.data.simulated import simulated_results as simulated_results
     from drnflow.data.simulated import simulated_sector as simulated_sector
     from drnflow.distributions import Grid as Grid
     from drnflow.distributions.forecast import Forecast as Forecast
@@ -34,7 +35,12 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `--help` and `load_run` do not wait for torch or Prefect.
 _NAMES_BY_MODULE = {
-    "data.simulated": ["SIMULATED_CALENDARS", "simulate_markets", "simulated_sector"],
+    "data.simulated": [
+        "SIMULATED_CALENDARS",
+        "simulate_markets",
+        "simulated_results",
+        "simulated_sector",
+    ],
     "distributions": ["Grid"],
     "errors": ["DrnflowError", "InputError"],
     "features.history": ["History"],

@@ -18,6 +18,8 @@ from drnflow.store.folder import RunFolder
 from drnflow.store.packing import rounded_figures
 from drnflow.store.schemas import SCHEMAS
 
+_STOCKS_AT_ONCE = 500_000
+
 
 def mend_scores(
     folder: RunFolder,
@@ -41,8 +43,8 @@ def mend_scores(
     is_packed = stored[1]["widths"].null_count < len(stored[1])
     pieces = {table: [SCHEMAS[table].empty_table()] for table in tables}
     for name, target in targets.items():
-        forecasts, stocks = (_where(rows, "target", [name]) for rows in stored)
-        if len(forecasts):
+        of_target = [_where(rows, "target", [name]) for rows in stored]
+        for forecasts, stocks in _few_days_at_a_time(*of_target):
             made = [*evaluate(forecasts, stocks, target)]
             if stock_models:
                 made.append(stocks_table(_where(stocks, "model", stock_models), target))
@@ -78,6 +80,17 @@ def mend_portfolios(
             current |= own if target is None else own & (pc.field("target") == target)
         rows = folder.read("portfolio_forecasts", parts=[part]).filter(current)
         folder.write("portfolios", part, portfolios_table(rows, universes), stamp)
+
+
+def _few_days_at_a_time(forecasts: pa.Table, stocks: pa.Table) -> Iterator[list[pa.Table]]:
+    """Slices of both, which are in order of origin, so that a large market needs little memory."""
+    origins = [rows["origin_date"].to_numpy() for rows in (forecasts, stocks)]
+    count = 1 + (pc.sum(pc.list_value_length(stocks["tickers"])).as_py() or 0) // _STOCKS_AT_ONCE
+    for days in filter(len, np.array_split(np.unique(origins[0]), count)):
+        yield [
+            rows[dates.searchsorted(days[0]) : dates.searchsorted(days[-1], side="right")]
+            for rows, dates in zip((forecasts, stocks), origins, strict=True)
+        ]
 
 
 def _where(rows: pa.Table, column: str, values: Sequence[str]) -> pa.Table:

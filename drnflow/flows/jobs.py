@@ -183,6 +183,8 @@ def _finish(job: Job, prepared: Prepared, since: pd.Timestamp | None) -> Run:
     job.executor.stage("score", lambda: save_outcomes(job, prepared))
     job.commit()
     run = load_run(job.folder.path)
+    if job.stock_models:
+        run.stored.start_from(prepared.universes)
     if job.settings.report:
         from drnflow.reports.html.page import write_page
 

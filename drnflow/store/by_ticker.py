@@ -41,23 +41,21 @@ def flat_values(rows: pa.Table, column: str) -> Floats:
     return rows[column].combine_chunks().flatten().to_numpy(zero_copy_only=False)
 
 
-def stock_columns(
-    listed: Flags, tickers: Iterable[str], stocks: StockForecasts, packing: bool
-) -> dict[str, object]:
-    """The columns of `stock_forecasts` that hold the stocks."""
+def stock_columns(listed: Flags, stocks: StockForecasts, packing: bool) -> dict[str, object]:
+    """The columns of `stock_forecasts` that hold each listed stock's numbers."""
     betas = np.full(listed.shape, np.nan) if stocks.beta is None else stocks.beta
     by_stock: dict[str, Any] = {"betas": np.asarray(betas, np.float32)}
     if stocks.results_share is not None:
         by_stock["results_shares"] = np.asarray(stocks.results_share, np.float32)
     columns: dict[str, object] = dict.fromkeys(("quantiles", "results_shares", *Packed._fields))
-    if packing:
+    if packing and (packed := pack(listed, stocks.quantiles)):
         by_stock = {name: rounded(values, QUANTILE_BITS) for name, values in by_stock.items()}
-        by_stock |= pack(listed, stocks.quantiles)._asdict()
+        by_stock |= packed._asdict()
         columns["shape"] = by_stock.pop("shape")
     else:
         by_stock["quantiles"] = stocks.quantiles
     lists = {name: value_lists(listed, values) for name, values in by_stock.items()}
-    return columns | lists | {"tickers": ticker_lists(listed, tickers)}
+    return columns | lists
 
 
 def stock_quantiles(rows: pa.Table) -> Floats:

@@ -67,9 +67,10 @@ class RunFolder(StagedFiles):
         """The rows in the newest format. Of `parts`, those that the table never had have none."""
         schema = pa.schema(map(SCHEMAS[table].field, columns or SCHEMAS[table].names))
         due = {} if self.staging else self.rows_due(table)
-        pieces = [schema.empty_table()]
+        pieces = []
         for part in sorted({*self._present(table), *due} if parts is None else parts):
-            rows = self._read_part(table, part, schema) if self.has(table, part) else None
+            path = self.find(f"{table}/{part}.parquet")
+            rows = self._read_file(table, path, schema) if path else None
             if part in due and (rows is None or len(rows) < due[part]):
                 state = (
                     "is missing" if rows is None else f"has only {len(rows)} of {due[part]} rows"
@@ -77,7 +78,7 @@ class RunFolder(StagedFiles):
                 raise DrnflowError(f"{self.file(table, part)} {state}. {self.remedy(table)}")
             if rows is not None:
                 pieces.append(rows)
-        return pa.concat_tables(pieces[1:] or pieces)
+        return pa.concat_tables(pieces) if pieces else schema.empty_table()
 
     def require_every_part(self) -> None:
         for table, schema in SCHEMAS.items():
@@ -94,14 +95,15 @@ class RunFolder(StagedFiles):
             return quarters if table == "forecasts" else manifest.record.get(table, {})
         return dict.fromkeys(quarters if table in BY_QUARTER or not quarters else [WHOLE], 0)
 
-    def _read_part(self, table: str, part: str, schema: pa.Schema) -> pa.Table:
-        path = self.file(table, part)
+    def _read_file(self, table: str, path: Path, schema: pa.Schema) -> pa.Table:
         try:
             with pq.ParquetFile(path, page_checksum_verification=True) as file:
                 version = int((file.metadata.metadata or {}).get(_FORMAT, 1))
                 require_known_format(path, version)
-                rows = file.read(schema.names)
+                rows = file.read(schema.names, use_threads=False)
                 count = file.metadata.num_rows
+            if rows.schema.equals(schema):
+                return rows.replace_schema_metadata()
             for field in schema:
                 if field.name not in rows.column_names:
                     values = pa.nulls(count, field.type)
@@ -133,7 +135,11 @@ class RunFolder(StagedFiles):
         """The rows of a part, or None if it is missing or unreadable."""
         try:
             rows = pq.read_metadata(self.file(table, part)).num_rows
-            return len(self._read_part(table, part, SCHEMAS[table])) if thoroughly else rows
+            return (
+                len(self._read_file(table, self.file(table, part), SCHEMAS[table]))
+                if thoroughly
+                else rows
+            )
         except (InputError, PermissionError):  # from a newer drnflow, or someone else's: not lost
             raise
         except (pa.ArrowException, OSError, UnicodeError, DrnflowError):

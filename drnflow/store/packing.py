@@ -63,20 +63,23 @@ class Packed(NamedTuple):
     departures: Integers  # nine for each stock, in steps
 
 
-def pack(listed: Flags, quantiles: Floats) -> Packed:
-    """From quantiles (origins, tickers, 9)."""
+def pack(listed: Flags, quantiles: Floats) -> Packed | None:
+    """From quantiles (origins, tickers, 9). None if a shape is too far from the others'."""
     medians, widths = quantiles[..., _MEDIAN], quantiles[..., _HIGH] - quantiles[..., _LOW]
     shapes = (quantiles - medians[..., None]) / widths[..., None]
     shapes[~listed] = 0
     shape = shapes.sum(axis=1) / listed.sum(axis=1, keepdims=True, dtype=np.float32)
-    departures = np.rint((shapes - shape[:, None]) / _SHAPE_STEP).astype(np.int32) + _NO_DEPARTURE
+    shapes -= shape[:, None]
+    shapes[~listed] = 0
+    steps = np.rint(shapes / _SHAPE_STEP + _NO_DEPARTURE)
+    if np.abs(steps).max() > np.iinfo(np.int16).max:
+        return None
+    departures = steps.astype(np.int16)
     return Packed(rounded(medians, _PART_BITS), rounded(widths, _PART_BITS), shape, departures)
 
 
 def unpack(packed: Packed, stocks: Integers) -> Floats:
     """(all stocks, 9), from flat arrays of forecasts that have this many `stocks` each."""
-    shapes = (packed.departures - _NO_DEPARTURE).reshape(-1, len(LEVELS)).astype(
-        np.float32
-    ) * _SHAPE_STEP
+    shapes = (packed.departures.reshape(-1, len(LEVELS)) - np.float32(_NO_DEPARTURE)) * _SHAPE_STEP
     shapes += packed.shape.reshape(-1, len(LEVELS)).repeat(stocks, axis=0)
     return rounded(packed.medians[:, None] + packed.widths[:, None] * shapes, QUANTILE_BITS)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from drnflow.distributions import Integers
 from drnflow.fingerprints import digest
@@ -58,12 +59,12 @@ def positions_of(rows: pa.Table, among: pa.Table, key: Sequence[str] = KEY) -> I
 
 def quarters_of(dates: Iterable[pd.Timestamp]) -> list[str]:
     """The names of the parts that hold forecasts from these origins."""
-    return sorted(pd.DatetimeIndex(pd.Index(dates).unique()).to_period("Q").unique().astype(str))
+    return sorted({f"{day.year}Q{day.quarter}" for day in pd.DatetimeIndex([*set(dates)])})
 
 
-def quarter_slices(dates: pd.DatetimeIndex) -> dict[str, slice]:
+def quarter_slices(dates: NDArray[np.datetime64]) -> dict[str, slice]:
     """Where each quarter lies among sorted dates."""
-    quarters = dates.to_numpy().astype("datetime64[M]").astype(int) // 3
+    quarters = dates.astype("datetime64[M]").astype(int) // 3
     numbers, starts, counts = np.unique(quarters, return_index=True, return_counts=True)
     return {
         f"{1970 + number // 4}Q{number % 4 + 1}": slice(start, start + count)

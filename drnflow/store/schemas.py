@@ -192,7 +192,7 @@ _ADDED: dict[int, dict[str, _Columns]] = {
     3: {
         "stock_forecasts": {
             **dict.fromkeys(("results_shares", "medians", "widths", "shape"), _SINGLES),
-            "departures": pa.list_(pa.int32()),
+            "departures": pa.list_(pa.int16()),
         },
         "portfolio_forecasts": _MONEY,
         "portfolios": _MONEY,

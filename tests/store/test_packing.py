@@ -5,14 +5,15 @@ from hypothesis import strategies as st
 
 from drnflow import StockForecasts
 from drnflow.distributions.quantile_functions import SCORES
-from drnflow.store.by_ticker import stock_columns, stock_quantiles
+from drnflow.store.by_ticker import stock_columns, stock_quantiles, ticker_lists
 from drnflow.store.schemas import SCHEMAS, build_table
 
 TICKERS = list("ABCDEFG")
 
 
 def stored(listed, quantiles, packing):
-    columns = stock_columns(listed, TICKERS, StockForecasts(quantiles), packing)
+    columns = stock_columns(listed, StockForecasts(quantiles), packing)
+    columns["tickers"] = ticker_lists(listed, TICKERS)
     blank = dict.fromkeys(SCHEMAS["stock_forecasts"].names)
     return build_table("stock_forecasts", len(listed), blank | columns)
 

@@ -41,7 +41,11 @@ class ClusterExecutor(Executor):
         return self.local.stage(name, work)
 
     def map(
-        self, function: Callable[[Shared, Item], Output], shared: Shared, items: Sequence[Item]
+        self,
+        function: Callable[[Shared, Item], Output],
+        shared: Shared,
+        items: Sequence[Item],
+        threads: int = 1,
     ) -> Iterator[Output]:
         # As a task and not scattered, so that the scheduler can send it again after a worker dies.
         common = self.client.submit(_arrive, _Parcel(shared), __version__, pure=False)

@@ -27,20 +27,29 @@ class Executor:
         return work()
 
     def map(
-        self, function: Callable[[Shared, Item], Output], shared: Shared, items: Sequence[Item]
+        self,
+        function: Callable[[Shared, Item], Output],
+        shared: Shared,
+        items: Sequence[Item],
+        threads: int = THREADS,
     ) -> Iterator[Output]:
         """`function(shared, item)` for each item, in order. The function must be pure."""
-        return map_on_threads(partial(function, shared), items)
+        return map_on_threads(partial(function, shared), items, threads)
 
 
-def map_on_threads(function: Callable[[Item], Output], items: Sequence[Item]) -> Iterator[Output]:
+def map_on_threads(
+    function: Callable[[Item], Output], items: Sequence[Item], threads: int = THREADS
+) -> Iterator[Output]:
     """In order. Work keeps only one item ahead of the threads, so results do not pile up."""
-    pool, running = ThreadPoolExecutor(THREADS), deque[Future[Output]]()
     with single_threaded_libraries():
+        if threads == 1:
+            yield from map(function, items)
+            return
+        pool, running = ThreadPoolExecutor(threads), deque[Future[Output]]()
         try:
             for item in items:
                 running.append(pool.submit(function, item))
-                if len(running) > THREADS:
+                if len(running) > threads:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -17,10 +18,20 @@ from drnflow.features.outside import with_outside
 from drnflow.features.period import used_dates, warm_up_start
 from drnflow.features.windows import Window, windows_around_gaps
 from drnflow.fingerprints import digest
-from drnflow.flows.executors.local import map_on_threads
+from drnflow.flows.executors.local import THREADS, map_on_threads
 from drnflow.flows.steps.load_outside import Outside
 from drnflow.risk.universe import Universes
 from drnflow.settings import Settings
+
+_MOST_TICKERS_ON_THREADS = 1500  # each thread needs about a gigabyte for 3,000
+
+
+class Timeline(NamedTuple):
+    """All that a worker needs of a target."""
+
+    history: History
+    calendar: pd.DatetimeIndex
+    simulated: bool
 
 
 @dataclass(frozen=True)
@@ -35,9 +46,13 @@ class Target:
     simulated: bool
     _digests: dict[object, str] = field(default_factory=dict, compare=False)
 
+    @property
+    def timeline(self) -> Timeline:
+        return Timeline(self.history, self.calendar, self.simulated)
+
     def inputs(self, seed: int) -> str:
         """A hash of all that the target's backtest depends on, but for the models."""
-        return digest(self.history, self.windows, self.calendar, self.simulated, seed)
+        return digest(self.timeline, self.windows, seed)
 
     def learnt_from(self, window: Window, seed: int) -> str:
         """The same for the fits of one window, which later days leave as it is."""
@@ -57,6 +72,11 @@ class Prepared:
     targets: dict[str, Target]
     findings: list[Finding]
     universes: Universes
+
+    @property
+    def threads(self) -> int:
+        tickers = max(len(target.history.tickers) for target in self.targets.values())
+        return THREADS if tickers <= _MOST_TICKERS_ON_THREADS else 1
 
 
 def prepare(

@@ -8,7 +8,6 @@ import psutil
 
 from drnflow.errors import InputError, option
 from drnflow.features.support import support_misfit
-from drnflow.flows.executors.local import THREADS
 from drnflow.flows.steps.build_history import Prepared
 from drnflow.flows.steps.conflicts import ConflictError
 from drnflow.flows.steps.plan import Plan
@@ -50,7 +49,7 @@ def require_space(prepared: Prepared, plan: Plan, settings: Settings) -> None:
         memory = wanted * (_MEMORY_A_BIN * settings.bins + _MEMORY_A_STOCK * stocks)
         for window in target.windows:
             by_window[name, window.number] += memory[window.test_start : window.test_stop].sum()
-    memory_needed = sum(size for _, size in by_window.most_common(THREADS + 1))
+    memory_needed = sum(size for _, size in by_window.most_common(prepared.threads + 1))
     fewer = f"fewer {option('horizons')} or {option('models')}"
     for place, needed, free, remedy in (
         ("disk", disk, shutil.disk_usage(settings.out).free, f"a later {option('start')}"),

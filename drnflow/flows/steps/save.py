@@ -12,7 +12,8 @@ from drnflow.evaluation.summary import MOMENT_COLUMNS, SCORE_COLUMNS, summarise
 from drnflow.flows.executors.local import map_on_threads
 from drnflow.flows.open_job import Job
 from drnflow.flows.steps.build_history import Prepared
-from drnflow.flows.steps.make_forecasts import NewRows, make_forecasts
+from drnflow.flows.steps.forecast_rows import NewRows
+from drnflow.flows.steps.make_forecasts import make_forecasts
 from drnflow.flows.steps.plan import Plan
 from drnflow.progress import notify
 from drnflow.store.fits import FitStore
@@ -137,7 +138,7 @@ def save_outcomes(job: Job, prepared: Prepared) -> None:
     for table in BY_QUARTER:
         for part in {*folder.parts(table)} - {*(of_portfolios if table == "portfolios" else parts)}:
             folder.remove_part(table, part)
-    list(map_on_threads(lambda write: write(), work))
+    list(map_on_threads(lambda write: write(), work, prepared.threads))
 
     risk = SCHEMAS["risk"].empty_table()
     if job.stock_models:

@@ -55,7 +55,13 @@ def save_portfolios(job: Job, prepared: Prepared, plan: Plan) -> None:
         )
         append(folder, table, quarters_of(origins)[0], plan.without_late_live(rows))
 
-    list(map_on_threads(complete, [days[each] for each in quarter_slices(days).values()]))
+    list(
+        map_on_threads(
+            complete,
+            [days[each] for each in quarter_slices(days.to_numpy()).values()],
+            prepared.threads,
+        )
+    )
 
 
 def _first_owed(job: Job, prepared: Prepared, plan: Plan) -> pd.Timestamp:
