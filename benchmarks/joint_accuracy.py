@@ -297,7 +297,7 @@ def fit_stress(folder):
         total = 0
         for quarter, quantiles, exposures, surprises, counts in pieces:
             listed = ~np.isnan(quantiles[..., 0])
-            copula = quarter.copula(1, quantiles, 0.0 * listed, listed, (STRESS[0], *slopes))
+            copula = quarter.copula(1, quantiles, 0.0 * listed, listed, stress=(STRESS[0], *slopes))
             spreads = np.array([(each * copula.with_sums(each)).sum(axis=1) for each in exposures])
             spreads[surprises == 0] = 1
             total += counts @ (

@@ -24,7 +24,8 @@ def historical_simulation(
     >>> historical_simulation(returns, np.array([99]), [1], np.ones((1, 1, 1)))[1][0, 0, [1, 10]]
     array([-0.046, -0.048])
     """
-    forecasts = {k: np.empty((*weights.shape[:2], len(LEVELS) + _SHORTFALLS)) for k in horizons}
+    shape = (*weights.shape[:2], len(LEVELS) + _SHORTFALLS)
+    forecasts: dict[int, Floats] = {horizon: np.empty(shape) for horizon in horizons}
     for first in range(0, len(origins), _ORIGINS_AT_ONCE):
         part = slice(first, first + _ORIGINS_AT_ONCE)
         rows = np.arange(max(origins[first] + 1 - _HISTORICAL_DAYS, 0), origins[part][-1] + 1)

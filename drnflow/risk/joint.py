@@ -40,6 +40,7 @@ class JointForecast:
         returns: one-day log returns by date, up to the origin, with NaN where there is none.
         results_share: of each stock's variance, that comes from its own results.
         outside: columns that are no part of the market, such as exchange rates.
+        led: whether the quantiles hold each market's response to the others' moves that day.
         conditions: what `given` has fixed, as pairs of a ticker and a move. None is the market.
         findings: what cleaning changed in the prices.
         pooled: the cross-section's forecast, if one was issued.
@@ -52,6 +53,7 @@ class JointForecast:
     horizon: int
     results_share: pd.Series | None = None
     outside: Collection[str] = ()
+    led: bool = False
     model: str = "ensemble"
     target: str = "prices"
     target_date: pd.Timestamp | None = None
@@ -125,7 +127,7 @@ class JointForecast:
             zip(self.tickers[self._places(named)], named.values(), strict=True)
         )
         asked |= {} if market is None else {None: market}
-        if not asked or not all(isinstance(x, Real) and -1 < x < np.inf for x in asked.values()):
+        if not asked or not all(isinstance(x, Real) and -1 < float(x) < np.inf for x in asked.values()):
             raise InputError(
                 "Give each move as a simple return above -1, as in given(market=-0.1) or "
                 f"given({{{self.tickers[0]!r}: -0.1}}) for a fall of 10%."
@@ -212,6 +214,7 @@ class JointForecast:
             plain.quantiles.reindex(columns).to_numpy()[None],
             pd.Series(self.results_share, columns, dtype=float).to_numpy()[None],
             columns.isin(self.tickers[self._in_market])[None],
+            self.led,
         )
         return copula.of(columns.get_indexer(self.tickers))
 
@@ -253,9 +256,8 @@ class JointForecast:
         return Position.of(source, self.origin_date)
 
     def _weights(self, position: Position) -> Floats:
-        return np.bincount(
-            self._places(position.weights.index), position.weights, len(self.tickers)
-        )
+        places = self._places(position.weights.index)
+        return np.bincount(places, position.weights, len(self.tickers)).astype(float)
 
     def _places(self, tickers: Iterable[Any]) -> Integers:
         """Of tickers as they are labelled, or as a file would spell them."""

@@ -83,10 +83,11 @@ def forecast_portfolios(
     weights: Floats,
     outside: Collection[str] = (),
     members: Flags | None = None,
+    led: bool = False,
 ) -> dict[int, Floats]:
     """For each horizon, `PortfolioRisk.figures` of many portfolios: (portfolios, origins, 11).
 
-    `returns` and `outside` are as for `JointForecast`, and `origins` are rising rows of `returns`.
+    `returns`, `outside` and `led` are as for `JointForecast`, and `origins` are rising rows.
     `stocks` has a forecast for each origin and column, NaN where there is none. `weights` is
     (portfolios, origins, columns), signed, and 0 for such a stock. If some of the forecasts are
     stand-ins, `members` (origins, columns) marks the others.
@@ -99,7 +100,7 @@ def forecast_portfolios(
     for part, quarter in quarters(returns, origins, outside):
         for horizon, each in stocks.items():
             shares = 0.0 * covered if each.results_share is None else each.results_share
-            copula = quarter.copula(horizon, each.quantiles[part], shares[part], members[part])
+            copula = quarter.copula(horizon, each.quantiles[part], shares[part], members[part], led)
             made[horizon][:, part] = [_forecast(copula, horizon, held) for held in weights[:, part]]
     return made
 

@@ -38,16 +38,21 @@ def find_markets(moves: Floats, stocks: Integers) -> list[tuple[Integers, Floats
     return [(stocks, signs)]
 
 
-def joining(same_day: Floats, next_day: Floats, horizon: int) -> Floats:
-    """A root (origins, markets, markets) of the correlations of markets over a horizon.
+def joining(same_day: Floats, next_day: Floats, led: Flags, horizon: int) -> tuple[Floats, Floats]:
+    """A root of the markets' correlations over a horizon, and the share of each one's deviation left.
 
     Tokyo learns tomorrow what New York did today. That response lies inside the horizon for all
-    of its days but the last.
+    of its days but the last. The response to the origin's day is no risk to the markets `led`,
+    whose forecasts hold it. The matrices are (origins, markets, markets).
     """
-    responses = (horizon - 1) / horizon * (next_day + next_day.swapaxes(1, 2))
-    values, axes = np.linalg.eigh(np.where(np.eye(same_day.shape[1]), 1, same_day + responses))
+    own = np.eye(len(led))
+    next_day = next_day * (1 - own)
+    slopes = led[:, None] * next_day @ np.linalg.inv(same_day + 0.01 * own)
+    halved = (horizon - 1) * next_day - slopes @ (next_day.swapaxes(1, 2) - same_day @ slopes.swapaxes(1, 2) / 2)
+    values, axes = np.linalg.eigh(np.where(own, 1, same_day) + (halved + halved.swapaxes(1, 2)) / horizon)
     root = axes * np.sqrt(np.maximum(values, 0.01))[:, None]
-    return root / np.linalg.norm(root, axis=2, keepdims=True)
+    sizes = np.linalg.norm(root, axis=2)
+    return root / sizes[..., None], np.minimum(sizes, 1)
 
 
 def correlations(markets: Floats, weights: Floats, lag: int) -> Floats:

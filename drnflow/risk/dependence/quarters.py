@@ -47,6 +47,7 @@ class Quarter:
         moves = in_volatilities(np.vstack([with_twins(days[:known]), days[known:]]))
         found = find_markets(zero_filled(moves[:known]), np.flatnonzero(inside))
         found += [(alone, np.ones(1)) for alone in np.argwhere(~inside)]
+        self.are_stocks = np.array([inside[stocks[0]] for stocks, _ in found])
         weights = _fading(np.append(counts, known), _DAYS)
         fits = [_regress(signs * moves[:, stocks], weights) for stocks, signs in found]
         columns = np.concatenate([stocks for stocks, _ in found]).argsort()
@@ -78,13 +79,15 @@ class Quarter:
         quantiles: Floats,
         shares: Floats,
         members: Flags,
+        led: bool = False,
         stress: tuple[float, ...] = STRESS,
     ) -> Copula:
         """For `quantiles` (origins, stocks, 9), with these `shares` of variance from results."""
         recent = (stress[1] * self.trend + stress[2] * self.size) / (
             1 + (horizon - 1) / _FADING_DAYS
         )
-        ratios = self.ratios * np.exp(np.clip(stress[0] + recent, -1, 1))[:, self.homes]
+        root, left = joining(self.same_day, self.next_day, led & self.are_stocks, horizon)
+        ratios = self.ratios * (left * np.exp(np.clip(stress[0] + recent, -1, 1)))[:, self.homes]
         rest = 1 / np.hypot(1, ratios)
         market, shares = ratios * rest, zero_filled(shares)
         quantiles = zero_filled(quantiles).astype(float)
@@ -100,8 +103,7 @@ class Quarter:
         evened = 1 + np.minimum(4 * rest**2 * self.unshared, 1) * np.minimum(gaps, _MOST_DRIFT)
         steady, drifting = np.sqrt(1 - _DRIFT**2) * market, _DRIFT * market * evened
         scales = np.sqrt((1 - shares) / (steady**2 + drifting**2 + rest**2))
-        root = joining(self.same_day, self.next_day, horizon)[:, self.homes]
-        loadings = np.dstack([(scales * part)[..., None] * root for part in (steady, drifting)])
+        loadings = np.dstack([(scales * part)[..., None] * root[:, self.homes] for part in (steady, drifting)])
         sizes = loadings, scales * rest, np.sqrt(shares)
         return Copula(self.names, quantiles, *sizes, self.residual, self.companies)
 
