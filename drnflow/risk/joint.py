@@ -127,7 +127,9 @@ class JointForecast:
             zip(self.tickers[self._places(named)], named.values(), strict=True)
         )
         asked |= {} if market is None else {None: market}
-        if not asked or not all(isinstance(x, Real) and -1 < float(x) < np.inf for x in asked.values()):
+        if not asked or not all(
+            isinstance(x, Real) and -1 < float(x) < np.inf for x in asked.values()
+        ):
             raise InputError(
                 "Give each move as a simple return above -1, as in given(market=-0.1) or "
                 f"given({{{self.tickers[0]!r}: -0.1}}) for a fall of 10%."

@@ -39,7 +39,7 @@ def find_markets(moves: Floats, stocks: Integers) -> list[tuple[Integers, Floats
 
 
 def joining(same_day: Floats, next_day: Floats, led: Flags, horizon: int) -> tuple[Floats, Floats]:
-    """A root of the markets' correlations over a horizon, and the share of each one's deviation left.
+    """A root of the markets' correlations over a horizon, and how much of each one is news.
 
     Tokyo learns tomorrow what New York did today. That response lies inside the horizon for all
     of its days but the last. The response to the origin's day is no risk to the markets `led`,
@@ -47,9 +47,14 @@ def joining(same_day: Floats, next_day: Floats, led: Flags, horizon: int) -> tup
     """
     own = np.eye(len(led))
     next_day = next_day * (1 - own)
-    slopes = led[:, None] * next_day @ np.linalg.inv(same_day + 0.01 * own)
-    halved = (horizon - 1) * next_day - slopes @ (next_day.swapaxes(1, 2) - same_day @ slopes.swapaxes(1, 2) / 2)
-    values, axes = np.linalg.eigh(np.where(own, 1, same_day) + (halved + halved.swapaxes(1, 2)) / horizon)
+    among = np.outer(led, led)
+    slopes = among * next_day @ np.linalg.inv(among * same_day + 0.01 * own)
+    halved = (horizon - 1) * next_day - slopes @ (
+        next_day.swapaxes(1, 2) - same_day @ slopes.swapaxes(1, 2) / 2
+    )
+    values, axes = np.linalg.eigh(
+        np.where(own, 1, same_day) + (halved + halved.swapaxes(1, 2)) / horizon
+    )
     root = axes * np.sqrt(np.maximum(values, 0.01))[:, None]
     sizes = np.linalg.norm(root, axis=2)
     return root / sizes[..., None], np.minimum(sizes, 1)

@@ -23,7 +23,7 @@ _LEAST_DAYS = 125  # until there are this many, each origin is judged on all its
 MEMORY = 1200  # no earlier row makes any difference: the window, a quarter, and some empty rows
 
 _DAYS = {30: 0.3, 250: 0.7}  # half-lives, and their shares of the weight
-_LEAD_DAYS = {1000: 1.0}  # closing hours hardly change
+_BETWEEN_DAYS, _LEAD_DAYS = {30: 0.6, 250: 0.4}, {1000: 1.0}  # between markets
 _AVERAGE_STOCK = 0.1  # the weight of an average stock's moves, in a stock that has none
 _LEAST_SEEN = 0.05  # of the days' weight; a stock with less is tied to the market alone
 _DRIFT, _MOST_DRIFT = 0.45, 3.0  # how much of the market's part evens out the betas, and how far
@@ -61,7 +61,7 @@ class Quarter:
         self.names, usual = names, weights[:-1] @ markets**2 + 1e-12
         self.trend = _fading(counts, _TREND_DAYS) @ markets / np.sqrt(usual)
         self.size = np.log(_fading(counts, _SIZE_DAYS) @ markets**2 / usual + 0.2)
-        self.same_day = correlations(markets, weights[:-1], lag=0)
+        self.same_day = correlations(markets, _fading(counts, _BETWEEN_DAYS), lag=0)
         self.next_day = correlations(markets, _fading(counts, _LEAD_DAYS), lag=1)
 
         self.residual, self.companies = np.zeros((len(names), len(names))), -np.arange(len(names))
@@ -103,7 +103,9 @@ class Quarter:
         evened = 1 + np.minimum(4 * rest**2 * self.unshared, 1) * np.minimum(gaps, _MOST_DRIFT)
         steady, drifting = np.sqrt(1 - _DRIFT**2) * market, _DRIFT * market * evened
         scales = np.sqrt((1 - shares) / (steady**2 + drifting**2 + rest**2))
-        loadings = np.dstack([(scales * part)[..., None] * root[:, self.homes] for part in (steady, drifting)])
+        loadings = np.dstack(
+            [(scales * part)[..., None] * root[:, self.homes] for part in (steady, drifting)]
+        )
         sizes = loadings, scales * rest, np.sqrt(shares)
         return Copula(self.names, quantiles, *sizes, self.residual, self.companies)
 

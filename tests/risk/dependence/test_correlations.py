@@ -182,3 +182,12 @@ def test_one_market_has_the_same_correlations_at_every_horizon(seed):
     long, longer = (correlations(joint_of(returns, quantiles, k)) for k in (2, 2000))
     changes = (longer - long)[np.triu_indices(60, 1)]
     assert changes.std() < 0.015
+
+
+def test_what_a_led_market_already_knows_is_no_risk_to_it():
+    returns, markets = round_the_world((20, 0, 20))
+    plain, led = (correlations(joint_of(returns, led=each)) for each in (False, True))
+    early, late = markets[0] > 0, markets[2] > 0
+    # A quarter of the early market's variance is yesterday's news: 1/2 of a stock's becomes 3/7.
+    assert (plain - led)[early][:, early].mean() == pytest.approx(1 / 2 - 3 / 7, abs=0.03)
+    assert (plain - led)[late][:, late].mean() == pytest.approx(0, abs=0.01)
