@@ -54,7 +54,9 @@ def check_calendar(market: Market, closes: pd.DataFrame) -> list[Finding]:
             best = other
             if not _is_doubtful(best, years):
                 break
-    if best is not own and not _is_often(len(best.moved_when_shut), years):
+    # In a table that merges exchanges, some stocks trade on the holidays of each.
+    lost = active.difference(Market(market.name, best.calendar).trading_days(active[0], active[-1]))
+    if best is not own and not _is_often(len(lost), years):
         raise _wrong_calendar(market, own, best)
     if not _is_often(len(own.moved_when_shut), years):
         return []

@@ -83,3 +83,12 @@ def test_past_a_calendars_end_the_prices_show_the_holidays(filled):
 
     in_holiday = MarketPrices(received.market, closes.loc[: later[23]], "test")
     assert in_holiday.market.holidays == (later[0],)
+
+
+def test_a_table_that_merges_exchanges_is_not_sent_to_the_calendar_of_most_of_its_stocks():
+    random, parts = np.random.default_rng(0), []
+    for code, stocks in {"XLON": 10, "XNYS": 3, "XTKS": 20}.items():
+        days = Market(code, code).trading_days(*pd.to_datetime(["2007-01-04", "2015-12-30"]))
+        steps = random.normal(0, 0.01, (len(days), stocks))
+        parts.append(pd.DataFrame(np.exp(steps.cumsum(axis=0)), days).add_prefix(code))
+    assert check_calendar(Market("world", "24/5"), pd.concat(parts, axis=1, sort=True)) == []
