@@ -40,7 +40,7 @@ def pending_moves(name: str, held: Portfolio, universe: Universe) -> list[str]:
     for column in np.flatnonzero(universe.pending[-1]).tolist():
         day = int(universe.pending[:, column].argmax())
         if universe.weigh(held, np.array([day - 1])).weights[:, column].any():
-            before, after = universe.marks(np.array([day - 1, day]), column)
+            before, after = universe.marks(np.array([day - 1, day]), np.array(column))
             notices.append(
                 f"{universe.tickers[column]}, which {name} holds, moved "
                 f"{after / before - 1:+.1%} on {universe.dates[day]:%Y-%m-%d}. That is counted as "

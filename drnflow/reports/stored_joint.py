@@ -125,7 +125,7 @@ class StoredForecasts:
                 "such as ewma."
             )
         row = int(universe.dates.searchsorted(origin, side="right")) - 1
-        own = {"model": [model], "horizon": [horizon], "target": markets}
+        own: dict[str, Any] = {"model": [model], "horizon": [horizon], "target": markets}
         (quantiles,), (shares,) = stock_forecasts_at(
             self.read(_STOCKS, quarters_of([origin]), **own), universe, np.array([row])
         )

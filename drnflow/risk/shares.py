@@ -36,7 +36,8 @@ def in_todays_shares(
         filed = market.closes[own].reindex(clean.dates) / (100 if hundredths(market) else 1)
         closes, suspect = clean.held[:, columns], clean.suspect[:, columns]
         scales = filed.div(closes).mask(suspect).ffill().bfill()
-        known = (filed / scales).where(suspect & (filed > 0), closes)  # a jump in doubt as filed
+        as_filed = suspect & (filed.to_numpy() > 0)  # nobody knew yet what the jump was
+        known = pd.DataFrame(np.where(as_filed, filed / scales, closes), clean.dates, own)
         prices.append(known * scales.iloc[-1])
 
         place = own.get_indexer(pd.Index(rows["ticker"]))

@@ -136,6 +136,20 @@ def test_a_daily_record_of_a_spanning_portfolio_equals_the_backtest(run, tmp_pat
     np.testing.assert_allclose(rows["realized"][:2], expected["realized"][:2])
 
 
+def test_a_spanning_portfolio_waits_for_a_late_market_and_then_counts_its_move(run, tmp_path):
+    chosen, given = settings(tmp_path, currency="USD"), {"world": frame(SPANNING)}
+    late = prices("2011-08-24") | {"sim_tokyo": prices("2011-08-23")["sim_tokyo"]}
+    evenings = {"2011-08-23": prices("2011-08-23"), "2011-08-24": late, "2011-08-25": prices()}
+    first, waiting, mended = (
+        world(drnflow.forecast(chosen, as_of=day, prices=closes, fx=RATES, portfolios=given), 1)
+        for day, closes in evenings.items()
+    )
+    assert waiting.index.equals(first.index)
+    assert (waiting["provisional"].item(), waiting["unpriced"].item()) == (True, pytest.approx(0.5))
+    assert mended["kind"].tolist() == ["live", "caught_up", "live"]
+    np.testing.assert_allclose(mended["realized"][:2], world(run, 1)["realized"][mended.index[:2]])
+
+
 def test_shares_across_markets_are_valued_in_the_currency(run):
     counts = pd.Series([10, 20, 300, -40], SPANNING.index)
     figures = whole(run.ask(frame(counts, "shares")))
