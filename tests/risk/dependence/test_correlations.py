@@ -162,16 +162,18 @@ def round_the_world(sizes, days=900):
 
 
 @pytest.mark.parametrize("sizes", [(10, 10, 10), (100, 30, 8), (1, 0, 30), (30, 0, 2)])
-@pytest.mark.parametrize("horizon", [1, 5, 21])
-def test_markets_that_close_at_different_hours_are_found(sizes, horizon):
-    returns, markets = round_the_world(sizes)
-    made = markets @ joint_of(returns, horizon=horizon).covariance().to_numpy() @ markets.T
-    # The first and last markets' periods overlap but for two thirds of a day.
-    own = np.sqrt([4 * horizon * (1 + 1 / size) for size in sizes[::2]]).prod()
-    expected = (3 * horizon - 2) / own
-    assert made[0, 2] / np.sqrt(made[0, 0] * made[2, 2]) == pytest.approx(
-        expected, abs=0.1 if sizes[0] > 1 else 0.16
-    )
+def test_markets_that_close_at_different_hours_are_found(sizes):
+    (returns, markets), shared = round_the_world(sizes, days=2000), {}
+    for horizon in (1, 5, 21):
+        joints = [
+            joint_of(returns[:end], None, horizon, shared_work=shared)
+            for end in (500, 1000, 1500, 2000)
+        ]
+        made = markets @ np.mean([each.covariance() for each in joints], axis=0) @ markets.T
+        # The first and last markets' periods overlap but for two thirds of a day.
+        own = np.sqrt([4 * horizon * (1 + 1 / size) for size in sizes[::2]]).prod()
+        expected = (3 * horizon - 2) / own
+        assert made[0, 2] / np.sqrt(made[0, 0] * made[2, 2]) == pytest.approx(expected, abs=0.1)
 
 
 @pytest.mark.parametrize("seed", range(5))
