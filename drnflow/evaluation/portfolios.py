@@ -84,6 +84,11 @@ def stock_forecasts_at(
     return quantiles[:, :-1], shares[:, :-1]
 
 
+def is_led(model: str, universe: Universe) -> bool:
+    """Whether each market's forecasts already respond to the others' later closes."""
+    return len(universe.cleans) > 1 and model in ("pooled", "drn_volatility", "ensemble")
+
+
 def _forecasts(
     stocks: pa.Table,
     origins: pd.DatetimeIndex,
@@ -162,8 +167,8 @@ def _figures(
         members |= ~np.isnan(made[rows - span[0], :, 0])
         filled = with_stand_ins(universe, rows, horizon, quantiles_at(rows), held, quantiles_at)
         forecasts[horizon] = StockForecasts(filled, results_share=shares[rows - span[0]])
-    outside = list(universe.pairs)
-    return forecast_portfolios(universe.returns, rows, forecasts, weights, outside, members)
+    outside, led = list(universe.pairs), is_led(model, universe)
+    return forecast_portfolios(universe.returns, rows, forecasts, weights, outside, members, led)
 
 
 def _at_rows(values: Floats, span: Integers, rows: Integers) -> Floats:

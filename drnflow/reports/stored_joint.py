@@ -15,7 +15,7 @@ from drnflow.data.cleaning.steps import CleanPrices, clean_prices
 from drnflow.data.market_prices import MarketPrices
 from drnflow.distributions import Floats, Integers
 from drnflow.errors import InputError, option
-from drnflow.evaluation.portfolios import stock_forecasts_at
+from drnflow.evaluation.portfolios import is_led, stock_forecasts_at
 from drnflow.features.period import warm_up_start
 from drnflow.risk.holder import Holder
 from drnflow.risk.joint import JointForecast
@@ -136,6 +136,7 @@ class StoredForecasts:
             horizon=horizon,
             results_share=pd.Series(shares, universe.tickers),
             outside=tuple(universe.pairs),
+            led=is_led(model, universe),
             model=model,
             holder=holder,
             shared_work=self._kept((*markets, currency, origin), dict),
