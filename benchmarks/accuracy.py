@@ -1,4 +1,4 @@
-"""The figures of docs/accuracy.md: python -m benchmarks.accuracy --prices DIR"""
+"""The figures of docs/evidence/smoothed.md: python -m benchmarks.accuracy --prices DIR"""
 
 import argparse
 import tempfile

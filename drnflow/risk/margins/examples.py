@@ -9,8 +9,10 @@ from drnflow.distributions.samples import sample_means
 from drnflow.features.panel import Panel, once_a_window
 from drnflow.risk.margins.moves import days_ahead
 from drnflow.risk.margins.results_days import reactions
-from drnflow.risk.margins.return_model import fit_lead
+from drnflow.risk.margins.return_model import fit_lead, market_deviations
 from drnflow.risk.margins.stock_days import StockDays, facings, split_moves, training_days
+
+LARGEST_LEAD = 1.2  # in the market's daily deviations, so that a value at risk stays a loss
 
 
 @dataclass(frozen=True)
@@ -52,4 +54,6 @@ def _examples(past: Panel, horizon: int) -> Examples:
 
 def led_moves(lead: Floats, panel: Panel, days: StockDays) -> Floats:
     """What markets that closed later say of the first day."""
-    return days.take(split_moves(panel).beta) * days.take(panel.market_returns @ lead)
+    parts, led = split_moves(panel), panel.market_returns @ lead
+    limit = LARGEST_LEAD * market_deviations(parts.market, led, 1)
+    return days.take(parts.beta) * days.take(np.clip(led, -limit, limit))

@@ -54,6 +54,15 @@ def test_new_yorks_later_close_helps_london(alone):
         assert both.loss(model) < 0.99 * alone.loss(model)
 
 
+def test_no_later_close_makes_a_value_at_risk_a_gain():
+    prices = simulate_markets("2011-01-01", "2013-06-28", stocks=12)
+    prices["sim_new_york"].iloc[-1] *= 1.12
+    history = history_of({name: prices[name] for name in ("sim_london", "sim_new_york")}, 1)
+    last = np.array([len(history.dates) - 1])
+    quantiles = Pooled().predict(fitted(Pooled(), history, 500), history, last).quantiles
+    assert quantiles[..., 1].max() < 0 < quantiles[..., 4].min()
+
+
 def test_the_network_does_the_work_of_drn_volatility(alone):
     model = VolatilityDRN()
     state, weights = alone.states[model], "layers.0.weight"
