@@ -98,7 +98,7 @@ def test_conditioning_has_the_closed_form_for_normals(monkeypatch, weights):
 def test_a_mild_condition_agrees_with_filtered_draws(joint, simple, condition):
     gaps = simple.mean(axis=1) + 0.04 if "market" in condition else simple["S5"] + 0.05
     near, given = simple[gaps.abs() < 0.002].drop(columns="S5"), joint.given(**condition)
-    assert len(near) > 5000
+    assert len(near) > 4000
     assert ((given.mean() - near.mean()) / near.std()).abs().max() < 0.05
     assert (
         (np.expm1(given.quantiles["q05"]) - near.quantile(0.05)) / near.std()

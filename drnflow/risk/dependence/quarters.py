@@ -51,10 +51,8 @@ class Quarter:
         weights = _fading(np.append(counts, known), _DAYS)
         fits = [_regress(signs * moves[:, stocks], weights) for stocks, signs in found]
         columns = np.concatenate([stocks for stocks, _ in found]).argsort()
-        by_market = [(0 * stocks + home, signs < 0) for home, (stocks, signs) in enumerate(found)]
-        self.homes, self.turned = (
-            np.hstack(each)[columns] for each in zip(*by_market, strict=True)
-        )
+        self.homes = np.arange(len(found)).repeat([len(stocks) for stocks, _ in found])[columns]
+        self.turned = np.concatenate([signs < 0 for _, signs in found])[columns]
         markets, *by_stock = (np.hstack(each) for each in zip(*fits, strict=True))
         self.ratios, left, trust = (each[..., columns] for each in by_stock)
 
@@ -68,9 +66,12 @@ class Quarter:
         if len(linked := np.flatnonzero(trust)) > 1:
             error = np.linalg.norm(weights[-1])
             cleaned, self.companies[linked] = cleaned_correlations(left[:known, linked], error)
-            self.residual[np.ix_(linked, linked)] = trust[linked, None] * cleaned * trust[linked]
+            self.residual[np.ix_(linked, linked)] = cleaned
+        self.residual *= trust
+        self.residual *= trust[:, None]
         np.fill_diagonal(self.residual, 0)
-        self.unshared = 1 - np.square(self.residual).max(axis=1)  # with any one other stock
+        # The share of each stock's rest that no one other stock accounts for.
+        self.unshared = 1 - np.maximum(self.residual.max(axis=1), -self.residual.min(axis=1)) ** 2
         np.fill_diagonal(self.residual, 1)
 
     def copula(

@@ -4,7 +4,7 @@ import numpy as np
 
 from drnflow.distributions import Floats, Integers
 
-_TREE_DOUBT = 1.5  # standard errors that are taken off each correlation in the tree
+_TREE_DOUBT = 1.5  # standard errors, within which a correlation in the tree counts as 0
 _SAME_COMPANY = 0.8  # the least correlation, beyond the market's, of two share classes
 _TWIN_HALF_LIFE = 40
 _BANDWIDTH = 0.5
@@ -19,31 +19,37 @@ def cleaned_correlations(rows: Floats, error: float) -> tuple[Floats, Integers]:
     stocks there are. What it leaves unexplained is cleaned by its eigenvalues.
     """
     from scipy.cluster import hierarchy
-    from scipy.linalg import solve_triangular
     from scipy.spatial.distance import squareform
 
-    rows = rows / np.linalg.norm(rows, axis=0)
-    distances = np.maximum(1 - squareform(rows.T @ rows, checks=False), _TINY)
-    links = hierarchy.linkage(distances, "average")
-    companies = hierarchy.fcluster(links, 1 - _SAME_COMPANY, "distance")
-    alike = np.maximum(1 - hierarchy.cophenet(links), 0)
-    alike -= _TREE_DOUBT * error * (1 - alike**2)
-    tree = squareform(np.maximum(alike, 0))
-    np.fill_diagonal(tree, 1)
+    rows, doubt = rows / np.linalg.norm(rows, axis=0), min(_TREE_DOUBT * error, 0.99)
+    links = hierarchy.linkage((1 - squareform(rows.T @ rows, checks=False)).clip(_TINY), "average")
+    branches, companies = (
+        hierarchy.fcluster(links, 1 - x, "distance") for x in (doubt, _SAME_COMPANY)
+    )
+    matrix = squareform((1 - hierarchy.cophenet(links) / (1 - doubt)).clip(0))
+    np.fill_diagonal(matrix, 1)
 
-    root = np.linalg.cholesky(tree)
-    unexplained = solve_triangular(root, rows.T, lower=True, check_finite=False).T
+    roots = [(each, np.linalg.cholesky(matrix[np.ix_(each, each)])) for each in _groups(branches)]
+    unexplained = rows.copy()
+    for branch, root in roots:
+        unexplained[:, branch] = rows[:, branch] @ np.linalg.inv(root).T
     axes, variances, elsewhere = _held_out_variances(unexplained, error)
-    axes = root @ axes
-    matrix = (axes * (variances - elsewhere)) @ axes.T + elsewhere * tree
-    numbers, counts = np.unique(companies, return_counts=True)
-    for company in numbers[counts > 1]:
-        twins = np.flatnonzero(companies == company)
+    for branch, root in roots:
+        axes[branch] = root @ axes[branch]
+    matrix *= elsewhere
+    matrix += (axes * (variances - elsewhere)) @ axes.T
+    for twins in _groups(companies):
         closer = _lately(rows[:, twins])
         matrix[twins] = closer @ matrix[twins]
         matrix[:, twins] = matrix[:, twins] @ closer.T
     deviations = np.sqrt(matrix.diagonal())
-    return matrix / deviations / deviations[:, None], companies
+    matrix /= np.outer(deviations, deviations)
+    return matrix, companies
+
+
+def _groups(labels: Integers) -> list[Integers]:
+    """The places of each label that comes more than once."""
+    return [np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels) > 1)]
 
 
 def _lately(twins: Floats) -> Floats:
