@@ -6,6 +6,7 @@ import pytest
 
 import drnflow
 from drnflow import InputError
+from drnflow.reports.questions.answers import issued
 from drnflow.store.schemas import PORTFOLIO_FORECAST
 from tests.small import FIRST_ORIGIN, small_prices, small_settings
 
@@ -129,6 +130,15 @@ def test_a_jump_in_doubt_counts_as_filed_and_is_said_first(tmp_path, capsys):
     assert f"{HELD}, which mine holds, moved {moves[HELD]:+.1%} on 2011-08-02" in first
     settled = rows(daily(tmp_path, closes, "2011-08-08")).iloc[0]
     assert (settled["realized"], settled["provisional"]) == (evening["realized"], False)
+
+
+def test_a_jump_in_doubt_is_named_though_the_portfolio_has_since_sold_out(tmp_path):
+    closes = london()
+    closes.loc["2011-08-02":, HELD] *= 0.7
+    sold = pd.DataFrame({"ticker": HELD, "weight": [1, 0], "date": ["2011-07-01", "2011-08-02"]})
+    run = daily(tmp_path, closes, "2011-08-02", sold)
+    (alert,) = issued(run.stored, "mine", pd.Timestamp("2011-08-02"), "ewma", [1]).alerts
+    assert alert.startswith(f"{HELD}, which mine holds, moved -")
 
 
 def test_a_daily_record_follows_a_holding_that_its_vendor_renames(tmp_path):

@@ -15,6 +15,7 @@ from drnflow.risk.holder import Holder, Position
 from drnflow.risk.joint import JointForecast
 from drnflow.risk.portfolio import Portfolio, Source
 from drnflow.risk.portfolio_risk import PortfolioRisk
+from drnflow.store.inputs import stored_input
 from drnflow.store.record import quarters_of
 from drnflow.store.schemas import PORTFOLIO_FORECAST
 
@@ -26,6 +27,7 @@ class Answers:
     joints: Mapping[int, JointForecast]  # by horizon
     benchmark: "Source | None" = None
     issued_capital: float | None = None  # of a stored row, which has only weights
+    all_dates: Portfolio | None = None  # as the folder keeps it, with what has since been sold
 
     @property
     def holder(self) -> Holder:
@@ -59,8 +61,9 @@ class Answers:
     @property
     def alerts(self) -> list[str]:
         """On the folder's last day: its stocks' moves in doubt, and then their missing closes."""
-        held = self.name, Portfolio.of(self.weights), self.holder.universe
-        return pending_moves(*held) + missing_closes(*held) if len(self.weights) else []
+        held, universe = Portfolio.of(self.portfolio), self.holder.universe
+        pending = pending_moves(self.name, self.all_dates or held, universe)
+        return pending + missing_closes(self.name, held, universe)
 
     @cached_property
     def risks(self) -> dict[int, PortfolioRisk]:
@@ -107,4 +110,6 @@ def issued(
     stocks = stored.universes(markets).of(markets, row["currency"]).stocks
     weights = pd.Series(row["weights"], row["tickers"], float).loc[lambda it: it.index.isin(stocks)]
     held = Portfolio.of(weights if len(weights) else {stocks[0]: 0})
-    return Answers(name, held, joints, issued_capital=row["capital"])
+    kept = stored_input(stored.folder, "weights", name)
+    all_dates = Portfolio(kept) if kept is not None and kept["ticker"].isin(stocks).all() else None
+    return Answers(name, held, joints, None, row["capital"], all_dates)
