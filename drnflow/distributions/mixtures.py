@@ -32,7 +32,7 @@ def student_mixture_pmfs(means: Floats, deviations: Floats, grid: Grid) -> Float
     heights, below = heights[order], below[order]
     pmfs = np.zeros((len(means), grid.bins))
     for rung in range(below[0], below[-1] + 2):
-        near = slice(*below.searchsorted(np.int16([rung - 1, rung + 1])))
+        near = slice(*below.searchsorted(np.array([rung - 1, rung + 1], np.int16)))
         if near.start == near.stop:
             continue
         deviation, shares = 2 ** (rung / _RUNGS), 1 - np.abs(heights[near] - rung)

@@ -5,6 +5,7 @@ import pytest
 import drnflow
 from drnflow.features.returns import log_returns, smooth_prices
 from drnflow.flows.steps.build_history import prepare
+from drnflow.flows.steps.load_outside import Outside
 from drnflow.flows.steps.load_prices import receive_prices
 from drnflow.flows.steps.resolve_settings import Request, resolve
 from tests.small import small_prices, small_settings
@@ -14,7 +15,7 @@ def prepared(prices, end="2011-10-31", members=None, **changes):
     request = Request(small_settings("unused", **changes), prices, members or {})
     settings, end = resolve(request, None, has_results=False), pd.Timestamp(end)
     markets = receive_prices(request, settings, None, pd.Timestamp.now("UTC"))
-    return prepare(markets, settings, end, end, {})
+    return prepare(markets, settings, end, end, {}, Outside(None, {}, None))
 
 
 def without(name, first, last):
