@@ -12,7 +12,7 @@ from drnflow.catalogue import EQUAL
 from drnflow.reports import findings, holdings, notes, outlook, portfolios, scores
 from drnflow.reports.contents import UNSCORED
 from drnflow.reports.listing import Listing, marked
-from drnflow.reports.verdict import verdict
+from drnflow.reports.verdict import failed_band, verdict
 from drnflow.reports.view import View, main_horizons
 from drnflow.reports.wording import day
 
@@ -65,8 +65,9 @@ def _forecast(
     yield from ((Need.ESSENTIAL, alert) for alert in outlook.alerts(view, origin, as_of))
     listed = view.horizons if view.daily and len(view.horizons) <= _MOST_ROWS else horizons
     yield Need.USEFUL, outlook.newest_listing(view, origin, listed)
-    many = len(view.portfolio_names) * len(horizons) > _MOST_ROWS
-    caption, rows, *_ = portfolios.risk_now(view, [horizon] if many else horizons, as_of)
+    caption, rows, *_ = portfolios.risk_now(view, horizons, as_of)
+    in_full = view.portfolio_names[:1]  # the user's first; the others have the nearest horizon
+    rows = [row for row in rows if row["portfolio"] in in_full or row["days"] == str(horizon)]
     if len(rows) > _MOST_ROWS:
         caption += f": {_MOST_ROWS} of {len(rows)}"
     yield (
@@ -87,12 +88,17 @@ def _record(view: View, origin: pd.Timestamp) -> Iterator[Ranked]:
     longest = view.longest(horizon)
     main = longest["kind"] if longest else kinds[0]
     for kind in kinds:
-        yield Need.ESSENTIAL if kind == main else Need.USEFUL, verdict(view, horizon, kind)[0]
+        lead, rows = verdict(view, horizon, kind)[0], view.headline_rows(kind).values()
+        worst = min(rows, key=lambda row: row["coverage_90"], default=None)
+        if (warning := failed_band(worst) if worst else "") not in lead:
+            lead = marked(f"{lead} {warning}", "lead")
+        yield Need.ESSENTIAL if kind == main or warning else Need.USEFUL, lead
     if not view.daily:
         yield Need.USEFUL, scores.rankings(view, horizon, main)[0]
         if view.horizons[1:]:
             yield Need.DETAIL, scores.by_horizon(view, main, main_horizons(view.horizons))
-    for name in view.portfolio_names:
-        yield Need.USEFUL, portfolios.risk_verdict(view, name, horizon, main)
+    for at, name in enumerate(view.portfolio_names):
+        need = Need.USEFUL if at else Need.ATTENTION
+        yield need, portfolios.risk_verdict(view, name, horizon, main)
         yield Need.DETAIL, portfolios.latest_breach(view, name, horizon, origin)
     yield from ((Need.USEFUL, feature) for feature in notes.features(view, horizon))

@@ -10,7 +10,7 @@ from drnflow.errors import InputError
 from drnflow.reports.listing import Listing, marked
 from drnflow.reports.portfolios import in_money
 from drnflow.reports.view import Row, View, as_dicts
-from drnflow.reports.wording import day, percent, period, sampled, shown
+from drnflow.reports.wording import day, joined, percent, period, sampled, shown
 
 _MOST_UNFOLDED = 15
 _MOST_NAMED = 3
@@ -29,7 +29,8 @@ def statement(view: View, row: Row) -> str:
 def contributions(view: View, row: Row) -> Iterator[Listing]:
     """Each holding's part of the risk, and under the largest ones their sum and the others."""
     parts, coming = _largest_first(view, row), view.next_results(row["origin_date"])
-    whole, rows = parts.sum().to_dict(), []
+    # Exchange rates add to the risk, but their weights are those of the stocks again.
+    whole, rows = parts.sum().to_dict() | {"weight": view.answers(row).weights.sum()}, []
     for name, part in zip([*parts.index, "all"], [*as_dicts(parts), whole], strict=True):
         results = coming(name) if part is not whole else None
         rows.append(
@@ -50,7 +51,10 @@ def contributions(view: View, row: Row) -> Iterator[Listing]:
             }
         )
     when = period(row["horizon"], row["target_date"])
-    caption = f"Holdings of {row['portfolio']}, and each one's part of its risk over {when}"
+    markets = joined(view.answers(row).joints[row["horizon"]].target.split(","))
+    caption = (
+        f"Holdings of {row['portfolio']} in {markets}, and their parts of its risk over {when}"
+    )
     yield Listing(caption, [*rows[:-1][:_MOST_UNFOLDED], rows[-1]])
     yield Listing(f"The other holdings of {row['portfolio']}", rows[_MOST_UNFOLDED:-1], folded=True)
 

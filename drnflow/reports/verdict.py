@@ -97,15 +97,10 @@ def judge(rows: Sequence[Row], model: str, kind: str) -> list[str]:
     if own is None:
         return [f"No forecast by {model} in the {KIND_NAMES[kind]} is scored yet."]
     score, days = leading_score(own), counted(own["n_days"], "day")
-    leading, warning = skills(own, score), ""
-    if own["coverage_90"] < _POOR_COVERAGE:
-        warning = (
-            f" Its 90% band has held only {own['coverage_90']:.0%} of the returns "
-            f"{ahead(own['horizon'])}: the stocks have moved well beyond the forecasts."
-        )
+    leading, warning = skills(own, score), failed_band(own)
     if all(each.standing == Standing.TOO_FEW for each in leading):
         early = f"With only {days} scored, it is too early to rank {model} against the baselines."
-        return [early + warning, *_coverage(own)]
+        return [f"{early} {warning}".strip(), *_coverage(own)]
     scope = ", stock by stock" if score == "pinball" else ""
     points = [f"Against {each.reference}{scope}: {_margin(each)}" for each in leading]
     for each in skills(own)[:1] if scope else ():
@@ -116,7 +111,17 @@ def judge(rows: Sequence[Row], model: str, kind: str) -> list[str]:
     if (gain := 1 - best[score] / own[score]) >= TIE and best["model"] not in REFERENCES:
         points.append(f"{best['model']} had the lowest error, {percent(gain)} below {model}'s.")
     subject = f"{'each stock ' if scope else ''}{ahead(own['horizon'])}"
-    return [f"Over {days}, forecasting {subject}, {model} {_result(leading)}{warning}", *points]
+    lead = f"Over {days}, forecasting {subject}, {model} {_result(leading)} {warning}"
+    return [lead.strip(), *points]
+
+
+def failed_band(row: Row) -> str:
+    if not row["coverage_90"] < _POOR_COVERAGE:
+        return ""
+    return (
+        f"Its 90% band has held only {row['coverage_90']:.0%} of the returns "
+        f"{ahead(row['horizon'])}: the stocks have moved well beyond the forecasts."
+    )
 
 
 def _result(against: list[Skill]) -> str:

@@ -60,6 +60,13 @@ def test_an_evening_gives_the_forecast_the_risk_the_breach_and_the_verdict(print
     assert f"{move['ticker']} {np.expm1(move['move']):+.0%} on {move['date']:%Y-%m-%d}" in text
 
 
+def test_a_band_that_fails_only_far_ahead_is_said_too(printed, cumulative_run):
+    run = drnflow.load_run(cumulative_run.path)
+    assert "held only 21%" not in printed(terminal.print_brief, run)
+    run.view.headline_rows("backtest")[5]["coverage_90"] = 0.21
+    assert "held only 21% of the returns 5 days ahead" in printed(terminal.print_brief, run)
+
+
 def test_an_earlier_evening_knows_nothing_of_the_crash(printed, cumulative_run):
     text = printed(terminal.print_brief, cumulative_run, pd.Timestamp("2012-03-27"))
     assert "Portfolios from 2012-03-27" in text

@@ -112,7 +112,7 @@ def test_a_portfolio_shows_its_own_holdings_at_the_horizon_chosen(opened, holder
     assert table.locator("tbody th").all_inner_texts() == [*asked["ticker"], "all"]
     parts = table.locator("tbody td:nth-child(4)").all_inner_texts()[:-1]
     assert parts == [f"{part:+.2%}" for part in asked["shortfall_05"]]
-    assert page.locator(".figures td:visible").evaluate_all(CUT_CELLS) == []
+    assert page.locator("td:not(.long):visible").evaluate_all(CUT_CELLS) == []
     assert page.locator("header .alert").first.inner_text().startswith("Provisional loss: desk")
 
 
@@ -131,7 +131,7 @@ def test_a_search_finds_a_ticker_of_another_market_inside_a_closed_fold(opened, 
 @pytest.mark.parametrize("width", [320, 390])
 def test_on_a_phone_no_figure_is_cut(opened, cumulative_run, width):
     page = opened(cumulative_run, width)
-    cut = page.locator(".figures td:visible").evaluate_all(CUT_CELLS)
+    cut = page.locator("td:not(.long):visible").evaluate_all(CUT_CELLS)
     assert cut == []
     expect(page.get_by_role("columnheader", name="95%", exact=True)).to_have_count(1)
     box = page.get_by_role("columnheader", name="95%", exact=True).bounding_box()
