@@ -1,10 +1,7 @@
 """A run in about one screen a market, for the terminal and a notebook."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from enum import IntEnum
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -12,12 +9,10 @@ from drnflow.catalogue import EQUAL
 from drnflow.reports import findings, holdings, notes, outlook, portfolios, scores
 from drnflow.reports.contents import UNSCORED
 from drnflow.reports.listing import Listing, marked
+from drnflow.reports.run import Run
 from drnflow.reports.verdict import failed_band, verdict
 from drnflow.reports.view import View, main_horizons
 from drnflow.reports.wording import day
-
-if TYPE_CHECKING:
-    from drnflow.reports.run import Run
 
 _MOST_NAMED = 3  # portfolios whose holdings are named
 _MOST_ROWS = 10  # of a table that would otherwise crowd out the rest
@@ -58,7 +53,6 @@ def _forecast(
     view: View, horizon: int, origin: pd.Timestamp, as_of: pd.Timestamp | None
 ) -> Iterator[Ranked]:
     now, horizons = outlook.outlook(view, horizon, origin), main_horizons(view.horizons)
-    assert now is not None
     yield Need.ESSENTIAL, now.statement
     yield Need.ATTENTION if now.unusual else Need.DETAIL, now.rank
     yield Need.DETAIL, now.change

@@ -1,10 +1,8 @@
 """All that a run has to say, in order. The page shows it, and `drnflow report` prints it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -13,12 +11,10 @@ from drnflow.reports import findings, holdings, notes, outlook, portfolios, scor
 from drnflow.reports.charts import accuracy, forecasts
 from drnflow.reports.charts.chart import Chart
 from drnflow.reports.listing import Listing, marked
+from drnflow.reports.run import Run
 from drnflow.reports.verdict import leading_score, skills, verdict
 from drnflow.reports.view import View, main_horizons
 from drnflow.reports.wording import ahead, counted
-
-if TYPE_CHECKING:
-    from drnflow.reports.run import Run
 
 Block = str | Listing | Chart
 UNSCORED = marked("No outcome is known yet, so nothing is scored.", "lead")
@@ -57,7 +53,6 @@ def sections(view: View) -> dict[int, list[Section]]:
 
     def at(horizon: int) -> list[Section]:
         now, kinds = outlook.outlook(view, horizon), view.kinds(horizon)
-        assert now is not None
         words = [now.statement, now.rank, now.change, *outlook.alerts(view, now.origin)]
         fan = forecasts.fan(run, horizon=horizon)
         at_risk = stocks.most_at_risk(view, horizon, now.origin) if view.stock_model else None
@@ -113,12 +108,8 @@ def styled(sentences: Iterable[str], style: str) -> list[str]:
     return [marked(sentence, style) for sentence in sentences if sentence]
 
 
-def has_content(block: Block | None) -> bool:
-    return bool(block.rows if isinstance(block, Listing) else block)
-
-
 def _section(name: str, title: str, *blocks: Block | None) -> Section:
-    return Section(name, title, [block for block in blocks if block and has_content(block)])
+    return Section(name, title, list(filter(None, blocks)))
 
 
 def _holdings(view: View, horizon: int, stresses: dict[str, Listing]) -> Iterator[Block | None]:

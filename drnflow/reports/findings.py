@@ -90,7 +90,7 @@ def finding_listings(quality: pd.DataFrame) -> list[Listing]:
         Listing("Other findings, by ticker", _by_ticker(others), folded=True),
         Listing("Findings about whole days and files", [*map(_as_one, [*undated, *dated])], True),
     ]
-    return [listing._replace(prose=True) for listing in listings if listing.rows]
+    return [listing._replace(prose=True) for listing in listings if listing]
 
 
 def _by_ticker(findings: list[Row]) -> list[dict[str, str]]:

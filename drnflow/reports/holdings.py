@@ -86,10 +86,10 @@ def changes(view: View, row: Row) -> str:
         f"Since the forecast from {day(before['origin_date'])}, its 5% value at risk went from "
         f"{before['q05']:+.2%} to {row['q05']:+.2%}."
     )
-    # The nearest horizon serves for all, since each joint forecast takes time to build.
-    nearest = {"horizon": view.horizons[0]}
-    now, then = (view.answers(each | nearest) for each in (row, before))
-    stocks = (each.joints[view.horizons[0]].quantiles for each in (now, then))
+    # The nearest horizon that both have serves for all, since a joint forecast takes time to build.
+    at = next(k for k in view.horizons if before["origin_date"] in view.portfolio(name, k).index)
+    now, then = (view.answers(each | {"horizon": at}) for each in (row, before))
+    stocks = (each.joints[at].quantiles for each in (now, then))
     new, old = (each["q95"].sub(each["q05"]).reindex(now.weights.index) for each in stocks)
     moves: dict[str, pd.Series] = {
         "Weights changed most for": now.weights.sub(then.weights, fill_value=0),

@@ -15,6 +15,9 @@ class Listing(NamedTuple):
     folded: bool = False  # for look-up: closed on the page, and left off paper and the terminal
     prose: bool = False  # its cells are words, not figures
 
+    def __bool__(self) -> bool:
+        return bool(self.rows)
+
     @property
     def columns(self) -> list[str]:
         """Those that any row fills."""

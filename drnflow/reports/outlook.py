@@ -11,7 +11,8 @@ from drnflow.reports.listing import Listing, marked
 from drnflow.reports.view import FEWEST_TO_RANK, Row, View, as_dicts
 from drnflow.reports.wording import day, joined, percent, shown
 
-_DEGREES = {0.01: "exceptionally", 0.05: "unusually"}  # by the share of the past that went further
+# By the share of the past that went further.
+_DEGREES = [(0.01, "exceptionally"), (0.05, "unusually")]
 
 
 class Outlook(NamedTuple):
@@ -26,51 +27,26 @@ class Outlook(NamedTuple):
     change: str
 
 
-class _Rank(NamedTuple):
-    """Where one figure of the forecast stands among those of the past."""
-
-    subject: str
-    words: tuple[str, str]  # for a small one and for a large one
-    value: float
-    past: Floats
-
-    @property
-    def beaten(self) -> int:
-        return int(max((self.past > self.value).sum(), (self.past < self.value).sum()))
-
-    @property
-    def word(self) -> str:
-        return self.words[bool(self.value > np.median(self.past))]
-
-    @property
-    def degree(self) -> str | None:
-        further = (len(self.past) - self.beaten) / len(self.past)
-        return next((word for share, word in _DEGREES.items() if further <= share), None)
-
-    def compared(self, of_past: str = "") -> str:
-        count, whole = len(self.past), self.beaten == len(self.past)
-        share = "all" if whole else f"{self.beaten:,}"
-        past = f"{count:,} {of_past}" if of_past else "them"
-        link = " " if whole and of_past else " of the " if of_past else " of "
-        return f"its {self.subject} is {self.word.removesuffix('e')}er than on {share}{link}{past}"
-
-
-def outlook(view: View, horizon: int, as_of: pd.Timestamp | None = None) -> Outlook | None:
-    """None where there is no forecast from `as_of` or before."""
+def outlook(view: View, horizon: int, as_of: pd.Timestamp | None = None) -> Outlook:
     forecasts = view.forecasts(horizon).loc[:as_of]
-    if forecasts.empty:
-        return None
     row, origin = as_dicts(forecasts[-1:])[0], forecasts.index[-1]
-    ranks, of_past = _ranks(view, horizon, forecasts)
-    striking = [f"{rank.degree} {rank.word}" for rank in ranks if rank.degree]
-    label = rank = ""
-    if ranks:
-        label = joined(striking or ["ordinary"])
-        comparisons = [ranks[0].compared(of_past), *(each.compared() for each in ranks[1:])]
-        rank = f"This forecast is {label}: {', and '.join(comparisons)}."
+    figures, of_past = _beside_the_past(view, horizon, forecasts)
+    striking: list[str] = []
+    comparisons: list[str] = []
+    for subject, (value, past) in figures.items():
+        words = ("low", "high") if subject == "median" else ("narrow", "wide")
+        word = words[bool(value > np.median(past))]
+        beaten = max((past > value).sum(), (past < value).sum())
+        further = (len(past) - beaten) / len(past)
+        striking += [f"{degree} {word}" for share, degree in _DEGREES if further <= share][:1]
+        share = f"{beaten:,} of the" if further else "all"
+        days = f"{len(past):,} {'days' if comparisons else of_past}"
+        comparisons.append(f"its {subject} is {word.removesuffix('e')}er than on {share} {days}")
+    label = joined(striking or ["ordinary"]) if figures else ""
+    rank = label and f"This forecast is {label}: {', and '.join(comparisons)}."
+    rank, change = marked(rank, "alert" if striking else ""), _change(forecasts)
     statement = marked(_statement(view, horizon, row), "lead")
-    rank = marked(rank, "alert" if striking else "")
-    return Outlook(row, origin, label, bool(striking), statement, rank, _change(forecasts))
+    return Outlook(row, origin, label, bool(striking), statement, rank, change)
 
 
 def _statement(view: View, horizon: int, row: Row) -> str:
@@ -86,23 +62,24 @@ def _statement(view: View, horizon: int, row: Row) -> str:
     )
 
 
-def _ranks(view: View, horizon: int, forecasts: pd.DataFrame) -> tuple[list[_Rank], str]:
-    """Against earlier forecasts, or in a young folder against what the stocks really did."""
-    if len(forecasts) > FEWEST_TO_RANK:
-        medians, widths = forecasts["q50"].to_numpy(), _widths(forecasts)
-        median = _Rank("median", ("low", "high"), medians[-1], medians[:-1])
-        spread = _Rank("90% band", ("narrow", "wide"), widths[-1], widths[:-1])
-        of_past = "earlier days that were forecast"
-    else:
-        past, row = view.past(horizon).loc[: forecasts.index[-1]], forecasts.iloc[-1]
+def _beside_the_past(
+    view: View, horizon: int, forecasts: pd.DataFrame
+) -> tuple[dict[str, tuple[float, Floats]], str]:
+    """Figures with those of earlier forecasts, or in a young folder with what the stocks did."""
+    medians, widths = forecasts["q50"].to_numpy(), _widths(forecasts)
+    figures = {"median": (medians[-1], medians[:-1]), "90% band": (widths[-1], widths[:-1])}
+    of_past = "earlier days that were forecast"
+    if len(forecasts) <= FEWEST_TO_RANK:
+        past = view.past(horizon).loc[: forecasts.index[-1]]
         if len(past) < FEWEST_TO_RANK:
-            return [], ""
-        median = _Rank("median", ("low", "high"), row["q50"], past["realized_q50"].to_numpy())
-        dispersions = past["realized_dispersion"].to_numpy()
-        spread = _Rank("dispersion", ("narrow", "wide"), row["dispersion"], dispersions)
+            return {}, ""
+        middles, spreads = past[["realized_q50", "realized_dispersion"]].to_numpy().T
+        spread = forecasts["dispersion"].iloc[-1]
+        figures = {"median": (medians[-1], middles), "dispersion": (spread, spreads)}
         of_past = f"days observed since {day(past.index[0])}"
-    # The median of an unsmoothed return is always near zero, so its rank means nothing.
-    return [median, spread] if view.smoothed else [spread], of_past
+    if not view.smoothed:  # the median is then always near zero, so its rank means nothing
+        del figures["median"]
+    return figures, of_past
 
 
 def _widths(forecasts: pd.DataFrame) -> Floats:

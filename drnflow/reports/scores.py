@@ -70,7 +70,8 @@ def overview(views: Sequence[View], horizon: int) -> Listing:
     rows = []
     for view in views:
         cells = {"market": view.target}
-        if newest := outlook(view, horizon):
+        if horizon in view.horizons:
+            newest = outlook(view, horizon)
             cells |= {
                 "forecast from": day(newest.origin),
                 "median": f"{newest.row['q50']:+.2%}",

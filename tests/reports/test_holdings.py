@@ -136,3 +136,20 @@ def test_the_page_gives_what_the_newest_fit_found_of_a_feature(holder_run):
     found = json.loads(fits["details"].iloc[-1])["features"]["noise"]
     said = f"over {found['days']} days" if found["days"] else "no fit has had enough of its values"
     assert said in page(holder_run).partition("The feature noise")[2][:200]
+
+
+def test_the_page_holds_up_for_a_hedge_a_sold_out_portfolio_and_a_new_horizon(tmp_path):
+    prices = small_prices("2011-07-15")
+    london = prices["sim_london"].iloc[:, :6]
+    prices["sim_london"] = london.join((1e4 / london).add_prefix("INVERSE"))
+    sold = {"ticker": "SIML001", "date": ["2011-03-01", "2011-07-15"], "weight": [1.0, 0.0]}
+    held = {"sold": pd.DataFrame(sold), "hedge": pd.DataFrame({"ticker": ["SIML002"], "weight": 1})}
+    settings = small_settings(tmp_path, cumulative=True, models="ewma")
+    for day, horizons in (("2011-07-14", 3), ("2011-07-15", (1, 3))):
+        run = drnflow.forecast(
+            settings.replace(horizons=horizons), prices=prices, portfolios=held, as_of=day
+        )
+    markup = page(run)
+    assert "Weights changed most for SIML001" in markup
+    assert "out of reach" in markup
+    assert "nan" not in markup.partition("<main>")[2].replace("dominant", "")

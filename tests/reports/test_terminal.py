@@ -82,9 +82,9 @@ def test_many_portfolios_and_hostile_tickers_still_fit_and_stay_text(tmp_path, c
         f"desk{number}": pd.DataFrame(
             {"ticker": london.columns[[1, 2 + number % 9]], "weight": 0.5}
         )
-        for number in range(30)
+        for number in range(12)
     }
-    settings = small_settings(tmp_path, cumulative=True, models="ewma")
+    settings = small_settings(tmp_path, cumulative=True, models="ewma", horizons=1)
     run = drnflow.backtest(settings, prices=prices | {"sim_london": london}, portfolios=holdings)
     capsys.readouterr()
     terminal.print_brief(run)

@@ -1,13 +1,10 @@
 """report.html, which is one self-contained page, and a notebook's view of a run."""
 
-from __future__ import annotations
-
 import re
 import tomllib
 from functools import cache
 from html import escape
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 import jinja2
 from markupsafe import Markup
@@ -18,11 +15,9 @@ from drnflow.reports import brief, contents
 from drnflow.reports.charts.chart import PALETTE, Chart
 from drnflow.reports.html import svg
 from drnflow.reports.listing import Listing
+from drnflow.reports.run import Run
 from drnflow.reports.wording import ahead, counted, shown
 from drnflow.store.folder import REPORT
-
-if TYPE_CHECKING:
-    from drnflow.reports.run import Run
 
 GLOSSARY = tomllib.loads((files(__package__) / "glossary.toml").read_text("utf-8"))
 _FIGURE = re.compile(r"\d{4}-\d\d(-\d\d)?|[-+]\d[\d.,]*%|--[a-z-]+")
@@ -51,7 +46,7 @@ def page(run: Run) -> str:
 
 def notebook_view(run: Run) -> str:
     ranked = [*(each for view in run.views for each in brief.market(view)), *brief.closing(run)]
-    blocks = filter(contents.has_content, [*contents.opening(run), *(each for _, each in ranked)])
+    blocks = filter(None, [*contents.opening(run), *(each for _, each in ranked)])
     return _template("notebook.html").render(run=run, blocks=blocks)
 
 
