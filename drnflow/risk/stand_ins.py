@@ -13,6 +13,7 @@ from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.quantile_functions import LEVELS, SCORES
+from drnflow.features.returns import latest_rows
 from drnflow.risk.universe import Universe
 
 # Rows of a universe -> the model's quantiles from them, (rows, tickers, 9), with NaN for none.
@@ -23,6 +24,7 @@ _STOPPED_WIDENING = 1.6  # then it is seldom narrower than the model's last fore
 _HALF_LIVES = (10, 100)  # in moves, of the two variances that are averaged
 _FIRST_MOVE = 0.02  # taken to come before any that is known
 _SMALLEST_DEVIATION = 1e-6
+_HOLIDAY_NEWS = 1 / 3  # of a day's variance; London, New York and Tokyo had about that up to 2008
 _SHUT = 1e-8  # of a variance: next to none, since quantiles must rise
 
 
@@ -52,16 +54,31 @@ def with_stand_ins(
     if (lacking := np.isnan(stand_ins[:, 0])).any():
         deviations = _own_deviations(universe, origins[day[lacking]], column[lacking])
         stand_ins[lacking] = np.outer(deviations * np.sqrt(horizon / 2), SCORES)
-    growth = np.where(recent, np.sqrt(1 + silent / horizon), _STOPPED_WIDENING)[:, None]
+    lags = np.arange(LONGEST_GAP)[:, None]
+    holidays = universe.shut[np.maximum(origins[day] - lags, 0), column] & (lags < silent)
+    news = silent - (1 - _HOLIDAY_NEWS) * holidays.sum(axis=0)
+    growth = np.where(recent, np.sqrt(1 + news / horizon), _STOPPED_WIDENING)[:, None]
     medians = stand_ins[:, LEVELS == 0.5]
     stand_ins = medians + growth * (stand_ins - medians)
     own = quantiles[day, column]
     wider = ~(np.ptp(own, axis=1) >= np.ptp(stand_ins, axis=1))
     quantiles[day[wider], column[wider]] = stand_ins[wider]
-    if len(universe.cleans) > 1:  # a stock cannot move while its market is shut
-        shares = np.maximum(universe.days_to_last_close(origins, horizon) / horizon, _SHUT)
+    if len(universe.cleans) > 1:
+        shares = np.maximum(_coming_news(universe, origins, horizon) / horizon, _SHUT)
         quantiles[held] *= np.sqrt(shares[held])[:, None]
     return quantiles
+
+
+def _coming_news(universe: Universe, origins: Integers, horizon: int) -> Floats:
+    """(origins, tickers), in days. A holiday's counts once its market has opened again."""
+    calendar = universe.calendar(horizon)
+    news = np.full((len(origins), len(universe.tickers)), float(horizon))
+    for clean, columns in universe.places:
+        is_open = calendar.isin(clean.market.extended(clean.dates, horizon))
+        clock = np.where(is_open, 1, _HOLIDAY_NEWS).cumsum()
+        last = np.maximum(latest_rows(is_open)[origins + horizon], origins)
+        news[:, columns] = (clock[last] - clock[origins])[:, None]
+    return news
 
 
 def _last_forecasts(traded: Integers, columns: Integers, forecast_at: ForecastAt) -> Floats:

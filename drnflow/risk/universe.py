@@ -170,16 +170,6 @@ class Universe:
         extended = (clean.market.extended(clean.dates, days_ahead) for clean in self.cleans)
         return reduce(pd.DatetimeIndex.union, extended)
 
-    def days_to_last_close(self, origins: Integers, horizon: int) -> Integers:
-        """(origins, tickers): the horizon, less the holidays of each market that it ends with."""
-        calendar = self.calendar(horizon)
-        days = np.full((len(origins), len(self.tickers)), horizon)
-        for clean, own in self.places:
-            is_open = calendar.isin(clean.market.extended(clean.dates, horizon))
-            last = np.maximum(latest_rows(is_open)[origins + horizon] - origins, 0)
-            days[:, own] = last[:, None]
-        return days
-
     def weigh(self, portfolio: Portfolio | None, origins: Integers) -> Weights:
         """The weights of a portfolio, or for None the same weight in every member.
 
