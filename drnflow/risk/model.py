@@ -26,6 +26,8 @@ from drnflow.risk.margins.return_model import PREMIUM
 from drnflow.risk.universe import Universe
 from drnflow.state import State
 
+_FORMAT = 1  # of a saved model, which every later release must load
+
 
 class RiskModel(BaseEstimator):
     """Forecasts the joint distribution of stocks' returns from their daily closes.
@@ -139,7 +141,12 @@ class RiskModel(BaseEstimator):
             for days, state in self._states.items()
         }
         options = {"premium": float(self.premium), "adjusted": bool(self.adjusted)}
-        info = {"drnflow": __version__, "options": options, "learnt": self._learnt}
+        info = {
+            "format": _FORMAT,
+            "drnflow": __version__,
+            "options": options,
+            "learnt": self._learnt,
+        }
         Path(path).write_bytes(State(fits, info).to_bytes())
 
     @classmethod
@@ -150,15 +157,13 @@ class RiskModel(BaseEstimator):
             states = {
                 int(days): State.from_bytes(fit.tobytes()) for days, fit in saved.arrays.items()
             }
-            version, options, learnt = (saved.info[key] for key in ("drnflow", "options", "learnt"))
+            version, options, learnt = (saved.info[key] for key in ("format", "options", "learnt"))
         except (OSError, SafetensorError, KeyError, ValueError) as error:
             raise InputError(
                 f"{path} is not a saved RiskModel ({error}). Give a file that save() wrote."
             ) from error
-        if version != __version__:
-            raise InputError(
-                f"{path} was fitted by drnflow {version}, and this is {__version__}. Fit it again."
-            )
+        if version > _FORMAT:
+            raise InputError(f"{path} has format {version}, from a newer drnflow. Upgrade drnflow.")
         model = cls(tuple(sorted(states)), **options)
         model._states, model._learnt = dict(sorted(states.items())), learnt
         model._given, model._events, model._features = None, None, {}

@@ -16,7 +16,7 @@ def running_sums(values: Floats, half_life: float) -> Floats:
     """Each row plus all earlier ones, which halve every `half_life` rows. No value may be NaN.
 
     A matrix product sums each block of rows, once the blocks before are added to its first row.
-    That is several times as quick as SciPy's `lfilter`, which also takes half a second to import.
+    SciPy's `lfilter` is slower up to hundreds of stocks, and takes half a second to import.
 
     >>> running_sums(np.array([4.0, 0.0, 1.0]), half_life=1)
     array([4., 2., 2.])
