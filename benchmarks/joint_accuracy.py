@@ -117,16 +117,19 @@ def peer_covariances(days):
             yield name, estimator().fit(days[-count:]).covariance_
 
 
-def minimum_variances(case, longer):
+def minimum_variances(case, longer, calmest=0.0):
     """By month: the daily variance of each estimator's portfolio, and of our own forecast of it.
 
-    The peers take their days from `longer`, which starts earlier. A stock needs 95% of them.
+    The peers take their days from `longer`, which starts earlier. A stock needs 95% of them,
+    and a volatility in the last month of at least `calmest` times its usual one.
     """
     rows = {}
     for at in range(0, len(case.origins) - MONTH, MONTH):
         days = np.expm1(longer[: case.dates[at]].dropna(how="all")[-PEER_DAYS:])
         names = case.returns.columns[case.listed[at]].intersection(
-            days.columns[days.notna().mean() > 0.95]
+            days.columns[
+                (days.notna().mean() > 0.95) & (days[-MONTH:].std() >= calmest * days.std())
+            ]
         )
         days = days[names].to_numpy()
         days = np.where(np.isnan(days), sample_means(days)[:, None], days)
@@ -266,6 +269,8 @@ def accuracy(folder):
         early = market(folder, name, "2013-03-01" if name == "sp500" else "2005-01-01")[1]
         longer = pd.DataFrame(early.raw_returns, early.dates, list(early.tickers))
         variances[name] = minimum_variances(case, longer)
+    # A takeover's target hardly moves, which the stocks' forecasts know and the peers do not.
+    variances["sp500, no takeovers"] = minimum_variances(cases["sp500"], longer, calmest=0.4)
     show(optimised_figures, grouped(variances))
 
     groups = grouped({name: risk_scores(case) for name, case in cases.items()})
