@@ -270,7 +270,7 @@ def accuracy(folder):
         longer = pd.DataFrame(early.raw_returns, early.dates, list(early.tickers))
         variances[name] = minimum_variances(case, longer)
     # A takeover's target hardly moves, which the stocks' forecasts know and the peers do not.
-    variances["sp500, no takeovers"] = minimum_variances(cases["sp500"], longer, calmest=0.4)
+    variances["sp500, no calm stocks"] = minimum_variances(cases["sp500"], longer, calmest=0.4)
     show(optimised_figures, grouped(variances))
 
     groups = grouped({name: risk_scores(case) for name, case in cases.items()})

@@ -46,6 +46,10 @@ class JointForecast:
         pooled: the cross-section's forecast, if one was issued.
         holder: the closes, which value shares and stand in for holdings without a forecast.
         shared_work: forecasts that are given one dict judge the same `returns` only once.
+
+    >>> joint = run.joint(horizon=5)
+    >>> print(f"{joint.given(market=-0.1, draws=1000).mean().mean():.1%}")
+    -10.0%
     """
 
     quantiles: pd.DataFrame
@@ -123,9 +127,8 @@ class JointForecast:
         Its figures are read off this many `draws`, each of which meets the conditions.
         """
         named = dict({} if moves is None else moves)
-        asked: dict[Any, Any] = dict(
-            zip(self.tickers[self._places(named)], named.values(), strict=True)
-        )
+        tickers = self.tickers[self._places(named)]
+        asked: dict[Any, Any] = dict(zip(tickers, named.values(), strict=True))
         asked |= {} if market is None else {None: market}
         if not asked or not all(
             isinstance(x, Real) and -1 < float(x) < np.inf for x in asked.values()
@@ -192,7 +195,10 @@ class JointForecast:
         )
 
     def __repr__(self) -> str:
-        given = (f", given {name or 'the market'} {move:+.1%}" for name, move in self.conditions)
+        given = (
+            f", given {'the market' if name is None else name} {move:+.1%}"
+            for name, move in self.conditions
+        )
         return (
             f"<JointForecast by {self.model} of {len(self.tickers)} tickers, {self.quantity}, "
             f"from {self.origin_date:%Y-%m-%d} at horizon {self.horizon}{''.join(given)}>"
@@ -208,9 +214,8 @@ class JointForecast:
         returns = self.returns.iloc[-MEMORY:].reindex(columns=columns)
         key = (self.origin_date, *columns, *self.outside, crc32(returns.to_numpy().tobytes("A")))
         if key not in self.shared_work:
-            ((_, self.shared_work[key]),) = quarters(
-                returns, np.array([len(returns) - 1]), self.outside
-            )
+            last = np.array([len(returns) - 1])
+            self.shared_work[key] = next(quarters(returns, last, self.outside))[1]
         copula: Copula = self.shared_work[key].copula(
             self.horizon,
             plain.quantiles.reindex(columns).to_numpy()[None],

@@ -144,6 +144,12 @@ def test_a_backtest_gives_what_each_origin_gives_alone_and_sees_no_later_day(
         assert risk_of(joint, weights[1, at]).figures == pytest.approx(whole[1, at], rel=1e-5)
 
 
+def test_two_identical_series_hedge_to_nothing():
+    joint = joint_of(daily_returns()[:, [0, 0, 1, 2]])
+    assert np.abs(joint.portfolio({"S0": 1, "S1": -1}).figures).max() < 1e-4
+    np.linalg.cholesky(joint.covariance())
+
+
 def test_a_weight_on_a_stock_without_a_forecast_is_refused():
     quantiles = forecasts()[None]
     quantiles[0, 3] = np.nan

@@ -68,6 +68,7 @@ class CommonTails:
         for term in terms.transpose(2, 0, 1)[::-1]:
             covariances *= correlations
             covariances += term @ term.T.copy()
+        covariances.flat[:: len(means) + 1] *= 1 + 1e-9  # invertible even if a stock comes twice
         return means, (covariances + covariances.T) / 2
 
 

@@ -1,4 +1,4 @@
-"""A portfolio's distribution under the scenarios' model, by integration instead of drawing.
+"""A portfolio's distribution under the joint model, by integration instead of drawing.
 
 Let Y be the sum of the stocks' normals, each weighted by its holding and its spread, and scaled to
 be a standard normal. Y and the period's state all but decide the portfolio's return. So that
@@ -26,7 +26,7 @@ _NORMALS = np.linspace(-4.5, 4.5, 61)  # Y
 _SECOND_NODES = 7
 
 _MOST_LEFT_OUT = 0.15  # as a share of the portfolio's variance
-_PUT_BACK = 0.5  # of what is left out; this much agrees best with scenarios
+_PUT_BACK = 0.5  # of what is left out; this much agrees best with draws
 
 
 class _Tables(NamedTuple):
@@ -45,13 +45,8 @@ def integrate(copula: Copula, weights: Floats) -> tuple[Steps, Flags]:
     curved = np.maximum(np.square(simple) @ tables.chances - centres**2 - slopes**2, 0)
     exposures = weights * slopes
     links = copula.with_sums(exposures)
-    left_out = _left_out(
-        weights**2 * curved,
-        weights * bends,
-        exposures,
-        links,
-        np.linalg.norm(copula.loadings, axis=2),
-    )
+    market = np.linalg.norm(copula.loadings, axis=2)
+    left_out = _left_out(weights**2 * curved, weights * bends, exposures, links, market)
     widening = common_tails().widening(_PUT_BACK * np.minimum(left_out, _MOST_LEFT_OUT))
 
     means = _means(_shares(links, _CORRELATIONS, weights).swapaxes(1, 2) @ simple)
@@ -97,7 +92,8 @@ def _left_out(
 ) -> Floats:
     """Roughly, the variance that Y does not account for, as a share of that which it does.
 
-    `curved` is each holding's variance about its best straight line in the latent move.
+    `curved` is each holding's variance about its best straight line in the latent move, and
+    `bends` the part of that which is a square.
     """
     variance = np.maximum((exposures * links).sum(axis=-1) ** 2, 1e-100)
     unhedged = variance / np.maximum(np.square(exposures).sum(axis=-1), variance)

@@ -37,16 +37,14 @@ _FADING_DAYS = 10  # a horizon this much longer than a day halves that effect
 class Quarter:
     """What the returns `days` say at some origins, each of which knows the first `counts` of them.
 
-    All that is costly is judged on the first `known` days, which every origin has. A column that
-    is not `inside` any market, such as an exchange rate, is a market of its own.
+    All that is costly is judged on the first `known` days, which every origin has.
     """
 
     def __init__(
         self, days: Floats, known: int, counts: Integers, names: np.ndarray, inside: Flags
     ) -> None:
         moves = in_volatilities(np.vstack([with_twins(days[:known]), days[known:]]))
-        found = find_markets(zero_filled(moves[:known]), np.flatnonzero(inside))
-        found += [(alone, np.ones(1)) for alone in np.argwhere(~inside)]
+        found = find_markets(zero_filled(moves[:known]), inside)
         self.are_stocks = np.array([inside[stocks[0]] for stocks, _ in found])
         weights = _fading(np.append(counts, known), _DAYS)
         fits = [_regress(signs * moves[:, stocks], weights) for stocks, signs in found]

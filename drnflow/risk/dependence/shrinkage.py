@@ -23,9 +23,8 @@ def cleaned_correlations(rows: Floats, error: float) -> tuple[Floats, Integers]:
 
     rows, doubt = rows / np.linalg.norm(rows, axis=0), min(_TREE_DOUBT * error, 0.99)
     links = hierarchy.linkage((1 - squareform(rows.T @ rows, checks=False)).clip(_TINY), "average")
-    branches, companies = (
-        hierarchy.fcluster(links, 1 - x, "distance") for x in (doubt, _SAME_COMPANY)
-    )
+    branches = hierarchy.fcluster(links, 1 - doubt, "distance")
+    companies = hierarchy.fcluster(links, 1 - _SAME_COMPANY, "distance")
     matrix = squareform((1 - hierarchy.cophenet(links) / (1 - doubt)).clip(0))
     np.fill_diagonal(matrix, 1)
 

@@ -45,7 +45,7 @@ class Steps(NamedTuple):
         """
         total = self.total()
         quantile, rises = total.tails(np.array([level]))[0][0, 0], np.diff(total.values[0])
-        crossing = (quantile - total.values[0, :, :-1]) / np.where(rises == 0, 1e-300, rises)
+        crossing = (quantile - total.values[0, :, :-1]) / np.where(rises == 0, 1e-100, rises)
         crossing = crossing.clip(0, 1)
         start, end = np.where(rises < 0, crossing, 0), np.where(rises < 0, 1, crossing)
         below = self.masses * (end - start)
