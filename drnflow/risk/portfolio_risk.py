@@ -95,7 +95,8 @@ def forecast_portfolios(
     covered = np.all([~np.isnan(each.quantiles[..., 0]) for each in stocks.values()], axis=0)
     if weights[:, ~covered].any():
         raise ValueError("A stock without a forecast must have a weight of 0.")
-    made = {k: np.empty((*weights.shape[:2], len(LEVELS) + len(TAILS))) for k in stocks}
+    shape = (*weights.shape[:2], len(LEVELS) + len(TAILS))
+    made: dict[int, Floats] = {horizon: np.empty(shape) for horizon in stocks}
     members = covered if members is None else members
     for part, quarter in quarters(returns, origins, outside):
         for horizon, each in stocks.items():

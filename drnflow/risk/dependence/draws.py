@@ -60,7 +60,10 @@ def draw(
         return np.hstack([half, -half])[:, :count]
 
     if given is None:
-        chances, returns = common_tails().chances, lambda *at: margins.at(*at, endless=False)[0]
+        chances = common_tails().chances
+
+        def returns(free: Floats, states: Integers, /) -> Floats:
+            return margins.at(free, states, endless=False)[0]
     else:
         given = Conditions(given.weights[:, order], given.moves)
         chances, returns = _conditioned(given, margins, correlations, normals(_TRIALS))

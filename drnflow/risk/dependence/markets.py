@@ -28,7 +28,7 @@ def _split(moves: Floats, stocks: Integers) -> list[tuple[Integers, Floats]]:
     """Halve the stocks, and so on, for as long as one half's move tells the other's next."""
     own = moves[:, stocks]
     own /= np.sqrt(np.square(own).mean(axis=1, keepdims=True) + 0.1)  # or a crisis would decide
-    market = np.random.default_rng(0).standard_normal(len(own))
+    market: Floats = np.random.default_rng(0).standard_normal(len(own))
     for _ in range(8):  # towards the first principal component
         market = _unit(own @ (market @ own))
     loadings = market @ own

@@ -62,7 +62,7 @@ class Quarter:
 
         self.residual, self.companies = np.zeros((len(names), len(names))), -np.arange(len(names))
         if len(linked := np.flatnonzero(trust)) > 1:
-            error = np.linalg.norm(weights[-1])
+            error = float(np.linalg.norm(weights[-1]))
             cleaned, self.companies[linked] = cleaned_correlations(left[:known, linked], error)
             self.residual[np.ix_(linked, linked)] = cleaned
         self.residual *= trust
