@@ -13,22 +13,26 @@ LOCK_WAIT_SECONDS = 30.0
 
 
 @contextmanager
-def replacing(path: Path, scratch: Path | None = None) -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` once the block has written it whole.
 
     The caller holds the folder's lock, so a fixed name is safe, and the next write reuses what a
-    kill left. A `scratch` folder on the same disk keeps it from readers of `path`'s own folder.
+    kill left.
     """
-    temporary = (scratch or path.parent) / f".{path.parent.name}-{path.name}.tmp"
+    temporary = path.with_name(f".{path.name}.tmp")
     temporary.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield temporary
-        with temporary.open("r+b") as file:
-            os.fsync(file.fileno())
-        path.parent.mkdir(parents=True, exist_ok=True)
+        sync(temporary)
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    """Wait until the file is on the disk, so that a power cut cannot empty it."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
 
 
 @contextmanager

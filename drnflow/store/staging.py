@@ -8,12 +8,14 @@ until they are, readers find them there.
 import os
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from drnflow.files import replacing
+from drnflow.files import replacing, sync
 
 _PENDING, _COMMITTED = ".pending", ".committed"
+_SYNCS_AT_ONCE = 8  # a disk takes them together
 
 
 class StagedFiles:
@@ -37,9 +39,12 @@ class StagedFiles:
 
     @contextmanager
     def writing(self, name: str) -> Iterator[Path]:
-        top = self._overlay if self.staging else self.path
-        with replacing(top / name, scratch=top) as temporary:
-            yield temporary
+        if self.staging:
+            (staged := self._overlay / name).parent.mkdir(parents=True, exist_ok=True)
+            yield staged
+        else:
+            with replacing(self.path / name) as temporary:
+                yield temporary
 
     def write_bytes(self, name: str, data: bytes) -> None:
         with self.writing(name) as temporary:
@@ -51,7 +56,9 @@ class StagedFiles:
 
     def commit(self) -> None:
         if self._overlay.exists():
-            self._overlay.rename(self.path / _COMMITTED)
+            with ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+                list(pool.map(sync, filter(Path.is_file, self._overlay.rglob("*"))))
+            self._overlay.replace(self.path / _COMMITTED)
         self.settle()
 
     def settle(self) -> None:

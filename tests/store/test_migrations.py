@@ -106,11 +106,12 @@ def test_a_kill_at_any_step_of_the_migration_loses_nothing(old, tmp_path, monkey
         patch.setattr(Path, "replace", photograph)
         go_on(old, drnflow.ingest)
     versions = [drnflow.load_run(copy).manifest.format_version for copy in steps]
-    assert min(versions.count(versions[0]), versions.count(FORMAT_VERSION)) > 10
+    assert (versions[0] < FORMAT_VERSION, versions[1:]) == (True, [FORMAT_VERSION] * len(steps[1:]))
+    assert len(steps) > 10
     for copy in steps[::3]:
         assert_kept(copy, record)
         assert len(drnflow.load_run(copy).scores) == scored
-    for copy in steps[5], steps[-5]:
+    for copy in steps[0], steps[-5]:
         assert go_on(copy, as_of="2011-07-06").forecast().origin_date == pd.Timestamp("2011-07-06")
         assert_kept(copy, record)
 
