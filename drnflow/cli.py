@@ -1,7 +1,6 @@
 """The command line: its options, and failures as one message. The work is in `commands`."""
 
 import argparse
-import gc
 import os
 import sys
 from collections.abc import Collection, Sequence
@@ -169,9 +168,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run_process() -> NoReturn:
     """`main`, for a process that ends with it."""
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
-    status = main()
-    gc.freeze()  # or Python spends a tenth of a short command on collecting what the exit frees
-    sys.exit(status)
+    sys.exit(main())
 
 
 def _describe(error: Exception) -> str:
