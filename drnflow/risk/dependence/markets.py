@@ -16,7 +16,7 @@ def find_markets(moves: Floats, inside: Flags) -> list[tuple[Integers, Floats]]:
 
     A column that is not `inside` is a market of its own. One with no moves joins the largest.
     """
-    moved = moves.any(axis=0)
+    moved = np.count_nonzero(moves, axis=0) > 0
     found = _split(moves, np.flatnonzero(inside & moved)) if moved[inside].any() else [_NONE]
     (stocks, signs), *others = sorted(found, key=lambda market: -len(market[0]))
     new = np.flatnonzero(inside & ~moved)
