@@ -154,6 +154,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if unknown:
             raise InputError(f"Unknown option {unknown[0]}. See `drnflow {known.command} --help`.")
         _run(arguments.pop("command"), arguments)
+    except BrokenPipeError:  # whoever was reading, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         notify("interrupted. Run it again to carry on.")
         return 130

@@ -60,8 +60,9 @@ def _forecast(
     listed = view.horizons if view.daily and len(view.horizons) <= _MOST_ROWS else horizons
     yield Need.USEFUL, outlook.newest_listing(view, origin, listed)
     caption, rows, *_ = portfolios.risk_now(view, horizons, as_of)
-    in_full = view.portfolio_names[:1]  # the user's first; the others have the nearest horizon
-    rows = [row for row in rows if row["portfolio"] in in_full or row["days"] == str(horizon)]
+    if len(rows) > _MOST_ROWS:
+        in_full = view.portfolio_names[:1]  # the user's first; the others have the nearest horizon
+        rows = [row for row in rows if row["portfolio"] in in_full or row["days"] == str(horizon)]
     if len(rows) > _MOST_ROWS:
         caption += f": {_MOST_ROWS} of {len(rows)}"
     yield (

@@ -165,8 +165,9 @@ def _coverage(row: Row) -> list[str]:
     ]
     if pd.notna(row["stock_breaches_01"]):
         remarks.append(
-            f"Stocks fell below their own 5% quantile {row['stock_breaches_05']:.1%} of the time, "
-            f"and below their 1% quantile {row['stock_breaches_01']:.1%}."
+            f"Taken one by one, stocks fell below their own 5% quantile "
+            f"{row['stock_breaches_05']:.1%} of the time, and below their 1% quantile "
+            f"{row['stock_breaches_01']:.1%}."
         )
     if pd.notna(held := row["dispersion_coverage_90"]):
         remarks.append(f"Its 90% band for dispersion held on {held:.1%} of days.")

@@ -14,11 +14,24 @@ _EXCHANGES = (
     "DKK XCSE, PLN XWAR, TRY XIST, EUR XETR XFRA XPAR XAMS XBRU XMIL XMAD XLIS XDUB XHEL XWBO"
 )
 _CURRENCIES = {code: each[:3] for each in _EXCHANGES.split(", ") for code in each.split()[1:]}
+_SIGNS = {
+    "$": "USD CAD AUD NZD HKD SGD TWD MXN",
+    "£": "GBP",
+    "€": "EUR",
+    "¥": "JPY CNY",
+    "円": "JPY",
+}
 _QUOTED_IN_HUNDREDTHS = {"XLON": ("pence", 50), "XJSE": ("cents", 1000)}  # by the least median
 
 
 def currency_of(received: MarketPrices) -> str | None:
     return _CURRENCIES.get(str(received.market.calendar))
+
+
+def codes_of(written: str) -> list[str]:
+    """The currencies that a file may mean by a code or a sign, the likeliest first."""
+    is_code = written.upper() in _CURRENCIES.values()
+    return [written.upper()] if is_code else _SIGNS.get(written[-1:], "").split()
 
 
 def hundredths(received: MarketPrices) -> str | None:
@@ -50,7 +63,7 @@ def exchange_rate(
     if rate.isna().all():
         raise InputError(
             f"{name} is priced in {own}, and there is no rate {own}{currency}. Give "
-            f"{option('fx', 'PATH')} with dates and a column {own}{currency} ({currency} for one "
-            f"{own}), or {hedge}."
+            f"{option('fx', 'PATH')} with dates and a column for each foreign currency, such as "
+            f"{own}{currency} ({currency} for one {own}), or {hedge}."
         )
     return rate.dropna().rename(own + currency)

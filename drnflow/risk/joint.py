@@ -275,6 +275,7 @@ class JointForecast:
             places[places < 0] = [spelled.get(ticker_of(str(x)), -1) for x in names[places < 0]]
         if unknown := [str(name) for name in names[places < 0]]:
             alike = difflib.get_close_matches(unknown[0].upper(), spelled) or [*spelled][:3]
+            alike += [*self.outside]
             raise InputError(
                 f"There is no forecast of {listed(unknown)} from {self.origin_date:%Y-%m-%d}: only "
                 f"members with a close that day have one. Name one such as {listed(alike)}."

@@ -8,9 +8,10 @@ import pandas as pd
 from drnflow.data.market_prices import MarketPrices
 from drnflow.errors import InputError, option
 from drnflow.fingerprints import digest
-from drnflow.risk.currencies import HEDGED, exchange_rate
+from drnflow.risk.currencies import HEDGED, codes_of, currency_of, exchange_rate
 from drnflow.risk.portfolio import Portfolio
 
+_FEWEST_RATES = 60  # from which a rate's risk is judged
 _LONGEST_WITHOUT_RATE = pd.Timedelta(days=14)
 
 
@@ -60,11 +61,12 @@ def place_portfolio(
         )
     if len(own) == 1 and currency == HEDGED:
         currency = None
+    _require_one_money(name, portfolio, currency, own[0])
     found = (exchange_rate(each, currency, rates) for each in own)
     used = [rate for rate in found if rate is not None]
     for rate in used:
         _require_cover(rate, max(days[0], min(portfolio.begins, days[1])), days[1])
-    begins = max([portfolio.begins, *(rate.index[0] for rate in used)])
+    begins = max([portfolio.begins, *(rate.index[_FEWEST_RATES - 1] for rate in used)])
     tables: list[pd.DataFrame | pd.Series] = [portfolio.rows, *used]
     revision = digest(names, currency, portfolio.unit, *map(pd.util.hash_pandas_object, tables))
     return NamedPortfolio(name, portfolio, names, currency, begins, revision)
@@ -79,10 +81,10 @@ def _markets_of(
         counts = {market: held.isin(each.closes.columns).sum() for market, each in by_name.items()}
         best = max(targets, key=counts.__getitem__)
         if not counts[best]:
-            other = max(counts, key=counts.__getitem__)
+            others = [each.market.name for each in _markets_of(name, held, markets, [*by_name])]
             raise InputError(
-                f"The portfolio {name} holds stocks of {other}, which is not forecast. Run with "
-                f"{option('target', ','.join([*targets, other]))}."
+                f"The portfolio {name} holds stocks of {' and '.join(others)}, which the folder "
+                f"does not forecast. Run with {option('target', ','.join([*targets, *others]))}."
             )
         chosen.add(best)
         held = held.difference(by_name[best].closes.columns)
@@ -93,10 +95,33 @@ def _require_cover(rate: pd.Series, first: pd.Timestamp, last: pd.Timestamp) -> 
     """A rate may begin late, but one that stood still would hide a risk."""
     dates = pd.Series([*rate.index[rate.index <= last], last])
     gaps = (dates.diff() > _LONGEST_WITHOUT_RATE) & (dates >= first)
-    if len(dates) == 1 or gaps.any():
-        since = f"between {dates.shift()[gaps].iloc[0]:%Y-%m-%d} and" if gaps.any() else "up to"
-        until = dates[gaps].iloc[0] if gaps.any() else last
+    if gaps.any():
+        since, until = dates.shift()[gaps].iloc[0], dates[gaps].iloc[0]
+        fault = f"There is no rate {rate.name} between {since:%Y-%m-%d} and {until:%Y-%m-%d}"
+    elif len(dates) <= _FEWEST_RATES:
+        fault = (
+            f"The risk of {rate.name} needs its rates on {_FEWEST_RATES} days to {last:%Y-%m-%d}"
+        )
+    else:
+        return
+    raise InputError(
+        f"{fault}. Add those days to {option('fx')}, or give {option('currency', HEDGED)} to leave "
+        "exchange rates out."
+    )
+
+
+def _require_one_money(
+    name: str, portfolio: Portfolio, currency: str | None, market: MarketPrices
+) -> None:
+    """Money is never added to, or reported in, a currency other than its own."""
+    if portfolio.unit == "shares":
+        currency = currency or currency_of(market)
+    written = (
+        codes_of(str(portfolio.rows["currency"].iloc[0])) if "currency" in portfolio.rows else []
+    )
+    if written and currency not in (None, HEDGED, *written):
+        money = "cash" if portfolio.unit == "shares" else "values"
         raise InputError(
-            f"There is no rate {rate.name} {since} {until:%Y-%m-%d}. Add those days to "
-            f"{option('fx')}, or give {option('currency', HEDGED)} to leave exchange rates out."
+            f"The portfolio {name} has its {money} in {written[0]}, and is measured in {currency}. "
+            f"Write its {money} in {currency}, or give {option('currency', written[0])}."
         )

@@ -78,7 +78,8 @@ class Portfolio:
             raise InputError(
                 f"The portfolio {name}".strip() + " holds tickers that have no prices: "
                 f"{listed(unknown)}. Spell them as the prices do, such as "
-                f"{(alike or tickers)[0]!r}, or take their rows out."
+                f"{(alike or tickers)[0]!r}, or add their closes to the prices. If you take "
+                "their rows out instead, their risk is left out."
             )
         rows = self.rows.assign(ticker=self.rows["ticker"].map(lambda name: found.get(name, name)))
         is_cash = rows["ticker"].isna()

@@ -84,7 +84,8 @@ class RunFolder(StagedFiles):
                 state = (
                     "is missing" if rows is None else f"has only {len(rows)} of {due[part]} rows"
                 )
-                raise DrnflowError(f"{self.file(table, part)} {state}. {self.remedy(table)}")
+                error = DrnflowError if table in RECORDS else InputError
+                raise error(f"{self.file(table, part)} {state}. {self.remedy(table)}")
             if rows is not None:
                 pieces.append(rows)
         return pa.concat_tables(pieces) if pieces else schema.empty_table()

@@ -215,7 +215,7 @@ def test_no_reader_passes_over_a_missing_part(daily, table, capsys):
     max((daily.out / table).iterdir()).unlink()
     with pytest.raises(DrnflowError, match="is missing"):
         RunFolder(daily.out).read(table)
-    assert main(["report", str(daily.out)]) == 1
+    assert main(["report", str(daily.out)]) == (1 if table in RECORDS else 2)
     assert f"{table}/" in capsys.readouterr().err
     assert page.read_text() == "the last one"
 

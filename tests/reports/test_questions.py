@@ -206,9 +206,9 @@ ACROSS = {"SIML001": 0.5, "SIMT001": 0.5}
     ("portfolio", "fault", "message", "remedy"),
     [
         ({"SIML01": 1}, {}, "'SIML01'. Spell them as the prices do, such as 'SIML0", None),
-        (SPANNING, {}, "sim_new_york, which is not forecast", None),
+        (SPANNING, {}, "sim_new_york, which the folder does not", None),
         (ACROSS, {}, "currency='USD' and fx='PATH'.*currency='hedged'", {"currency": "hedged"}),
-        (ACROSS, {"currency": "usd", "fx": RATES[["GBPUSD"]]}, "column JPYUSD", {"fx": RATES}),
+        (ACROSS, {"currency": "usd", "fx": RATES[["GBPUSD"]]}, "no rate JPYUSD", {"fx": RATES}),
         (ACROSS, {"currency": "USD", "fx": RATES[:-30]}, "between 2011-09-19", {"fx": RATES}),
         (frame(ACROSS, "shares"), {"currency": "hedged"}, "Give values or weights", None),
         (LOCAL, {"origin": "2011-08-29"}, "Try 2011-08-26", {"origin": "2011-08-26"}),
@@ -230,6 +230,37 @@ def test_a_fault_is_named_with_a_remedy_that_works(local, portfolio, fault, mess
 def test_the_command_refuses_a_bad_option(local, option, capsys):
     assert main(["risk", str(local.path), "--portfolio=mine", option.format(local.path)]) == 2
     assert not capsys.readouterr().out
+
+
+def test_money_is_never_counted_in_another_currency(run):
+    shares = frame({"SIML001": 10, "SIMN001": 10, "Cash": 1000}, "shares")
+    dollars = whole(run.ask(shares.assign(currency=["GBP", "USD", "USD"])))["capital"]
+    assert dollars == pytest.approx(whole(run.ask(shares[:2]))["capital"] + 1000)
+    pounds = frame({"SIML001": "£1000", "SIMN001": "£1000"}, "value")
+    for held, code in ((shares.assign(currency=["GBP", "USD", "JPY"]), "JPY"), (pounds, "GBP")):
+        with pytest.raises(InputError, match=f"in {code}, and is measured in USD.*'{code}'"):
+            run.ask(held)
+        assert whole(run.ask(held, currency=code))["q01"] < 0
+
+
+def test_too_few_rates_are_refused(run):
+    with pytest.raises(InputError, match="needs its rates on 60 days"):
+        run.ask(SPANNING, fx=RATES[-59:])
+    assert whole(run.ask(SPANNING, fx=RATES[-60:]))["q01"] < 0
+
+
+def test_a_market_that_is_shut_tomorrow_is_named(run):
+    (note,) = run.ask(SPANNING, origin="2011-08-26").attrs["notes"]
+    assert "sim_london is shut on 2011-08-29" in note
+
+
+def test_the_output_replaces_no_input_and_a_decimal_comma_can_be_named(local, tmp_path, capsys):
+    (file := tmp_path / "mine.csv").write_text(text := "ticker;value\nSIML001;1,500\n")
+    command = ["risk", str(local.path), "--portfolio", str(file)]
+    assert main([*command, "--decimal", "comma", "--output", str(file)]) == 2
+    assert file.read_text() == text
+    assert main([*command, "--decimal", "point"]) == 0
+    assert "1,500" in capsys.readouterr().out
 
 
 def test_a_rate_may_be_inverted_or_crossed():

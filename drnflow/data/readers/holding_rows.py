@@ -1,10 +1,10 @@
 """A portfolio's table that has a row for each holding."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from drnflow.data.readers import names
 from drnflow.data.readers.amounts import CASH, TOTAL, Unit, in_their_unit, is_sum
@@ -44,7 +44,10 @@ def from_rows(table: Table) -> tuple[Unit, pd.DataFrame]:
         again = stocks & rows.duplicated(["ticker", "date"])
         table.refuse(again, at["ticker"], "the ticker has a row above. Give it one a 'date'.")
     else:
-        _find_currency(table, at, role, one_only=role == "value" and unlisted is None)
+        table.notes.append(f"took the amounts from {table.label(at[role])!r}")
+        # Beside shares, only the cash is money.
+        is_money = (rows["amount"].abs() > 0) & (rows["cash"] | (role == "value"))
+        _find_currency(table, at, is_money.to_numpy(), one_only=unlisted is None)
     _check_whole_portfolios(table, at["date"], role, rows[stocks])
     table.set_aside_columns(list(at.values()))
     if counted := table.text(at["ticker"]).filter(~stocks.to_numpy()).unique().to_pylist():
@@ -166,17 +169,19 @@ def _unlisted_cash(table: Table, rows: pd.DataFrame) -> pd.DataFrame | None:
     return rest.rename("amount").reset_index().assign(cash=True)
 
 
-def _find_currency(table: Table, at: dict[str, Column], role: str, one_only: bool) -> None:
-    """Record the currency that the title, the cells' marks or a column gives."""
-    title, scratch = table.label(at[role]), replace(table, notes=[], currencies=set())
-    table.notes.append(f"took the amounts from {title!r}")
-    read_numbers(scratch, [at[role]])
-    marks = set(re.findall(rf"(?<![A-Za-z]){CURRENCY}(?![A-Za-z])", title)) or scratch.currencies
-    table.currencies = marks or set(table.distinct(at["currency"])) - {""}
+def _find_currency(table: Table, at: dict[str, Column], is_money: Flags, one_only: bool) -> None:
+    """Record the currency of these rows, which the title, the cells' marks or a column gives."""
+    column = at["quantity"] if at["value"] is None else at["value"]
+    titled = re.findall(rf"(?<![A-Za-z]){CURRENCY}(?![A-Za-z])", table.label(column))
+    marked = pc.extract_regex(table.text(column).filter(is_money), f"(?P<mark>{CURRENCY})")
+    stated = table.text(at["currency"]).filter(is_money)
+    found = (titled, marked.drop_null().field("mark").to_pylist(), stated.to_pylist())
+    table.currencies = {*next(filter(any, found), ())} - {""} if is_money.any() else set()
     if one_only and len(table.currencies) > 1:
         raise table.error(
-            f"its values may be in {names.listed(sorted(table.currencies))}. Write them all in one "
-            f"currency, or name a column of shares with {option('quantity_column')}."
+            f"its money may be in {names.listed(sorted(table.currencies))}. Write it all in one "
+            f"currency, or name a column of shares with {option('quantity_column')} and write "
+            "only the cash so."
         )
 
 

@@ -153,7 +153,13 @@ def _notes(
     if day + _RECENT > pd.Timestamp(str(stored.manifest.last_date)):
         yield from holding_notices(portfolios, universes, day - _RECENT)
     for each in portfolios:
-        received = universes.of(each.markets, each.currency).received
+        universe = universes.of(each.markets, each.currency)
+        received, calendar = universe.received, universe.calendar(1)
+        coming = calendar[calendar > day][0]
+        for market in (
+            it.market for it in received if it.market.trading_days(coming, coming).empty
+        ):
+            yield f"{each.name}: {market.name} is shut on {coming:%Y-%m-%d}, and cannot move"
         yield from (f"{each.name}: {note}" for note in share_notes(each.portfolio, received))
         yield from each.portfolio.notes
 

@@ -17,17 +17,20 @@ _OPTIONS = {
     "--origin": ("DATE", "the day of the forecast (default: the newest)"),
     "--horizon": ("DAYS", "whose contributions are printed (default: the nearest)"),
     "--model": ("NAME", "a model that forecasts stocks (default: the headline)"),
-    "--target": ("MARKET", "the market of `equal`, and of a ticker that several have"),
+    "--target": (
+        "MARKET",
+        "of a ticker that several markets have, and of `equal` if nothing else is held",
+    ),
     "--currency": ("USD|hedged", "of a portfolio that spans markets (default: the folder's)"),
     "--fx": ("PATH", "exchange rates, in columns such as GBPUSD (default: the folder's)"),
     "--weight-column": ("HEADER", "the column of weights"),
     "--value-column": ("HEADER", "the column of values in money"),
     "--quantity-column": ("HEADER", "the column of numbers of shares"),
     "--date-order": ("day|month", "which comes first in a date such as 03/04/2024"),
-    "--decimal": (".|,", "the decimal mark"),
+    "--decimal": ("point|comma", "the decimal mark"),
     "--encoding": ("NAME", "of text files (default: utf-8)"),
 }
-_CHOICES = {"--date-order": ("day", "month"), "--decimal": (".", ",")}
+_CHOICES = {"--date-order": ("day", "month"), "--decimal": ("point", "comma")}
 
 
 def add_arguments(command: argparse.ArgumentParser) -> None:
@@ -60,6 +63,8 @@ def run(
         raise InputError(f"--output writes a .csv or .parquet file; it got '{output}'.")
     if output and opened.path.resolve() in output.resolve().parents:
         raise InputError(f"--output {output} is inside the run folder. Give a path outside it.")
+    if output and output.resolve() in _files_in([questions, opened.manifest.settings]):
+        raise InputError(f"--output {output} would replace one of your inputs. Give another path.")
     table = opened.ask(given=_moves(given), **questions)
     horizons = [str(each) for each in table["horizon"].dropna().unique()]
     if horizon not in (None, *horizons):
@@ -71,6 +76,15 @@ def run(
         with replacing(output) as temporary:
             is_text = output.suffix.lower() == ".csv"
             (table.to_csv if is_text else table.to_parquet)(temporary, index=False)
+
+
+def _files_in(value: object) -> set[Path]:
+    """What each text among these settings would be as a path, with or without a NAME=."""
+    if isinstance(value, dict | list):
+        each = value.values() if isinstance(value, dict) else value
+        return {path for it in each for path in _files_in(it)}
+    texts = (value, value.partition("=")[2]) if isinstance(value, str) else ()
+    return {Path(text).expanduser().resolve() for text in texts}
 
 
 def _moves(texts: Sequence[str]) -> dict[str, float]:

@@ -212,7 +212,7 @@ def test_shares_keep_their_prices_and_leave_out_what_is_only_watched(tmp_path):
     text = "ticker,price,quantity,currency\nKA,9.5,60,GBp\nKA,9.5,40,GBp\nKB,3.5,,GBp\nCash,,70,\n"
     found = read_holdings(save(tmp_path, text))
     assert found.rows[["ticker", "amount", "price"]].to_numpy().tolist() == [["KA", 100, 9.5]]
-    assert (found.unit, found.cash.item(), found.currency) == ("shares", 70, "GBp")
+    assert (found.unit, found.cash.item(), found.currency) == ("shares", 70, None)
     assert "not held: 'row 4: KB" in " ".join(found.notes)
 
 
