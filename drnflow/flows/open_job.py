@@ -160,7 +160,7 @@ def _job(
     )
     if command != "ingest":
         settings = with_start(settings, markets)
-    outside = load_outside(request, settings, kept)
+    outside = load_outside(request, settings, kept, continues)
     portfolios = load_portfolios(request, settings, kept, markets, outside.rates, goes_on)
     files = {name: path for name, path in settings.portfolio.items() if name in portfolios.targets}
     settings = settings.replace(portfolio=files)

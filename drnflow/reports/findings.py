@@ -44,7 +44,7 @@ def warnings(quality: pd.DataFrame) -> list[str]:
 
 def largest_changes(quality: pd.DataFrame, count: int = 3) -> str:
     """A sentence that names the largest moves which cleaning removed or rescaled."""
-    changed = quality[quality["move"].notna()]
+    changed = quality[quality["move"].notna() & (quality["kind"] != "pending")]
     if changed.empty:
         return ""
     largest = changed.loc[changed["move"].abs().nlargest(count).index].to_dict("records")

@@ -22,7 +22,7 @@ ForecastAt = Callable[[Integers], Floats]
 DAYS_LOOKED_BACK = 2 * LONGEST_GAP + 1  # for the forecast that a holding keeps
 _STOPPED_WIDENING = 1.6  # then it is seldom narrower than the model's last forecast was
 _HALF_LIVES = (10, 100)  # in moves, of the two variances that are averaged
-_FIRST_MOVE = 0.02  # taken to come before any that is known
+_USUAL_DEVIATION, _NEW_DAYS = 0.02, 20  # the least deviation of a stock that is this new
 _SMALLEST_DEVIATION = 1e-6
 _HOLIDAY_NEWS = 1 / 3  # of a day's variance; London, New York and Tokyo had about that up to 2008
 _SHUT = 1e-8  # of a variance: next to none, since quantiles must rise
@@ -56,8 +56,8 @@ def with_stand_ins(
         stand_ins[lacking] = np.outer(deviations * np.sqrt(horizon / 2), SCORES)
     lags = np.arange(LONGEST_GAP)[:, None]
     holidays = universe.shut[np.maximum(origins[day] - lags, 0), column] & (lags < silent)
-    news = silent - (1 - _HOLIDAY_NEWS) * holidays.sum(axis=0)
-    growth = np.where(recent, np.sqrt(1 + news / horizon), _STOPPED_WIDENING)[:, None]
+    news = np.where(recent, silent - (1 - _HOLIDAY_NEWS) * holidays.sum(axis=0), LONGEST_GAP)
+    growth = (np.sqrt(1 + news / horizon) * np.where(recent, 1, _STOPPED_WIDENING))[:, None]
     medians = stand_ins[:, LEVELS == 0.5]
     stand_ins = medians + growth * (stand_ins - medians)
     own = quantiles[day, column]
@@ -96,6 +96,9 @@ def _own_deviations(universe: Universe, rows: Integers, columns: Integers) -> Fl
     closes = pd.DataFrame(np.log(universe.closes[past])).mask(universe.suspect[past])
     days = closes * 0 + np.arange(len(closes))[:, None]
     squares = (closes - closes.ffill().shift()) ** 2 / (days - days.ffill().shift())
-    squares.iloc[0] = _FIRST_MOVE**2
-    variances = [squares.ewm(halflife=each, ignore_na=True).mean() for each in _HALF_LIVES]
-    return np.maximum(np.sqrt(np.mean(variances, axis=0)[rows, place]), _SMALLEST_DEVIATION)
+    means = [squares.ewm(halflife=each, ignore_na=True).mean() for each in _HALF_LIVES]
+    deviations = np.sqrt(np.mean(means, axis=0)[rows, place])
+    is_new = (rows - closes.notna().to_numpy().argmax(axis=0)[place] < _NEW_DAYS) | np.isnan(
+        deviations
+    )
+    return np.fmax(deviations, np.where(is_new, _USUAL_DEVIATION, _SMALLEST_DEVIATION))

@@ -109,6 +109,23 @@ def test_a_stock_that_stops_trading_keeps_at_least_its_risk(tmp_path):
     assert run.joint().portfolio(HALVES[:1]).quantile(0.01) == pytest.approx(days.iloc[-1], 1e-3)
 
 
+def test_risk_never_falls_in_a_long_halt_and_is_higher_after_its_crash(tmp_path):
+    closes = london()
+    closes.loc["2011-08-02":"2011-08-26", HELD] = np.nan
+    closes.loc["2011-08-27":, HELD] *= 0.4
+    risk = rows(backtest(tmp_path, closes, HALVES[:1]))["q01"]
+    assert (risk["2011-08-01":"2011-08-26"].diff().dropna() < 1e-3).all()
+    assert risk["2011-08-30"] < 1.3 * risk["2011-08-01"]
+
+
+def test_a_fund_whose_price_never_moves_has_no_risk(tmp_path):
+    held = pd.DataFrame({"ticker": [HELD, "FUND"], "weight": [0.2, 0.8]})
+    run = backtest(tmp_path, london().assign(FUND=1.0), held)
+    assert rows(run)["q01"].iloc[-1] == pytest.approx(
+        run.joint().portfolio(held[:1]).quantile(0.01), rel=0.02
+    )
+
+
 def test_a_first_daily_run_during_a_halt_forecasts_the_holding(tmp_path, capsys):
     closes = london()
     usual = rows(daily(tmp_path / "usual", closes, "2011-08-05", HALVES[:1]))["q01"].item()

@@ -26,13 +26,13 @@ _MOST_LEVERAGE = 10  # gross weights above this are no fractions of a portfolio
 def is_sum(total: Floats, parts: Floats, label: str) -> Flags:
     """Whether `total` is the sum of `parts` on their last axis, but for rounding.
 
-    A `label` of one word may be a ticker. TOTAL is one if the weights add up to 1 only with it.
+    A `label` of one word may be a ticker. TOTAL or Net is one if the weights need it to make 1.
     """
     net, gross = np.nansum(parts, axis=-1), np.nansum(np.abs(parts), axis=-1)
     sums = [net, gross] if label.isalpha() else [net, gross, (net + gross) / 2, (net - gross) / 2]
     adds_up = np.any([np.abs(np.abs(each) - np.abs(total)) <= gross / 200 for each in sums], axis=0)
     completes = [np.isclose(gross + np.abs(total), whole, rtol=0.005) for whole in (1, 100)]
-    return adds_up & ~(np.any(completes, axis=0) & (label == "TOTAL"))
+    return adds_up & ~(np.any(completes, axis=0) & (label in ("TOTAL", "Net")))
 
 
 def in_their_unit(

@@ -9,6 +9,8 @@ from drnflow.data.readers.hints import Hints, Options
 from drnflow.data.readers.numbers import MISSING
 from drnflow.data.readers.records import read_records
 
+_NOT_ANNOUNCED = f"{MISSING}|TB[ACD]"
+
 
 def read_events(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
     """The columns ticker, date and timing (before_open, after_close or NaN), and `attrs["notes"]`.
@@ -18,7 +20,9 @@ def read_events(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
     [['AAA', '2024-01-16', 'after_close']]
     """
     required = {"ticker": "ticker", "date": "results_date"}
-    table, columns, rows = read_records(source, Hints(**options), required, ("timing",))
+    table, columns, rows = read_records(
+        source, Hints(**options), required, ("timing",), _NOT_ANNOUNCED
+    )
     column = columns["timing"]
     rows["timing"] = pd.Series(index=rows.index, dtype="str")
     for timing in ("before_open", "after_close"):

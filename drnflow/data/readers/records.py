@@ -12,11 +12,16 @@ from drnflow.data.readers.table import Column, NoTableError, Rows, Table
 
 
 def read_records(
-    source: Source, hints: Hints, required: dict[str, str], optional: tuple[str, ...] = ()
+    source: Source,
+    hints: Hints,
+    required: dict[str, str],
+    optional: tuple[str, ...] = (),
+    undated: str = "",
 ) -> tuple[Table, dict[str, Column], pd.DataFrame]:
     """The table, the column of each role, and the cells by role. A header alone is no fault.
 
     `required` has "ticker", "date" and any other role, each with its best kind in words.toml.
+    A row whose date matches the pattern `undated` is set aside.
     """
     kinds = required | {role: role for role in optional}
 
@@ -36,6 +41,8 @@ def read_records(
     sparse = np.sum([~table.matching(at[role], "") for role in required], 0) <= len(required) / 2
     symbol = table.matching(at["ticker"], r"[A-Z\d][A-Z\d.^=&/-]*")
     table.drop_remarks(sparse & ~symbol & ~dated_rows(table, at["date"]))
+    if undated:
+        table.drop_rows("rows with no date yet", table.matching(at["date"], undated))
     for role in required:
         table.refuse_empty(at[role])
     take_dates(table, at["date"])

@@ -21,7 +21,7 @@ _MOST_REVISED = 0.2
 _CORRECTED_DAYS = 3  # whose returns may all change, however few days are shared
 _LARGEST_MOVE = 0.25  # of the typical stock, overnight
 _LARGEST_DRIFT = 0.02  # on top of that, times the root of the days that have passed
-_FEWEST_FOR_RENAMING = 20  # equal returns
+_LAST_CLOSES = 2  # that a new ticker repeats, if it is an old one renamed
 
 
 def extended(
@@ -171,12 +171,16 @@ def _renamings(old: Floats, new: Floats) -> list[tuple[int, int]]:
     """Pairs of columns: one that has vanished, and one that brings the same past anew."""
     had, has = ~np.isnan(old), ~np.isnan(new)
     vanished = np.flatnonzero(had.any(axis=0) & ~has.any(axis=0))
-    arrived = np.flatnonzero((has & ~had).sum(axis=0) > _FEWEST_FOR_RENAMING)
-    return [
-        (before, after)
-        for before in (vanished.tolist() if len(arrived) else ())
-        for after in arrived[same_past(old[:, before], new[:, arrived])].tolist()
-    ]
+    arrived = np.flatnonzero((has & ~had & had.any(axis=1, keepdims=True)).any(axis=0))
+    pairs = []
+    for before in vanished.tolist() if len(arrived) else ():
+        rows = np.flatnonzero(had[:, before])[-_LAST_CLOSES:]
+        last, offered = old[rows, before, None], new[np.ix_(rows, arrived)]
+        # A short file cannot show many returns, but it repeats the very closes.
+        repeats = np.isclose(offered, last, rtol=1e-6, atol=0).all(axis=0) & (np.ptp(last) > 0)
+        same = repeats | same_past(old[:, before], new[:, arrived])
+        pairs += [(before, after) for after in arrived[same].tolist()]
+    return pairs
 
 
 def _refuse_other_data(

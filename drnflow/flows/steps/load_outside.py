@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from drnflow.data.readers import read_events, read_feature, read_rates
+from drnflow.errors import InputError
 from drnflow.flows.steps.read_files import file_options
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.progress import notify
@@ -34,9 +35,11 @@ class Outside(NamedTuple):
             store_input(folder, "features", name, frame)
 
 
-def load_outside(request: Request, settings: Settings, kept: Manifest | None) -> Outside:
-    """What is not given again stays as it was. A daily folder also keeps the past of what is."""
-    folder, is_daily = RunFolder(settings.out), bool(kept and kept.daily)
+def load_outside(
+    request: Request, settings: Settings, kept: Manifest | None, continues: bool = False
+) -> Outside:
+    """What is not given again stays as it was. A job that `continues` keeps the past of what is."""
+    folder = RunFolder(settings.out)
     reading = file_options(settings)
 
     keeps_events = kept and kept.events and "events" not in settings.drop
@@ -44,7 +47,7 @@ def load_outside(request: Request, settings: Settings, kept: Manifest | None) ->
     if (source := settings.events if request.events is None else request.events) is not None:
         stored, events = events, read_events(source, **reading)
         _tell("results dates", events)
-        if kept and is_daily and stored is not None:
+        if kept and continues and stored is not None:
             events = _with_past_events(events, stored, pd.Timestamp(str(kept.last_date)))
 
     features: dict[str, pd.Series | pd.DataFrame] = {}
@@ -52,16 +55,22 @@ def load_outside(request: Request, settings: Settings, kept: Manifest | None) ->
         if (frame := stored_input(folder, "features", name)) is not None:
             features[name] = frame.get(_FOR_ALL, frame)
     for name, given in (settings.feature | dict(request.features)).items():
-        values: Any = read_feature(given, **reading)
+        try:
+            values: Any = read_feature(given, **reading)
+        except InputError as error:
+            if not (continues and name in features):
+                raise
+            notify(f"feature {name}: {error} Its stored values serve meanwhile.")
+            continue
         _tell(f"feature {checked_name(name)}", values)
-        continues = is_daily and type(features.get(name)) is type(values)
-        features[name] = values.combine_first(features[name]) if continues else values
+        extends = continues and type(features.get(name)) is type(values)
+        features[name] = values.combine_first(features[name]) if extends else values
 
     rates = stored_input(folder, "rates", WHOLE) if kept else None
     if (source := settings.fx if request.fx is None else request.fx) is not None:
         stored, rates = rates, read_rates(source, **reading)
         _tell("exchange rates", rates)
-        if is_daily and stored is not None:
+        if continues and stored is not None:
             rates = rates.combine_first(stored)
     return Outside(events, dict(sorted(features.items())), rates)
 
@@ -75,5 +84,6 @@ def _with_past_events(
     given: pd.DataFrame, stored: pd.DataFrame, last_day: pd.Timestamp
 ) -> pd.DataFrame:
     """A file may hold only the coming dates. A stored date still to come may have been moved."""
-    is_past = (stored["date"] <= last_day) & ~(stored["date"] >= given["date"].min())
+    firsts = given.groupby("ticker")["date"].min().reindex(stored["ticker"]).to_numpy()
+    is_past = (stored["date"] <= last_day) & ~(stored["date"] >= firsts)
     return pd.concat([stored[is_past], given], ignore_index=True)

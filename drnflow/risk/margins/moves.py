@@ -6,6 +6,7 @@ from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
 from drnflow.features.panel import Panel, once_a_window
+from drnflow.features.returns import latest_rows
 
 LARGEST_MOVE = 0.25  # so that one day does not set a stock's volatility for months
 SMALLEST_MOVE = 1e-5  # well under a bill fund's
@@ -20,18 +21,16 @@ def daily_moves(panel: Panel) -> Floats:
     """
     moves = panel.raw_returns.astype(np.float32)
     priced = ~np.isnan(panel.prices) & ~np.isnan(moves).all(axis=1, keepdims=True)
-    days, stocks = np.nonzero(priced[1:] & ~priced[:-1])
-    earlier = days[:, None] - np.arange(LONGEST_GAP + 1)
-    cells = np.maximum(earlier, 0), stocks[:, None]
-    gaps = priced[cells].argmax(axis=1)  # zero if the last close is too far back
-    missed = ~hidden(panel, cells) & (earlier > (days - gaps)[:, None])
-    days, stocks, missed, gaps = (each[gaps > 0] for each in (days + 1, stocks, missed, gaps))
-    change = np.log(panel.prices[days, stocks] / panel.prices[days - 1 - gaps, stocks])
-    moves[days, stocks] = change / np.sqrt(1 + missed.sum(axis=1))
+    latest = latest_rows(priced)
+    eves, stocks = np.nonzero(priced[1:] & ~priced[:-1] & (latest[:-1] >= 0))
+    before, days = latest[eves, stocks], eves + 1
+    shown = np.cumsum(~hidden(panel, slice(None)), axis=0, dtype=np.int32)
+    change = np.log(panel.prices[days, stocks] / panel.prices[before, stocks])
+    moves[days, stocks] = change / np.sqrt(shown[days, stocks] - shown[before, stocks])
     return np.clip(moves, -LARGEST_MOVE, LARGEST_MOVE, out=moves)
 
 
-def hidden(panel: Panel, rows: Integers | tuple[Integers, Integers]) -> Flags:
+def hidden(panel: Panel, rows: Integers | slice) -> Flags:
     """Where a stock's close is held back as a suspect jump."""
     return panel.listed[rows] & np.isnan(panel.prices[rows])
 

@@ -33,12 +33,18 @@ def test_results_dates_need_no_timing_and_no_rows(tmp_path, rows):
     pd.testing.assert_frame_equal(read_events(events), events)
 
 
+@pytest.mark.parametrize("date", ["", "TBA"])
+def test_results_without_a_date_yet_are_set_aside_with_a_note(tmp_path, date):
+    events = read_events(save(tmp_path, f"ticker,date\nA,2021-01-14\nB,{date}\n"))
+    assert events["ticker"].tolist() == ["A"]
+    assert len(events.attrs["notes"]) == 1
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("", "it is empty. Give a header of ticker, date"),
         ("ticker,quarter\nA,Q1\n", "no column for the date"),
-        ("ticker,date\nA,2021-01-14\nB,\n", "row 3, column 'date': the cell is empty"),
         ("ticker,date\nA,2021-01-14\nB,soon\n", "row 3.*'soon' is not a date"),
         ("ticker,date,timing\nA,2021-01-14,lunch\n", "row 2.*write before_open or after_close"),
         ("ticker,date,timing\nA,2021-01-14,bmo\nA,2021-01-14,amc\n", "the other timing"),

@@ -78,6 +78,12 @@ def test_a_renamed_stock_is_not_counted_twice():
     assert closes["SIML003"].count() == len(TRUE) - 5
 
 
+def test_a_short_file_shows_a_new_ticker_by_the_closes_that_it_repeats():
+    newest = TRUE.rename(columns={"SIML003": "NEW"}).iloc[-7:]
+    assert join(TRUE.iloc[:-5], newest).renamed == {"SIML003": "NEW"}
+    assert not join(TRUE.iloc[:-5], newest.assign(NEW=newest["NEW"] * [1.01, *[1] * 6])).renamed
+
+
 @pytest.mark.parametrize("rows", [slice(50), slice(99, 100), slice(100, 103), slice(None)])
 @pytest.mark.parametrize("same_names", [True, False])
 def test_another_markets_prices_are_refused_whatever_days_they_share(rows, same_names):
