@@ -71,12 +71,12 @@ def _bin_mass_series(grid: Grid, bandwidth: float, nodes: int) -> list[Floats]:
 
     Each is (nodes, bins). Phi(z - u) = Phi(z) - phi(z) sum He[n-1](z) u^n / n!.
     """
-    from scipy.special import ndtr  # here, so that reading a run does not wait for it
-
     edges = (grid.edges[1:-1] - grid.lower) / bandwidth + _REACH
     distances = edges - np.arange(nodes)[:, None] * _NODE_SPACING
     near = np.abs(distances) <= _REACH
-    tails = np.where(near, ndtr(-np.abs(distances)), 0)
+    tails = np.zeros_like(distances)
+    # There are few, and importing SciPy's would add a fifteenth to a daily run.
+    tails[near] = [math.erfc(abs(z) / math.sqrt(2)) / 2 for z in distances[near].tolist()]
     # The step and the tails are differenced apart, so that small masses keep their digits.
     above = distances > 0
     steps = np.diff(above.astype(np.float64), prepend=0, append=1)
