@@ -22,8 +22,6 @@ class Skill(NamedTuple):
 
 def measure_skill(model: Floats, reference: Floats, horizon: int) -> Skill:
     """Compare scores in order of time, on the days that both have. Few days give no interval."""
-    from scipy.special import stdtr, stdtrit  # here, so that reading a run does not wait for it
-
     both = ~np.isnan(model + reference)
     model, reference, days = model[both], reference[both], int(both.sum())
     if not reference.sum():
@@ -33,6 +31,8 @@ def measure_skill(model: Floats, reference: Floats, horizon: int) -> Skill:
     # The lags must span the overlap of forecasts, twice over as their weights taper.
     if width < 2 * (horizon + 1) or not np.ptp(difference):
         return Skill(1 - ratio)
+    from scipy.special import stdtr, stdtrit  # here, so that a short record does not wait for it
+
     # So many lags leave few degrees of freedom. At 5% this is Kiefer and Vogelsang's (2005) test.
     freedom = 1.5 * days / width
     statistic = difference.mean() / _standard_error(difference - difference.mean(), width)

@@ -23,6 +23,7 @@ ACCEPT_LOSS = "accept-loss"  # a file that the user makes, to go on without lost
 
 _OWN_PART = re.compile(rf"(\d{{4}}Q[1-4]|{WHOLE}|{REVISIONS})\.parquet")
 _KEPT_BYTES = 250_000_000
+_GROUP_BYTES = 10_000_000  # Parquet needs several times a row group's size to write or read it
 _STAMP, _FORMAT = b"drnflow.stamp", b"drnflow.format"
 
 
@@ -110,7 +111,10 @@ class RunFolder(StagedFiles):
             with pq.ParquetFile(path, page_checksum_verification=True) as file:
                 version = int((file.metadata.metadata or {}).get(_FORMAT, 1))
                 require_known_format(path, version)
-                rows = file.read(schema.names, use_threads=False)
+                groups = [[each] for each in range(file.num_row_groups)] or [[]]
+                rows = pa.concat_tables(
+                    file.read_row_groups(each, schema.names, use_threads=False) for each in groups
+                )
                 count = file.metadata.num_rows
             if rows.schema.equals(schema):
                 return rows.replace_schema_metadata()
@@ -165,9 +169,9 @@ class RunFolder(StagedFiles):
             pq.ParquetWriter(temporary, schema, **_encodings(schema)) as writer,
         ):
             for piece in [rows] if isinstance(rows, pa.Table) else rows:
-                writer.write_table(piece)
+                writer.write_table(piece, 1 + len(piece) // (1 + piece.nbytes // _GROUP_BYTES))
         self._written.pop((table, part), None)
-        if self.staging and isinstance(rows, pa.Table) and rows.nbytes < self._room:
+        if self.staging and isinstance(rows, pa.Table) and rows.nbytes < self._room / 10:
             self._written[table, part] = rows.replace_schema_metadata()
             self._room -= rows.nbytes
 

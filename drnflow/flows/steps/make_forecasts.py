@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from drnflow.data.markets import current_time
 from drnflow.flows.executors.local import Executor
@@ -40,28 +41,37 @@ def make_forecasts(
     for number, made in enumerate(with_progress(results, "Forecasting", len(units))):
         unit = units[number]
         while made:
-            fit, state, rows = made.pop()
+            fit, state, quarters = made.pop()
             if fit:
                 inputs = prepared.targets[unit.target].learnt_from(unit.window, seed)
                 store.add(fit.model_copy(update={"inputs": inputs}), state)
-            for part, days in quarter_slices(rows.forecasts["origin_date"].to_numpy()).items():
-                waiting[part].append(NewRows(*(table[days] for table in rows)))
+            for part, rows in quarters.items():
+                waiting[part].append(rows)
         still_open = quarters_of(map(first_origin, units[number + 1 :]))
         for part in sorted(waiting):
             if not still_open or part < still_open[0]:
                 yield part, joined(waiting.pop(part))
 
 
+def _copy(rows: pa.Table) -> pa.Table:
+    """A slice would keep its whole window in memory."""
+    return pa.Table.from_batches([pa.concat_batches([it]) for it in rows.to_batches()], rows.schema)
+
+
 def _run(
     shared: tuple[Mapping[str, Timeline], Plan, pd.Timestamp], unit: Unit
-) -> list[tuple[Fit | None, bytes, NewRows]]:
-    """Each model's fit if it is new, its state, and the rows that are wanted."""
+) -> list[tuple[Fit | None, bytes, dict[str, NewRows]]]:
+    """Each model's fit if it is new, its state, and by quarter the rows that are wanted."""
     (timelines, plan, issued_at), made = shared, []
     for output, rows in unit_rows(timelines[unit.target], unit, plan, issued_at):
         wanted = plan.wanted[unit.target, output.model, output.horizon][output.origins]
         if not wanted.all():
             rows = NewRows(*(table.filter(wanted[: len(table)]) for table in rows))
-        made.append((_fit_of(output, unit), output.state, rows))
+        quarters = {
+            part: NewRows(*(_copy(table[days]) for table in rows))
+            for part, days in quarter_slices(rows.forecasts["origin_date"].to_numpy()).items()
+        }
+        made.append((_fit_of(output, unit), output.state, quarters))
     return made
 
 
