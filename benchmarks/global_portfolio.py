@@ -1,6 +1,6 @@
 """Portfolios of ten stocks from each of London, New York and Tokyo, beside a GJR on their series.
 
-    python benchmarks/global_portfolio.py ../shared
+    python -m benchmarks.global_portfolio --prices DIR --series DIR2
 
 They are measured in dollars across the three markets, and again as one merged file of closes in
 the local currencies. The stocks are drawn at random among those with closes throughout.
@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from arch import arch_model
-from common import markdown, price_files
 
 import drnflow
+from benchmarks.common import markdown, price_files
 
 HORIZONS, TAILS = (1, 5, 21), np.array([0.01, 0.05])
 PORTFOLIOS, REFIT_DAYS, CORRELATION_DAYS = 8, 300, 40
@@ -100,10 +100,11 @@ def report(run, closes, rates):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shared", type=Path)
+    parser.add_argument("--prices", type=Path, required=True, help="the three real markets")
+    parser.add_argument("--series", type=Path, required=True, help="the folder of fx.csv")
     parser.add_argument("--keep", type=Path, help="a folder for the runs, to use again")
     arguments = parser.parse_args()
-    files, fx = price_files(arguments.shared / "prices"), arguments.shared / "series" / "fx.csv"
+    files, fx = price_files(arguments.prices), arguments.series / "fx.csv"
     closes = {name: pd.read_parquet(file) for name, file in files.items()}
     portfolios = {
         f"p{seed}": pd.DataFrame({"ticker": np.concatenate([*drawn(closes, seed).values()])})
