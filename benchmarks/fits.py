@@ -13,6 +13,7 @@ from drnflow.data.markets import current_time
 from drnflow.features.period import last_covered_date
 from drnflow.flows.executors.local import single_threaded_libraries
 from drnflow.flows.steps.build_history import Target, prepare
+from drnflow.flows.steps.load_outside import Outside
 from drnflow.flows.steps.load_prices import receive_prices
 from drnflow.flows.steps.resolve_settings import Request, resolve
 from drnflow.models.drn import PaperDRN
@@ -23,7 +24,9 @@ def prepared_from(settings: Settings) -> Target:
     settings = resolve(request, None, has_results=False)
     markets, today = receive_prices(request, settings, None, now), now.tz_convert(None)
     end = last_covered_date(markets, settings, today)
-    return prepare(markets, settings, today, end, {}).targets[settings.target]
+    return prepare(markets, settings, today, end, {}, Outside(None, {}, None)).targets[
+        settings.target
+    ]
 
 
 def main() -> None:
@@ -38,10 +41,10 @@ def main() -> None:
     for window in prepared.windows:
         for horizon in range(1, 11):
             X, Y = model.pairs(history.at_horizon(horizon), window.split(history, horizon).train)
-            network = model.regressor(X.shape[1], seed=0)
-            guard = {"ridge": network.ridge, "negative_penalty": network.negative_penalty}
+            trainer = model.trainer(X.shape[1], seed=0)
+            guard = {"ridge": trainer.ridge, "negative_penalty": trainer.negative_penalty}
             fits = {
-                "drnflow": lambda: network.fit(X, Y).objective_,  # noqa: B023
+                "drnflow": lambda: trainer.train(X, Y).objective,  # noqa: B023
                 "Plain baseline": lambda: fit_plain(X, Y, **guard).objective,  # noqa: B023
             }
             optimum = reference_optimum(X, Y, **guard)

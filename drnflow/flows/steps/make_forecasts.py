@@ -38,41 +38,42 @@ def make_forecasts(
     timelines = {name: target.timeline for name, target in prepared.targets.items()}
     results = executor.map(_run, (timelines, plan, current_time()), units, prepared.threads)
     waiting: dict[str, list[NewRows]] = defaultdict(list)
-    for number, made in enumerate(with_progress(results, "Forecasting", len(units))):
+    for number, (fits, quarters) in enumerate(with_progress(results, "Forecasting", len(units))):
         unit = units[number]
-        while made:
-            fit, state, quarters = made.pop()
-            if fit:
-                inputs = prepared.targets[unit.target].learnt_from(unit.window, seed)
-                store.add(fit.model_copy(update={"inputs": inputs}), state)
-            for part, rows in quarters.items():
-                waiting[part].append(rows)
+        for fit, state in fits:
+            inputs = prepared.targets[unit.target].learnt_from(unit.window, seed)
+            store.add(fit.model_copy(update={"inputs": inputs}), state)
+        for part in list(quarters):
+            waiting[part].append(quarters.pop(part))
         still_open = quarters_of(map(first_origin, units[number + 1 :]))
         for part in sorted(waiting):
             if not still_open or part < still_open[0]:
                 yield part, joined(waiting.pop(part))
 
 
-def _copy(rows: pa.Table) -> pa.Table:
-    """A slice would keep its whole window in memory."""
-    return pa.Table.from_batches([pa.concat_batches([it]) for it in rows.to_batches()], rows.schema)
-
-
 def _run(
     shared: tuple[Mapping[str, Timeline], Plan, pd.Timestamp], unit: Unit
-) -> list[tuple[Fit | None, bytes, dict[str, NewRows]]]:
-    """Each model's fit if it is new, its state, and by quarter the rows that are wanted."""
-    (timelines, plan, issued_at), made = shared, []
+) -> tuple[list[tuple[Fit, bytes]], dict[str, NewRows]]:
+    """The new fits with their states, and by quarter the rows that are wanted."""
+    (timelines, plan, issued_at), fits = shared, []
+    pieces: dict[str, list[NewRows]] = defaultdict(list)
     for output, rows in unit_rows(timelines[unit.target], unit, plan, issued_at):
+        if fit := _fit_of(output, unit):
+            fits.append((fit, output.state))
         wanted = plan.wanted[unit.target, output.model, output.horizon][output.origins]
         if not wanted.all():
             rows = NewRows(*(table.filter(wanted[: len(table)]) for table in rows))
-        quarters = {
-            part: NewRows(*(_copy(table[days]) for table in rows))
-            for part, days in quarter_slices(rows.forecasts["origin_date"].to_numpy()).items()
-        }
-        made.append((_fit_of(output, unit), output.state, quarters))
-    return made
+        for part, days in quarter_slices(rows.forecasts["origin_date"].to_numpy()).items():
+            pieces[part].append(NewRows(rows.forecasts[days], _copy(rows.stock_forecasts[days])))
+    return fits, {
+        part: NewRows._make(table.combine_chunks() for table in joined(pieces.pop(part)))
+        for part in list(pieces)
+    }
+
+
+def _copy(rows: pa.Table) -> pa.Table:
+    """A slice would keep its whole window in memory."""
+    return pa.Table.from_batches([pa.concat_batches([it]) for it in rows.to_batches()], rows.schema)
 
 
 def _fit_of(output: ModelOutput, unit: Unit) -> Fit | None:
