@@ -88,8 +88,9 @@ def save_forecasts(job: Job, prepared: Prepared, plan: Plan) -> None:
     made = make_forecasts(prepared, job.models, plan, job.settings.seed, store, job.executor)
     for part, rows in made:
         _require_stocks(rows, job)
-        for table, new in rows._asdict().items():
-            append(folder, table, part, new)
+        for table in rows._fields:
+            append(folder, table, part, getattr(rows, table))
+        del rows  # or a quarter would stay in memory while the next window is forecast
     if plan.live_days is None:
         store.keep_only_used()
     store.save()
