@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from drnflow.distributions.grid import Floats, Grid
 
 LEVELS = np.array([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99])
+QUANTILES = {f"q{100 * level:02.0f}": level for level in LEVELS.tolist()}  # by column name
 
 # A mixture takes each cdf to be straight between these levels and their mirror images.
 _LOWER_KNOTS = [1e-4, 1e-3, 0.004, 0.01, 0.025, 0.05, 0.075, 0.1, 0.165, 0.25, 0.33, 0.415]

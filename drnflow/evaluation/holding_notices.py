@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from drnflow.data.cleaning.jumps import CHANGING_VERDICTS
 from drnflow.errors import option
 from drnflow.risk.named_portfolio import NamedPortfolio
 from drnflow.risk.portfolio import Portfolio
 from drnflow.risk.universe import Universe, Universes
 
-_CHANGES = ("split", "unit_change", "level_break", "spike")
 _MOST_NAMED, _MOST_IN_FULL = 10, 5
 
 
@@ -74,7 +74,7 @@ def _changes(held: NamedPortfolio, universe: Universe, since: pd.Timestamp | Non
     """The newest in full, and the others by ticker."""
     tickers, changes = held.portfolio.tickers, []
     for finding in (finding for clean in universe.cleans for finding in clean.findings):
-        if finding.kind in _CHANGES and finding.ticker in tickers and finding.date:
+        if finding.kind in CHANGING_VERDICTS and finding.ticker in tickers and finding.date:
             row = int(universe.dates.searchsorted(finding.date))
             column = universe.tickers.get_loc(finding.ticker)
             decided = universe.dates[row + int(universe.suspect[row:, column].argmin())]

@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions import Integers
-from drnflow.distributions.quantile_functions import deviations
+from drnflow.distributions.quantile_functions import QUANTILES, deviations
 from drnflow.evaluation.outcomes import find_outcomes
 from drnflow.features.observations import Observations
 from drnflow.risk.universe import Universe, Universes
 from drnflow.store.by_ticker import cells, flat_values, stock_quantiles
-from drnflow.store.schemas import FORECAST_LABELS, QUANTILES, build_table
+from drnflow.store.schemas import FORECAST_LABELS, build_table
 
 
 def stocks_table(forecasts: pa.Table, target: Observations) -> pa.Table:

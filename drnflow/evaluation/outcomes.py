@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from drnflow.distributions import Floats, Grid, Integers, kde_pmfs
 from drnflow.distributions.grid import Flags
-from drnflow.distributions.quantile_functions import LEVELS
+from drnflow.distributions.quantile_functions import LEVELS, QUANTILES
 from drnflow.distributions.samples import (
     breadths,
     dispersions,
@@ -27,7 +27,6 @@ from drnflow.store.schemas import (
     BANDS,
     DISPERSION_BAND,
     FORECAST_LABELS,
-    QUANTILES,
     SCHEMAS,
     STOCK_SCORES,
     TAILS,

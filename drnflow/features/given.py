@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from drnflow.data.cleaning.jumps import CHANGING_VERDICTS
 from drnflow.data.cleaning.steps import CleanPrices, clean_prices
 from drnflow.data.market_prices import Finding, MarketPrices
 from drnflow.data.markets import Market
@@ -28,7 +29,7 @@ _MARKET = Market("prices", None)
 _WARNINGS = {
     "No usable close on the last day": ["no_close"],
     "A jump is still in doubt": ["pending"],
-    "Cleaning changed the prices of": ["split", "unit_change", "level_break", "spike"],
+    "Cleaning changed the prices of": CHANGING_VERDICTS,
 }
 
 

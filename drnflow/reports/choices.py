@@ -39,6 +39,12 @@ def choose_ticker(ticker: str, tickers: Sequence[str]) -> str:
     return ticker
 
 
+def no_stocks_error(model: str) -> InputError:
+    return InputError(
+        f"{model} forecasts only the cross-section. For single stocks, choose a model such as ewma."
+    )
+
+
 def choose_day(name: str, day: pd.Timestamp, days: "pd.Series[Any]") -> pd.Timestamp:
     if not (days == day).any():
         nearest = pd.Series([days[days < day].max(), days[days > day].min()]).dropna()

@@ -18,7 +18,16 @@ from drnflow.errors import InputError, option
 from drnflow.evaluation.summary import SCORE_COLUMNS, with_skill_against
 from drnflow.reports.charts import accuracy
 from drnflow.reports.charts import forecasts as charts
-from drnflow.reports.choices import Day, as_cell, as_day, between, choose, choose_day, choose_ticker
+from drnflow.reports.choices import (
+    Day,
+    as_cell,
+    as_day,
+    between,
+    choose,
+    choose_day,
+    choose_ticker,
+    no_stocks_error,
+)
 from drnflow.reports.plots.canvas import as_plot
 from drnflow.reports.plots.density import plot_density
 from drnflow.reports.view import View
@@ -223,10 +232,7 @@ class Run:
             return pooled
         rows = own.rows("stock_forecasts", None, [day], model=model, horizon=horizon)
         if not len(rows):
-            raise InputError(
-                f"{model} forecasts only the cross-section. For single stocks, choose a model "
-                "such as ewma."
-            )
+            raise no_stocks_error(model)
         tickers = rows["tickers"][0].as_py()
         ticker = choose_ticker(ticker, tickers)
         grid, pmf = stock_pmf(stock_quantiles(rows)[tickers.index(ticker)].astype(np.float64))

@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from drnflow.distributions.quantile_functions import cdf
+from drnflow.distributions.quantile_functions import QUANTILES, cdf
 from drnflow.reports.listing import Listing
 from drnflow.reports.view import View
 from drnflow.reports.wording import counted, day, percent, shown
-from drnflow.store.schemas import QUANTILES
 
 _FALL = 0.05  # whose chance is given for each stock
 _STOCKS_LISTED = 10

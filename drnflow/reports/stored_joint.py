@@ -17,6 +17,7 @@ from drnflow.distributions import Floats, Integers
 from drnflow.errors import InputError, option
 from drnflow.evaluation.portfolios import is_led, stock_forecasts_at
 from drnflow.features.period import warm_up_start
+from drnflow.reports.choices import no_stocks_error
 from drnflow.risk.holder import Holder
 from drnflow.risk.joint import JointForecast
 from drnflow.risk.universe import Universe, Universes
@@ -120,10 +121,7 @@ class StoredForecasts:
         """Of the stocks that `model` forecast from `origin`. Portfolios may hold others too."""
         universe = self.universes(markets).of(markets, currency)
         if not self.read(_STOCKS, quarters_of([origin]), model=[model]):
-            raise InputError(
-                f"{model} forecasts only the cross-section. For single stocks, choose a model "
-                "such as ewma."
-            )
+            raise no_stocks_error(model)
         row = int(universe.dates.searchsorted(origin, side="right")) - 1
         own: dict[str, Any] = {"model": [model], "horizon": [horizon], "target": markets}
         (quantiles,), (shares,) = stock_forecasts_at(

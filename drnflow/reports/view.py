@@ -14,11 +14,12 @@ import pyarrow as pa
 from drnflow.catalogue import EQUAL, HISTORICAL, catalogue
 from drnflow.data.readers.names import skeleton
 from drnflow.distributions import Floats
+from drnflow.distributions.quantile_functions import QUANTILES
 from drnflow.distributions.samples import dispersions, sample_quantiles
 from drnflow.evaluation.risk import is_breach
 from drnflow.store.folder import WHOLE
 from drnflow.store.inputs import stored_input
-from drnflow.store.schemas import DISPERSION_BAND, QUANTILES, TAILS
+from drnflow.store.schemas import DISPERSION_BAND, TAILS
 
 if TYPE_CHECKING:
     from drnflow.reports.questions.answers import Answers

@@ -11,10 +11,11 @@ from zlib import crc32
 import numpy as np
 import pandas as pd
 
+from drnflow.catalogue import EQUAL
 from drnflow.data.readers.names import listed, ticker_of
 from drnflow.distributions import Floats, Grid, Integers
 from drnflow.distributions.forecast import Forecast, stock_pmf
-from drnflow.distributions.quantile_functions import LEVELS, level_weights, mixture_pmfs
+from drnflow.distributions.quantile_functions import LEVELS, QUANTILES, level_weights, mixture_pmfs
 from drnflow.errors import InputError
 from drnflow.limits import MAX_SCENARIO_CELLS
 from drnflow.risk.dependence.common_tails import RAREST, common_tails
@@ -27,8 +28,6 @@ from drnflow.risk.dependence.steps import Steps
 from drnflow.risk.holder import Holder, Position
 from drnflow.risk.portfolio import Source
 from drnflow.risk.portfolio_risk import DRAWS, TAILS, PortfolioRisk, drawn_steps
-
-_QUANTILES = [f"q{100 * level:02.0f}" for level in LEVELS]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -73,7 +72,7 @@ class JointForecast:
     _stand_ins: pd.Index = field(default_factory=lambda: pd.Index([]))
 
     def __post_init__(self) -> None:
-        quantiles = self.quantiles.dropna().astype(float).set_axis(_QUANTILES, axis=1)
+        quantiles = self.quantiles.dropna().astype(float).set_axis([*QUANTILES], axis=1)
         object.__setattr__(self, "quantiles", quantiles.rename_axis("ticker"))
 
     @property
@@ -258,7 +257,7 @@ class JointForecast:
     def _position(self, source: Source) -> Position:
         if self.holder is not None:
             return self.holder.position(source)
-        if isinstance(source, str) and source == "equal":
+        if isinstance(source, str) and source == EQUAL:
             source = pd.Series(1 / self._in_market.sum(), self.tickers[self._in_market])
         return Position.of(source, self.origin_date)
 

@@ -95,7 +95,7 @@ class Universe:
     @cached_property
     def last_close(self) -> Integers:
         """(days, tickers): the row of each one's latest close, or -1."""
-        return latest_rows(~np.isnan(self.closes)).astype(np.int32)
+        return latest_rows(~np.isnan(self.closes))
 
     @cached_property
     def last_trade(self) -> Integers:
@@ -105,7 +105,7 @@ class Universe:
             False,
             np.isfinite,
         )
-        return latest_rows(traded).astype(np.int32)
+        return latest_rows(traded)
 
     @cached_property
     def suspect(self) -> Flags:

@@ -12,8 +12,7 @@ import pyarrow.compute as pc
 
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
-from drnflow.distributions.quantile_functions import LEVELS
-from drnflow.store.schemas import QUANTILES
+from drnflow.distributions.quantile_functions import LEVELS, QUANTILES
 
 QUANTILE_BITS = 11
 _PART_BITS = 12  # of a median or a width, so that their errors add little to a quantile's own

@@ -5,9 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from drnflow.distributions.quantile_functions import LEVELS
+from drnflow.distributions.quantile_functions import QUANTILES
 
-QUANTILES = {f"q{100 * level:02.0f}": level for level in LEVELS.tolist()}
 BANDS = {50: ("q25", "q75"), 90: ("q05", "q95"), 98: ("q01", "q99")}
 MOMENTS = ("mean", "variance", "skewness", "excess_kurtosis", *QUANTILES, "dispersion", "breadth")
 REFERENCES = ("persistence", "trailing", "carry", "ewma", "garch")  # what skill is measured against

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 from scoringrules import quantile_score
 
+from drnflow.distributions.quantile_functions import QUANTILES
 from drnflow.evaluation.risk import faults, joint_loss, risk_backtest, verdict_p_value
 from drnflow.evaluation.risk_table import risk_table
-from drnflow.store.schemas import PORTFOLIO_FORECAST, QUANTILES
+from drnflow.store.schemas import PORTFOLIO_FORECAST
 
 NORMAL = np.array([*stats.norm.ppf([*QUANTILES.values()]), -2.665, -2.063])
 

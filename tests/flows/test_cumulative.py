@@ -11,7 +11,8 @@ import scoringrules
 import drnflow
 from drnflow import DrnflowError, InputError, Settings
 from drnflow.cli import main
-from drnflow.store.schemas import KEY, PORTFOLIO_FORECAST, QUANTILES
+from drnflow.distributions.quantile_functions import QUANTILES
+from drnflow.store.schemas import KEY, PORTFOLIO_FORECAST
 from tests.small import (
     assert_same_forecasts,
     files_in,

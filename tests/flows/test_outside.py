@@ -8,7 +8,7 @@ import pytest
 
 import drnflow
 from drnflow.cli import main
-from drnflow.store.schemas import QUANTILES
+from drnflow.distributions.quantile_functions import QUANTILES
 from tests.small import options, small_settings
 
 DAYS = pd.bdate_range("2010-01-01", "2011-10-31", name="date")

@@ -9,7 +9,8 @@ import pytest
 import drnflow
 from drnflow.catalogue import ONE_DAY
 from drnflow.data.simulated import simulated_results
-from drnflow.store.schemas import DISPERSION_BAND, KEY, PORTFOLIO_FORECAST, QUANTILES
+from drnflow.distributions.quantile_functions import QUANTILES
+from drnflow.store.schemas import DISPERSION_BAND, KEY, PORTFOLIO_FORECAST
 from tests.small import assert_same_forecasts, small_prices, small_settings
 
 CUTS = {

@@ -10,8 +10,8 @@ import pytest
 from scipy import stats
 
 from drnflow import InputError, load_run
+from drnflow.distributions.quantile_functions import QUANTILES
 from drnflow.store.folder import RunFolder
-from drnflow.store.schemas import QUANTILES
 
 
 def test_reading_a_run_imports_nothing_heavy(backtest_run):

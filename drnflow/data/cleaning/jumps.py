@@ -20,6 +20,7 @@ _SUSPECT_DEVIATIONS = 6
 _ALWAYS_SUSPECT = np.log(1.8)
 _USUAL_DEVIATION = 0.02  # stands in while a stock has too few returns of its own
 _UNIT_RATIOS = np.array([100, 1000])
+CHANGING_VERDICTS = ("split", "unit_change", "level_break", "spike")
 # Not 3 for 2: real falls of a third are commoner than such splits, and look the same.
 SPLIT_RATIOS = np.array([2, 3, 4, 5, 6, 7, 8, 10, 15, 20, 25, 30, 40, 50])
 _SMALLEST_MISSED_SPLIT = 4  # in adjusted closes, a smaller factor is likelier a crash

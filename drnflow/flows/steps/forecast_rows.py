@@ -61,7 +61,7 @@ def unit_rows(
         if history.quantity.cumulative:
             labels["tickers"] = ticker_lists(listed, history.tickers)
         for output in outputs:
-            packing = plan.live_days is None and history.quantity.cumulative
+            packing = plan.is_backtest and history.quantity.cumulative
             yield output, _rows(output, labels, listed, packing and output.model in MODEL_NAMES)
 
 

@@ -105,7 +105,7 @@ def _units(
                     continue
                 window.split(target.history, horizon)  # refuses a bad window before any work
                 # A daily record keeps its fits when prices are revised, and a backtest does not.
-                inputs = None if plan.live_days else target.learnt_from(window, seed)
+                inputs = target.learnt_from(window, seed) if plan.is_backtest else None
                 states = {
                     m.name: store.load(
                         FitKey(m.name, name, window.number, horizon, m.revision), inputs

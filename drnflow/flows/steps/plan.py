@@ -28,6 +28,10 @@ class Plan:
     wanted: dict[_Series, Flags]
     live_days: Mapping[str, pd.Timestamp] | None = None  # by target; None in a backtest
 
+    @property
+    def is_backtest(self) -> bool:
+        return self.live_days is None
+
     def kinds(self, target: str, origins: pd.DatetimeIndex) -> NDArray[np.object_]:
         if self.live_days is None:
             return np.full(len(origins), "backtest", dtype=object)

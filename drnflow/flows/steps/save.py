@@ -83,7 +83,7 @@ def drop_stale_backtest(job: Job, prepared: Prepared) -> None:
 
 
 def save_forecasts(job: Job, prepared: Prepared, plan: Plan) -> None:
-    """Each quarter is written once it is made, so memory does not grow with the years."""
+    """Each quarter is written once it is made, so that rows do not pile up in memory."""
     folder, manifest, store = job.folder, job.manifest, FitStore(job.folder, afresh=False)
     made = make_forecasts(prepared, job.models, plan, job.settings.seed, store, job.executor)
     for part, rows in made:
@@ -91,7 +91,7 @@ def save_forecasts(job: Job, prepared: Prepared, plan: Plan) -> None:
         for table in rows._fields:
             append(folder, table, part, getattr(rows, table))
         del rows  # or a quarter would stay in memory while the next window is forecast
-    if plan.live_days is None:
+    if plan.is_backtest:
         store.keep_only_used()
     store.save()
     job.take_stock()

@@ -20,11 +20,10 @@ from drnflow.store.record import among, append, drop_backtest, quarter_slices, q
 def save_portfolios(job: Job, prepared: Prepared, plan: Plan) -> None:
     """Work out from the stocks' stored forecasts whatever the portfolios lack."""
     folder, portfolios, table = job.folder, job.portfolios, "portfolio_forecasts"
-    is_backtest = plan.live_days is None
     # A portfolio at fault cannot be made again today, so its rows stay.
-    unchanged = [*portfolios.faults] if is_backtest else [EQUAL, *portfolios.unchanged]
+    unchanged = [*portfolios.faults] if plan.is_backtest else [EQUAL, *portfolios.unchanged]
     owing = [each for each in portfolios.sound if each.name not in unchanged]
-    if is_backtest or {*(job.kept.portfolios if job.kept else ())} - {*unchanged}:
+    if plan.is_backtest or {*(job.kept.portfolios if job.kept else ())} - {*unchanged}:
         drop_backtest(folder, table, ~among("portfolio", unchanged))
     for name in {*(job.kept.portfolios if job.kept else ())} - {*portfolios.targets}:
         folder.remove(f"weights/{name}.parquet")
@@ -36,7 +35,7 @@ def save_portfolios(job: Job, prepared: Prepared, plan: Plan) -> None:
     if not quarters:
         return
     days = pd.date_range(pd.Period(quarters[0]).start_time, prepared.end, unit="ns")
-    if not (is_backtest or owing):
+    if not (plan.is_backtest or owing):
         lost = [part for part in quarters if not folder.has(table, part)]
         days = days[
             (days >= _first_owed(job, prepared, plan)) | days.to_period("Q").astype(str).isin(lost)
