@@ -46,6 +46,16 @@ def option(name: str, value: object = None, key: str | None = None) -> str:
     return f"{name}={shown!r}" if key is None else f"{name}={{{key!r}: {shown!r}}}"
 
 
+def listed(names: list[str], most: int = 8) -> str:
+    """The first few names, for a message.
+
+    >>> listed(["A", "B", "C"], most=2)
+    "'A', 'B' and 1 more"
+    """
+    shown = ", ".join(repr(name[:80]) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
 @contextmanager
 def command_line() -> Iterator[None]:
     """Have `option` give flags, on every thread."""

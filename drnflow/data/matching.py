@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
@@ -10,9 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from drnflow.data.exchanges import BY_CALENDAR, BY_NAME, BY_SUFFIX, LONDON, NEW_YORK, Exchange
-from drnflow.data.readers.names import listed, ticker_of
 from drnflow.distributions import Integers
-from drnflow.errors import InputError
+from drnflow.errors import InputError, listed
 
 _FORMS = (
     (re.compile(r"(?P<root>.+)\.(?P<exchange>[A-Z]+)"), BY_SUFFIX),  # BP.L
@@ -21,6 +21,19 @@ _FORMS = (
     (re.compile(r"(?P<root>.+):(?P<exchange>[A-Z]+)"), BY_NAME),  # BP:XLON
 )
 _PUNCTUATION = re.compile(r"[-./_ ]")
+_PLAIN_SYMBOL = re.compile(r"[\w.^=&/-]+", re.ASCII)
+# What keeps a spreadsheet from taking a cell for a formula or a number: '=A, '0005 or ="0005".
+_SPREADSHEET_ESCAPE = re.compile(r"""^'(?=[=+@-]|[\w.]+$)|^="(?=[\w.]+$)""")
+
+
+def ticker_of(text: str) -> str:
+    """One spelling for a ticker, so that `bp.l` in one file is `BP.L` in another."""
+    if not _PLAIN_SYMBOL.fullmatch(text):
+        text = unicodedata.normalize("NFKC", text).strip('\0" ')
+        text = _SPREADSHEET_ESCAPE.sub("", " ".join(text.split()))
+    if text.endswith(".0") and text[:-2].isdigit():  # 7203, after it was stored as a float
+        text = text[:-2]
+    return text.upper() if _PLAIN_SYMBOL.fullmatch(text) else text
 
 
 class Code(NamedTuple):

@@ -8,9 +8,8 @@ import pandas as pd
 
 from drnflow.data.market_prices import Finding
 from drnflow.data.matching import Code, Matcher
-from drnflow.data.readers.names import listed
 from drnflow.distributions import Floats
-from drnflow.errors import InputError
+from drnflow.errors import InputError, listed
 from drnflow.features.panel import Panel, ResultsDays
 
 CARRIED_DAYS = 5  # trading days for which a feature's last value is carried forward

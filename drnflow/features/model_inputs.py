@@ -13,10 +13,10 @@ from drnflow.data.cleaning.jumps import CHANGING_VERDICTS
 from drnflow.data.cleaning.steps import CleanPrices, clean_prices
 from drnflow.data.market_prices import Finding, MarketPrices
 from drnflow.data.markets import Market
+from drnflow.data.matching import ticker_of
 from drnflow.data.readers import file_findings, read_closes, read_events, read_feature
 from drnflow.data.readers.formats import ArrowFrame
-from drnflow.data.readers.names import listed, ticker_of
-from drnflow.errors import InputError
+from drnflow.errors import InputError, listed
 from drnflow.features.covariates import with_covariates, with_days_to_come
 from drnflow.features.panel import Panel, known_panel
 

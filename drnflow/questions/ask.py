@@ -8,8 +8,7 @@ import pandas as pd
 
 from drnflow.catalogue import EQUAL
 from drnflow.data.matching import Matcher
-from drnflow.data.readers.names import listed
-from drnflow.errors import InputError, option
+from drnflow.errors import InputError, listed, option
 from drnflow.questions.changes import risk_changes
 from drnflow.questions.choices import Day, as_day, as_number, choose
 from drnflow.questions.contributions import contributions, contributions_by

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from drnflow.data.readers.names import listed
-from drnflow.errors import InputError, option
+from drnflow.errors import InputError, listed, option
 from drnflow.risk.joint import JointForecast
 from drnflow.risk.match_holdings import FILE_COLUMN
 from drnflow.risk.portfolio import Portfolio, Source

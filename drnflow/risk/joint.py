@@ -13,7 +13,6 @@ from drnflow.catalogue import EQUAL
 from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import Market
 from drnflow.data.matching import Matcher
-from drnflow.data.readers.names import listed
 from drnflow.distributions import Floats, Grid, Integers
 from drnflow.distributions.forecast import Forecast, stock_pmf
 from drnflow.distributions.grid import Flags
@@ -24,7 +23,7 @@ from drnflow.distributions.quantile_functions import (
     level_weights,
     mixture_pmfs,
 )
-from drnflow.errors import InputError
+from drnflow.errors import InputError, listed
 from drnflow.limits import MAX_SCENARIO_CELLS
 from drnflow.risk.context import Context, portfolio_in_memory, with_options
 from drnflow.risk.dependence.copula import Copula, join

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 
 from drnflow.data.exchanges import EXCHANGES
-from drnflow.data.matching import Code, Matcher
+from drnflow.data.matching import Code, Matcher, ticker_of
 from drnflow.data.readers import Holdings
-from drnflow.data.readers.names import listed, ticker_of
 from drnflow.distributions import Integers
-from drnflow.errors import InputError, option
+from drnflow.errors import InputError, listed, option
 from drnflow.risk.listings import Listings
 from drnflow.risk.reconcile import YEAR, Lot, Reconciler, Verdict, symbols_advice
 

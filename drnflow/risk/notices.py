@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from drnflow.data.cleaning.jumps import CHANGING_VERDICTS
-from drnflow.data.readers.names import listed
-from drnflow.errors import option
+from drnflow.errors import listed, option
 from drnflow.risk.currencies import scale_of
 from drnflow.risk.portfolio import Portfolio
 from drnflow.risk.universe import Universe, Universes

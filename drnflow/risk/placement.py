@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from drnflow.data.readers.names import listed
-from drnflow.errors import InputError, option
+from drnflow.errors import InputError, listed, option
 from drnflow.risk.currencies import HUNDREDTHS, whole_currency
 from drnflow.risk.exchange_rates import HEDGED, hedging_advice
 from drnflow.risk.listings import Listings

@@ -6,7 +6,7 @@ import exchange_calendars
 import pandas as pd
 import pytest
 
-from drnflow.data import calendars
+from drnflow.data import markets
 from drnflow.data.markets import Market
 
 EASTER = pd.Timestamp("2024-03-28"), pd.Timestamp("2024-04-02")
@@ -39,7 +39,7 @@ def test_a_calendar_goes_on_after_its_end_with_its_weekdays_and_closing_time():
 
 def test_a_later_process_needs_no_exchange_calendars():
     Market("any", "XLON").trading_days(*EASTER)
-    assert calendars.cache_folder().is_relative_to(os.environ["DRNFLOW_CACHE"])
+    assert markets.cache_folder().is_relative_to(os.environ["DRNFLOW_CACHE"])
     code = (
         "import sys; from drnflow.data.markets import find_market as find;"
         "print(find('ftse100', {}).time_zone(), 'exchange_calendars' in sys.modules)"
@@ -51,11 +51,11 @@ def test_a_later_process_needs_no_exchange_calendars():
 @pytest.mark.parametrize("damage", [b"", b'{"days": [1, 2', b"[]", b"{}", None])
 def test_a_damaged_or_unwritable_cache_changes_no_result(tmp_path, monkeypatch, damage):
     monkeypatch.setenv("DRNFLOW_CACHE", str(tmp_path))
-    uncached = calendars._schedule.__wrapped__
+    uncached = markets._schedule.__wrapped__
     if damage is None:
-        calendars.cache_folder().touch()
+        markets.cache_folder().touch()
     else:
         uncached("XLON", 2024, 2024)
-        (file,) = calendars.cache_folder().iterdir()
+        (file,) = markets.cache_folder().iterdir()
         file.write_bytes(damage)
     assert uncached("XLON", 2024, 2024).closes[slice(*EASTER)].index.day.tolist() == [28, 2]

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from drnflow.data.calendars import exchange_codes
 from drnflow.data.market_prices import Finding
-from drnflow.data.markets import Market
+from drnflow.data.markets import Market, exchange_codes
 from drnflow.data.open_days import active_days, moving_share
 from drnflow.errors import InputError, option
 

@@ -19,7 +19,7 @@ from drnflow.data.readers.numbers import looks_like_number
 from drnflow.data.readers.quotes import Quotes, assemble
 from drnflow.data.readers.table import TOP_ROWS, SetAside, Table, as_text, check_limit, signed_notes
 from drnflow.data.readers.wide_tables import by_columns, is_plain
-from drnflow.errors import InputError
+from drnflow.errors import InputError, listed
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ def _blocks(table: Table, dates: list[int]) -> list[Table]:
     spans = [] if is_long else _spans(table, dates)
     if not spans:
         raise table.refusal(
-            f"{names.listed([table.titles[at] for at in dates])} all hold dates. If each stock has "
+            f"{listed([table.titles[at] for at in dates])} all hold dates. If each stock has "
             "its own, give all stocks the same columns, and remove any others",
             "date",
         )

@@ -5,11 +5,10 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from drnflow.data.readers import names
-from drnflow.data.readers.names import listed
 from drnflow.data.readers.numbers import MISSING
 from drnflow.data.readers.table import Days, Table
 from drnflow.distributions import Floats
-from drnflow.errors import InputError, option
+from drnflow.errors import InputError, listed, option
 
 _ROWS = 200  # as many as are looked at
 _MOST_FIELDS = 16  # a table with more columns is not one stock's

@@ -20,7 +20,6 @@ from drnflow import limits
 from drnflow.data.readers.dates import is_compact_date
 from drnflow.data.readers.delimited import HeaderFinder, split_text, with_header
 from drnflow.data.readers.hints import Hints
-from drnflow.data.readers.names import listed
 from drnflow.data.readers.table import (
     TOP_ROWS,
     NoTableError,
@@ -30,7 +29,7 @@ from drnflow.data.readers.table import (
     check_cells,
     check_limit,
 )
-from drnflow.errors import InputError
+from drnflow.errors import InputError, listed
 
 
 @runtime_checkable

@@ -5,7 +5,7 @@ from typing import Literal, TypedDict
 
 from drnflow.data.markets import Market
 from drnflow.data.readers import names
-from drnflow.errors import InputError, option
+from drnflow.errors import InputError, listed, option
 
 DateOrder = Literal["day", "month"]
 DecimalMark = Literal["point", "comma"]
@@ -48,7 +48,7 @@ class Hints:
 
     def advice(self, role: str, titles: list[str]) -> str:
         """The end of a refusal: the columns found, and how to name the one that has `role`."""
-        found = f"The columns are {names.listed([title for title in titles if title], 20)}."
+        found = f"The columns are {listed([title for title in titles if title], 20)}."
         header = self.columns.get(role) or role
         advice = f"{found} Give one column for the {role}, and call it {header!r}"
         if role in self.columns:

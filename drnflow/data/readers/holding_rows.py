@@ -15,7 +15,7 @@ from drnflow.data.readers.numbers import CURRENCY, MISSING, probe, read_numbers
 from drnflow.data.readers.table import Column, Table
 from drnflow.distributions import Floats
 from drnflow.distributions.grid import Flags
-from drnflow.errors import InputError, option
+from drnflow.errors import InputError, listed, option
 
 AMOUNTS: dict[str, Unit] = {"weight": "weight", "value": "value", "quantity": "shares"}
 SEVERAL_TABLES = (
@@ -83,7 +83,7 @@ def from_rows(table: Table) -> tuple[Unit, pd.DataFrame, pd.DataFrame]:
         table.notes.append(f"took the amounts from {table.label(at[role])!r}")
     _check_whole_portfolios(table, at["date"], role, rows[is_stock])
     if cash_names := table.text(at["ticker"]).filter(~is_stock.to_numpy()).unique().to_pylist():
-        table.notes.append(f"counted as cash: {names.listed(cash_names)}")
+        table.notes.append(f"counted as cash: {listed(cash_names)}")
 
     numbers = [at[each] for each in (*AMOUNTS, "price", "date")]
     others = [column for column in table.columns if table.titles[column] and column not in numbers]
@@ -114,7 +114,7 @@ def _find_roles(table: Table) -> tuple[str, Roles]:
     present = [role for role in AMOUNTS if found[role]]
     if not present:
         raise table.error(
-            f"no column is known to hold amounts. The columns are {names.listed(titles, 20)}. "
+            f"no column is known to hold amounts. The columns are {listed(titles, 20)}. "
             f"{_other_amounts()}"
         )
     role = (named or present)[0]
@@ -133,7 +133,7 @@ def _other_amounts() -> str:
 
 
 def _other_codes(table: Table) -> str:
-    headers = names.listed([title for title in table.titles if title], 20)
+    headers = listed([title for title in table.titles if title], 20)
     return f"To choose the column of tickers, give {option('code_column')} one of {headers}."
 
 
@@ -236,7 +236,7 @@ def _held(table: Table, at: Roles, role: str, rows: pd.DataFrame) -> pd.DataFram
     table.drop_rows("totals, their lots, and what is not held", ~is_holding)
     if len(accounts := sorted(set(table.distinct(at["account"])) - {""})) > 1:
         advice = "Keep the rows of one, or remove the column to add their values up."
-        problem = f"it names several accounts, {names.listed(accounts)}. {advice}"
+        problem = f"it names several accounts, {listed(accounts)}. {advice}"
         raise table.error(problem, column=at["account"])
     return rows[is_holding]
 

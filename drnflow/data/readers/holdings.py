@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from drnflow import limits
+from drnflow.data.matching import ticker_of
 from drnflow.data.readers import names
 from drnflow.data.readers.amounts import CASH, TOTAL, Unit, in_their_unit, is_sum
 from drnflow.data.readers.dates import dated_rows, looks_like_date, take_dates
@@ -21,7 +22,7 @@ from drnflow.data.readers.numbers import looks_like_number, read_numbers
 from drnflow.data.readers.table import NoTableError, Rows, Table, check_limit
 from drnflow.distributions import Floats
 from drnflow.distributions.grid import Flags
-from drnflow.errors import InputError
+from drnflow.errors import InputError, listed
 
 _HEADER = "Give a header of ticker and one of weight, value and shares, then a row a holding."
 
@@ -161,7 +162,7 @@ def _from_columns(table: Table, date: int) -> tuple[Unit, pd.DataFrame, pd.DataF
     numbers, cash = numbers[:, is_holding], cash[is_holding]
     table.set_aside_columns([date, *columns])
 
-    tickers = pd.Index([names.ticker_of(table.titles[at]) for at in columns])
+    tickers = pd.Index([ticker_of(table.titles[at]) for at in columns])
     if (faulty := (tickers == "") | (tickers.duplicated() & ~cash)).any():
         problem = "each column needs a ticker of its own as its title."
         raise table.error(problem, column=columns[faulty.argmax()])
@@ -169,7 +170,7 @@ def _from_columns(table: Table, date: int) -> tuple[Unit, pd.DataFrame, pd.DataF
     unit, amounts = in_their_unit(table, columns, numbers, may_be_money=has_cash)
     if len(marks := sorted(table.currencies)) > 1:
         advice = "Give rows of date, ticker, value and currency."
-        raise table.error(f"its money is in {names.listed(marks)}. {advice}")
+        raise table.error(f"its money is in {listed(marks)}. {advice}")
     lots = pd.DataFrame({"date": table.days}).merge(tickers.to_frame(name="ticker"), "cross")
     lots = lots.assign(amount=amounts.ravel(), cash=np.resize(cash, len(lots)))
     return unit, lots.assign(value_currency=marks[0] if marks else ""), pd.DataFrame()

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
+from drnflow.data.matching import ticker_of
 from drnflow.data.readers import evidence, names
 from drnflow.data.readers.numbers import MISSING, is_missing, looks_like_number, read_numbers
 from drnflow.data.readers.quotes import Quotes, take_quotes
 from drnflow.data.readers.table import Table
 from drnflow.distributions import Integers
-from drnflow.errors import option
+from drnflow.errors import listed, option
 
 _NUMERAL = re.compile(r"\W*\d[\d\W]*$")
 _FEW_COLUMNS = 12  # a table with more is likelier wide than one stock's
@@ -30,7 +31,7 @@ def by_rows(table: Table) -> Quotes | None:
         labels, ids, owners = _stocks_of_rows(table, ticker_column, closes[0])
     elif table.name:
         table.notes.append("has no ticker column, so its name is the ticker")
-        labels, ids, owners = [names.ticker_of(table.name)], None, np.zeros((1, 1), np.intp)
+        labels, ids, owners = [ticker_of(table.name)], None, np.zeros((1, 1), np.intp)
     else:
         raise table.error("a pair of dates and closes has no name. Put its ticker above it.")
     quotes = take_quotes(table, labels, owners, choices=[closes], fields=titles)
@@ -40,7 +41,7 @@ def by_rows(table: Table) -> Quotes | None:
     factor = [] if quotes.adjusted.all() else names.best(titles, "factor")[:1]
     others = [at for at in table.columns if at not in (closes[0], ticker_column, *factor)]
     if unused := [titles[at] for at in others if titles[at]]:
-        table.notes.append(f"took the closes from {title!r}, not {names.listed(unused)}")
+        table.notes.append(f"took the closes from {title!r}, not {listed(unused)}")
     _check_one_close_a_day(table, quotes, [at for at in others if at not in closes])
     if not table.hints.expects_prices:
         return quotes
@@ -130,7 +131,7 @@ def _stocks_of_rows(
         keys = pc.binary_join_element_wise(keys, table.text(column).cast("string"), "\0")
     encoded = keys.dictionary_encode()
     stocks = [key.split("\0") for key in encoded.dictionary.to_pylist()]
-    order = np.argsort([names.ticker_of(stock[0]) for stock in stocks], kind="stable")
+    order = np.argsort([ticker_of(stock[0]) for stock in stocks], kind="stable")
     labels = [stocks[at][0] for at in order]
     ids = [stocks[at][-1] for at in order] if id_columns else None
     _check_not_fields(table, ticker_column, labels)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from drnflow import limits
+from drnflow.data.matching import ticker_of
 from drnflow.data.readers import names
 from drnflow.data.readers.dates import (
     EARLIEST,
@@ -32,7 +33,7 @@ from drnflow.data.readers.table import (
     Table,
     check_limit,
 )
-from drnflow.errors import InputError
+from drnflow.errors import InputError, listed
 
 _HEADER = "Give a header of ticker, joined, left."
 _CHANGES = (
@@ -85,7 +86,7 @@ def read_members(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
     lists = [[cell] if whole else _split(cell) for cell in table.text(ticker).to_pylist()]
     joins, leaves = days.astype("M8[ns]")
     rows = pd.DataFrame({"ticker": lists, "joined": joins, "left": leaves}).explode("ticker")
-    rows["ticker"] = rows["ticker"].map(cache(names.ticker_of))
+    rows["ticker"] = rows["ticker"].map(cache(ticker_of))
     spells = _from_rows(table, rows, left) if dated is None else _from_snapshots(table, rows, dated)
     check_limit(table.origin, spells["ticker"].nunique(), limits.MAX_TICKERS, "tickers")
     spells.attrs["notes"] = table.signed_notes()
@@ -113,7 +114,7 @@ def _find_header(origin: str, top: Rows, hints: Hints) -> tuple[list[int], int]:
         return [], start
     if any(len(names.best(row, "change")) > 1 and names.best(row, "date") for row in rows):
         raise InputError(f"{origin}: {_CHANGES}")
-    raise NoTableError(f"{origin}: no column of tickers is in {names.listed(rows[0])}. {_HEADER}")
+    raise NoTableError(f"{origin}: no column of tickers is in {listed(rows[0])}. {_HEADER}")
 
 
 def _is_spell(cells: list[str]) -> bool:
@@ -189,7 +190,7 @@ def _check_one_index(table: Table, columns: _Columns, starts: Days, ends: Days) 
         twice = np.mean(at_once & (cells != cells.shift()))  # a stray twin is no second index
         if names.means(title, "index") or (2 * len(labels) <= len(rows) and twice > 0.02):
             raise table.error(
-                f"it names several indices, {names.listed(labels)}. Keep only the rows of one, or "
+                f"it names several indices, {listed(labels)}. Keep only the rows of one, or "
                 "remove the column if their members together make the market.",
                 column=column,
             )

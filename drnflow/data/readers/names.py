@@ -1,4 +1,4 @@
-"""What people call their columns, and how tickers are spelled."""
+"""What people call their columns: looking a title up in words.toml."""
 
 import re
 import tomllib
@@ -16,11 +16,8 @@ _WORDS = tomllib.loads(files(__package__).joinpath("words.toml").read_text(encod
 CLOSES = ("close", "vague_close")
 FIELDS = (*CLOSES, "other_field")
 
-_PLAIN_SYMBOL = re.compile(r"[\w.^=&/-]+", re.ASCII)
 _TICKER = re.compile(r"[A-Z]{1,5}|[A-Z]*[\d.^=&/-][A-Z\d.^=&/-]*|.+ (Equity|Index)")
 _UNNAMED = re.compile(r"|Unnamed: \d+|index|#")
-# What keeps a spreadsheet from taking a cell for a formula or a number: '=A, '0005 or ="0005".
-_GUARD = re.compile(r"""^'(?=[=+@-]|[\w.]+$)|^="(?=[\w.]+$)""")
 _DECORATION = re.compile(r"^\d\. |\((?!adj).*\)$|[\W_]")
 
 
@@ -81,18 +78,3 @@ def looks_like_ticker(name: str) -> bool:
 def is_unnamed(name: str) -> bool:
     """Whether a header is empty, or is what a program writes for an empty one."""
     return bool(_UNNAMED.fullmatch(name))
-
-
-def ticker_of(text: str) -> str:
-    """One spelling for a ticker, so that `bp.l` in one file is `BP.L` in another."""
-    if not _PLAIN_SYMBOL.fullmatch(text):
-        text = _GUARD.sub("", " ".join(unicodedata.normalize("NFKC", text).strip('\0" ').split()))
-    if text.endswith(".0") and text[:-2].isdigit():  # 7203, after a spell as a float
-        text = text[:-2]
-    return text.upper() if _PLAIN_SYMBOL.fullmatch(text) else text
-
-
-def listed(names: list[str], most: int = 8) -> str:
-    """The first few names, for a message."""
-    shown = ", ".join(repr(name[:80]) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -10,10 +10,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from drnflow.data.readers.names import listed
 from drnflow.data.readers.table import PADDING, TOP_ROWS, Column, Table
 from drnflow.distributions import Floats
-from drnflow.errors import InputError, option
+from drnflow.errors import InputError, listed, option
 
 MISSING = r"(?i)^(?:|[-\x2e?–—]+|n[./]?a\.?|na[nt]|null|none|<na>|#n/a.*|#[a-z/0]+[!?])$"  # noqa: RUF001
 COMMON_MISSING = ["", "null", "NA", "#N/A", "-"]

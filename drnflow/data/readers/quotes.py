@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from drnflow import limits
+from drnflow.data.matching import ticker_of
 from drnflow.data.readers import names
-from drnflow.data.readers.names import listed
 from drnflow.data.readers.numbers import read_numbers
 from drnflow.data.readers.table import Days, Table, check_limit
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
-from drnflow.errors import InputError, option
+from drnflow.errors import InputError, listed, option
 
 _CLEARLY = 0.1  # in log returns: less than any split, and more than a day's chance
 
@@ -82,7 +82,7 @@ def take_quotes(
 
 def _spelled(table: Table, labels: list[str], owners: Integers) -> list[str]:
     """The labels as tickers. Mixed case stays where it tells two shares apart: BCPC, BCpC."""
-    tickers = [names.ticker_of(label) for label in labels]
+    tickers = [ticker_of(label) for label in labels]
     if tickers == labels:
         return tickers
     table.notes.append("wrote the tickers in capitals, without stray spaces")

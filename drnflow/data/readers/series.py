@@ -8,8 +8,7 @@ import pandas as pd
 from drnflow.data.readers.closes import read_with_hints
 from drnflow.data.readers.formats import Source, origin_of
 from drnflow.data.readers.hints import Hints, Options
-from drnflow.data.readers.names import listed
-from drnflow.errors import InputError
+from drnflow.errors import InputError, listed
 
 _PAIR = re.compile(r"([A-Z]{3})[-/._ ]?([A-Z]{3})(?:=X?| CURNCY)?")
 _YAHOO_PAIR = re.compile(r"([A-Z]{3})=X")  # so many for a dollar

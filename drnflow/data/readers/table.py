@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 
 from drnflow import limits
 from drnflow.data.market_prices import Finding
+from drnflow.data.matching import ticker_of
 from drnflow.data.readers.hints import DateOrder, DecimalMark, Hints
-from drnflow.data.readers.names import best, listed, means, ticker_of
+from drnflow.data.readers.names import best, means
 from drnflow.distributions.grid import Flags
-from drnflow.errors import InputError
+from drnflow.errors import InputError, listed
 
 Days = np.typing.NDArray[np.datetime64]
 Column = int | None  # one that a table lacks reads as empty cells

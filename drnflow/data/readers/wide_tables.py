@@ -10,6 +10,7 @@ import numpy as np
 from drnflow.data.readers import evidence, names
 from drnflow.data.readers.quotes import Quotes, take_quotes
 from drnflow.data.readers.table import Rows, Table
+from drnflow.errors import listed
 
 Split = tuple[str, str]  # a field and a ticker
 _TUPLE = re.compile(r"""\(['"](.*)['"], ['"]?(.*?)['"]?\)""")
@@ -77,7 +78,7 @@ def _by_fields(table: Table, splits: dict[int, Split]) -> Quotes:
         raise table.error("no column has both a ticker and a close. Name both in the header.")
     taken = {columns[0] for columns in choices}
     if sources := sorted({fields[at] for at in taken} - {""}):
-        table.notes.append(f"took the closes from {names.listed(sources)}")
+        table.notes.append(f"took the closes from {listed(sources)}")
     others = [table.titles[at] for at in splits if plain and fields[at] and at not in taken]
     table.set_aside("columns that are not closes", others)
     return take_quotes(table, labels, np.arange(len(labels))[None, :], choices, fields)

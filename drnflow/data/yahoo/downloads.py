@@ -9,13 +9,12 @@ import pandas as pd
 
 from drnflow.data.market_prices import Finding, MarketPrices, MemberList
 from drnflow.data.markets import Market
-from drnflow.data.readers.names import listed
 from drnflow.data.yahoo import price_store
 from drnflow.data.yahoo.chart import Cutoff, Reply
 from drnflow.data.yahoo.client import fetch_histories
 from drnflow.data.yahoo.merging import updated_history
 from drnflow.data.yahoo.price_store import StoredCloses, read_history, write_history
-from drnflow.errors import DrnflowError, InputError, option
+from drnflow.errors import DrnflowError, InputError, listed, option
 from drnflow.files import locked
 from drnflow.progress import notify, with_progress
 
