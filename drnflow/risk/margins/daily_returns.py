@@ -22,15 +22,19 @@ def daily_returns(panel: Panel) -> Floats:
     The day after a gap has the return across it, over the root of the days that it spans. Days on
     which a close was hidden as a suspect jump are not counted, so a jump counts in full.
     """
-    returns = panel.raw_returns.astype(np.float32)
+    returns = panel.raw_returns.astype(np.float32, order="C")
     market_open = ~np.isnan(returns).all(axis=1, keepdims=True)
     priced = ~np.isnan(panel.prices) & market_open
-    last_priced = latest_rows(priced)
 
-    gap_ends, stocks = np.nonzero(priced[1:] & ~priced[:-1] & (last_priced[:-1] >= 0))
-    before, after = last_priced[gap_ends, stocks], gap_ends + 1
-    days_shown = np.cumsum(~hidden_closes(panel), axis=0, dtype=np.int32)
-    days_spanned = days_shown[after, stocks] - days_shown[before, stocks]
+    # Each gap is the run of days between a stock's close `before` and its next one, `after`.
+    gappy = np.flatnonzero((priced[1:] & ~priced[:-1]).any(axis=0))
+    priced, shown = priced[:, gappy], ~hidden_closes(panel)[:, gappy]
+    last_priced = latest_rows(priced)
+    gap_ends, places = np.nonzero(priced[1:] & ~priced[:-1] & (last_priced[:-1] >= 0))
+    stocks, before, after = gappy[places], last_priced[gap_ends, places], gap_ends + 1
+
+    days_shown = np.cumsum(shown, axis=0, dtype=np.int32)
+    days_spanned = days_shown[after, places] - days_shown[before, places]
     across_gap = np.log(panel.prices[after, stocks] / panel.prices[before, stocks])
     returns[after, stocks] = across_gap / np.sqrt(days_spanned)
     return returns.clip(-LARGEST_RETURN, LARGEST_RETURN)

@@ -15,7 +15,6 @@ from drnflow.distributions.samples import dispersions, sample_means
 from drnflow.features.panel import Panel
 from drnflow.risk.margins.daily_returns import (
     SMALLEST_VOLATILITY,
-    daily_returns,
     training_origins,
     training_outcomes,
 )
@@ -66,7 +65,7 @@ def daily_dispersion(sample: Sample) -> DailyDispersion:
         "market_trend_20": 2 * running_means(factors.market, 20) / usual,
         "baseline": 0.5 * baseline,
     }
-    log_dispersion = log_dispersions(daily_returns(sample.panel))
+    log_dispersion = log_dispersions(sample.returns)
     mean_before = np.insert(running_means(log_dispersion, 20)[:-1], 0, np.nan)
     return DailyDispersion(
         sample=sample,

@@ -11,7 +11,13 @@ import numpy as np
 from drnflow.distributions import Floats
 from drnflow.drn.fitted import FittedNetwork, Layer
 from drnflow.drn.training.trainer import Trainer
-from drnflow.risk.margins.network_inputs import BIN_VALUES, INPUTS, normalised, point_pmfs
+from drnflow.risk.margins.network_inputs import (
+    BIN_VALUES,
+    INPUTS,
+    input_pmfs,
+    normalised,
+    point_pmfs,
+)
 from drnflow.risk.margins.quantiles import fit_around_scales, names_in, shape_of, stock_forecasts
 from drnflow.risk.margins.retired import RETIRED_INPUTS, stretched_shapes
 from drnflow.risk.margins.sample import Outcomes, Sample, thinned
@@ -25,12 +31,12 @@ NEGATIVE_PENALTY = 1e-4  # on negative weights, which fit a short past and fail 
 
 def fit_network(training: Sample, outcomes: Iterable[Outcomes], premium: float) -> dict[int, State]:
     """By horizon: one layer, trained on the likelihood of the horizon's absolute daily returns."""
-    inputs = np.stack([pmfs_of(training) for pmfs_of in INPUTS.values()], axis=1)
+    inputs = np.stack([*input_pmfs(training).values()], axis=1)
     trainer = Trainer(loss="likelihood", ridge=RIDGE, negative_penalty=NEGATIVE_PENALTY)
     fits = {}
     for known in outcomes:
         chosen = thinned(len(known.rows), MOST_PAIRS)
-        labels = normalised(point_pmfs(known.abs_returns[chosen]).sum(axis=1))
+        labels = normalised(point_pmfs(known.abs_returns[chosen].T).sum(axis=0))
         network = trainer.train(inputs[known.rows[chosen]], labels)
 
         bias = network.layers[0]._asdict()
@@ -39,7 +45,7 @@ def fit_network(training: Sample, outcomes: Iterable[Outcomes], premium: float) 
             "weights": dict(zip(INPUTS, weights.tolist(), strict=True)),
             "bias": {name: value.item() for name, value in bias.items()},
         }
-        scales = network.pmfs(inputs[known.rows])[:, 0] @ BIN_VALUES
+        scales = network.pmfs(inputs)[known.rows, 0] @ BIN_VALUES
         fit = fit_around_scales(known, scales=scales, premium=premium, parameters=parameters)
         fits[known.horizon] = State(fit.arrays, {**fit.info, "train_loss": network.train_loss})
     return fits
@@ -47,9 +53,10 @@ def fit_network(training: Sample, outcomes: Iterable[Outcomes], premium: float) 
 
 def predict_network(fits: Mapping[int, State], sample: Sample) -> Iterator[StockForecasts]:
     """A forecast for each horizon of `fits`, in their order."""
-    known_inputs = INPUTS | RETIRED_INPUTS
-    names = names_in(fits, "weights", among=known_inputs)
-    inputs = np.stack([known_inputs[name](sample) for name in names], axis=1)
+    names = names_in(fits, "weights", among={*INPUTS, *RETIRED_INPUTS})
+    by_name = input_pmfs(sample)
+    by_name |= {name: of(sample) for name, of in RETIRED_INPUTS.items() if name in names}
+    inputs = np.stack([by_name[name] for name in names], axis=1)
     for horizon, state in fits.items():
         fit = state.info
         pmfs, shapes = _output_pmfs(fit, inputs, names), shape_of(fit)

@@ -43,6 +43,8 @@ def fit_lead(past: Panel) -> Floats:
     New York closes after London, so its return says something of London's next. This is a ridge
     regression with each day weighted by its precision, or a crash would decide it alone.
     """
+    if len(past.markets) == 1:
+        return np.zeros(1)
     today, tomorrow = past.market_returns[:-1], past.market_returns[1:, 0]
     variances = np.maximum(running_means(today[:, 0] ** 2, half_life=15), SMALLEST_VOLATILITY**2)
     warmed_up = np.cumsum(past.usable[:-1]) > 10

@@ -3,49 +3,49 @@
 A size is in units of its stock's volatility, so one network serves all stocks.
 """
 
-from collections.abc import Callable
-from functools import partial
-from typing import Literal
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from drnflow.distributions import Floats, Integers
+from drnflow.distributions import Floats
 from drnflow.risk.margins.running import running_sums
 from drnflow.risk.margins.sample import FORGOTTEN, Sample
 
-Input = Callable[[Sample], Floats]  # gives (stock-days, bins)
-Kind = Literal["abs_return", "downside", "abs_residual"]
+Size = Literal["abs_return", "downside", "abs_residual"]
 
 # The bins' values are even in the square root, on which scale the pmfs are nearly bell-shaped.
 BIN_VALUES = 5.0 * np.linspace(0, 1, 8) ** 2
 PRIOR_DAYS = 0.5  # the weight of all stocks' pmf in a stock's own, which a new stock needs
 
 
-def of_the_stock(sample: Sample, kind: Kind, half_life: float) -> Floats:
-    """The running pmf of each stock's own sizes."""
-    rows, places = _places_of_sizes(sample, kind, half_life)
-    cells = sample.days - rows[0], sample.stocks
-    sums = [running_sums(_shares(places, at), half_life)[cells] for at in range(len(BIN_VALUES))]
-    prior = _pooled(sample, rows, places, half_life)
-    return normalised(np.column_stack(sums) + PRIOR_DAYS * prior)
+class Input(NamedTuple):
+    """The running pmf of one kind of size: of each stock's own, or of all ordinary stocks'."""
 
-
-def of_all_stocks(sample: Sample, kind: Kind, half_life: float) -> Floats:
-    """The running pmf of all ordinary stocks' sizes, which is the same for each stock."""
-    rows, places = _places_of_sizes(sample, kind, half_life)
-    return _pooled(sample, rows, places, half_life)
+    size: Size
+    half_life: float
+    of_all_stocks: bool = False
 
 
 # A fit stores each weight under its input's name.
-INPUTS: dict[str, Input] = {
-    "abs_return_20": partial(of_the_stock, kind="abs_return", half_life=20),
-    "downside_6": partial(of_the_stock, kind="downside", half_life=6),
-    "abs_residual_3": partial(of_the_stock, kind="abs_residual", half_life=3),
-    "all_abs_return_0.3": partial(of_all_stocks, kind="abs_return", half_life=0.3),
-    "all_downside_3": partial(of_all_stocks, kind="downside", half_life=3),
-    "all_abs_residual_0.5": partial(of_all_stocks, kind="abs_residual", half_life=0.5),
-    "all_abs_residual_4": partial(of_all_stocks, kind="abs_residual", half_life=4),
+INPUTS = {
+    "abs_return_20": Input("abs_return", half_life=20),
+    "downside_6": Input("downside", half_life=6),
+    "abs_residual_3": Input("abs_residual", half_life=3),
+    "all_abs_return_0.3": Input("abs_return", half_life=0.3, of_all_stocks=True),
+    "all_downside_3": Input("downside", half_life=3, of_all_stocks=True),
+    "all_abs_residual_0.5": Input("abs_residual", half_life=0.5, of_all_stocks=True),
+    "all_abs_residual_4": Input("abs_residual", half_life=4, of_all_stocks=True),
 }
+
+
+def input_pmfs(sample: Sample) -> dict[str, Floats]:
+    """Each of `INPUTS`, as (stock-days, bins)."""
+    pmfs: dict[str, Floats] = {}
+    for size in {each.size for each in INPUTS.values()}:
+        alike = {name: each for name, each in INPUTS.items() if each.size == size}
+        pmfs |= _running_pmfs(sample, size, alike)
+    return {name: pmfs[name] for name in INPUTS}
 
 
 def point_pmfs(sizes: Floats) -> Floats:
@@ -54,28 +54,50 @@ def point_pmfs(sizes: Floats) -> Floats:
 
 
 def normalised(counts: Floats) -> Floats:
-    return counts / counts.sum(axis=-1, keepdims=True)
+    return counts / np.einsum("...b->...", counts)[..., None]  # `sum` is slow on short rows
 
 
-def _places_of_sizes(sample: Sample, kind: Kind, half_life: float) -> tuple[Integers, Floats]:
-    """The rows that count for the sample, and on them each size's place, (rows, tickers)."""
+def _running_pmfs(sample: Sample, size: Size, inputs: Mapping[str, Input]) -> dict[str, Floats]:
+    """For `inputs` of one size. With the running sum S, and each normalised over the bins:
+
+    of all stocks    S[the ordinary stocks' shares of each bin]
+    of one stock     S[its own shares] + PRIOR_DAYS * that of all stocks
+    """
+    longest = max(each.half_life for each in inputs.values())
+    first = max(sample.days[0] - int(FORGOTTEN * longest) - 1, 0)
+    rows = slice(first, sample.days[-1] + 1)
+    places, cells = _places(_sizes(sample, size, rows)), sample.cells_from(first)
+    ordinary = sample.factors.ordinary[rows].astype(np.float32)
+
+    # A bin at a time, since all bins of a large market would fill gigabytes.
+    totals = []  # by bin, (rows,)
+    own_sums: dict[str, list[Floats]] = {
+        name: [] for name, each in inputs.items() if not each.of_all_stocks
+    }
+    for at in range(len(BIN_VALUES)):
+        shares = _shares(places, at)
+        totals.append(np.vecdot(shares, ordinary))
+        for name, by_bin in own_sums.items():
+            by_bin.append(running_sums(shares, inputs[name].half_life).take(cells))
+
+    pmfs = {}
+    for name, each in inputs.items():
+        by_row = normalised(running_sums(np.column_stack(totals), each.half_life))
+        pmfs[name] = by_row.take(sample.days - first, axis=0)
+    for name, by_bin in own_sums.items():
+        pmfs[name] = normalised(np.transpose(by_bin) + PRIOR_DAYS * pmfs[name])
+    return pmfs
+
+
+def _sizes(sample: Sample, size: Size, rows: slice) -> Floats:
+    """(rows, tickers), in the volatility of the day before, which they have not yet raised."""
     factors = sample.factors
-    first = max(sample.days[0] - int(FORGOTTEN * half_life) - 1, 0)
-    rows = np.arange(first, sample.days[-1] + 1)
-    if kind == "downside":
+    if size == "downside":
         sizes = np.maximum(-factors.sign[rows] * factors.returns[rows], 0)
     else:
-        sizes = np.abs((factors.returns if kind == "abs_return" else factors.residuals)[rows])
-    # A size is measured in the volatility of the day before, which it has not yet raised.
-    units = np.where(factors.present[rows], factors.volatility[np.maximum(rows - 1, 0)], np.nan)
-    return rows, _places(sizes / units)
-
-
-def _pooled(sample: Sample, rows: Integers, places: Floats, half_life: float) -> Floats:
-    ordinary = sample.factors.ordinary[rows].astype(np.float32)
-    counts = [np.vecdot(_shares(places, at), ordinary) for at in range(len(BIN_VALUES))]
-    pmfs = normalised(running_sums(np.column_stack(counts), half_life))
-    return pmfs[sample.days - rows[0]]
+        sizes = np.abs((factors.returns if size == "abs_return" else factors.residuals)[rows])
+    days_before = np.maximum(np.arange(rows.start, rows.stop) - 1, 0)
+    return np.where(factors.present[rows], sizes / factors.volatility[days_before], np.nan)
 
 
 def _places(sizes: Floats) -> Floats:
@@ -86,4 +108,4 @@ def _places(sizes: Floats) -> Floats:
 
 def _shares(places: Floats, at: Floats | int) -> Floats:
     """The share of each size that falls to the bin `at`."""
-    return np.maximum(1 - np.abs(places - at), 0)
+    return (1 - np.abs(places - at)).clip(0, 1)

@@ -4,13 +4,13 @@ No new fit has them, as they earn nothing. But those models' coefficients were f
 and without them their quantiles would move by up to a half.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
 
 from drnflow.distributions import Floats
-from drnflow.risk.margins.network_inputs import BIN_VALUES, Input, point_pmfs
+from drnflow.risk.margins.network_inputs import BIN_VALUES, point_pmfs
 from drnflow.risk.margins.pooled_features import (
     Feature,
     abs_residual,
@@ -74,7 +74,7 @@ def _median_over_volatility(sample: Sample) -> Floats:
     return point_pmfs(ratio.clip(0.3, 3))
 
 
-RETIRED_INPUTS: dict[str, Input] = {
+RETIRED_INPUTS: dict[str, Callable[[Sample], Floats]] = {
     "mean_abs_return_250": _mean_abs_return,
     "median_volatility": _median_over_volatility,
 }

@@ -12,7 +12,7 @@ import numpy as np
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.samples import sample_means
-from drnflow.features.panel import Panel
+from drnflow.features.panel import Panel, ResultsDays
 from drnflow.risk.margins.daily_returns import (
     daily_returns,
     fit_memory,
@@ -34,7 +34,8 @@ class Sample:
     """Stock-days of a panel, in order of day, with the panel's decomposition."""
 
     panel: Panel
-    factors: OneFactor  # of the returns that are no reactions to results
+    returns: Floats  # (days, tickers), its `daily_returns`
+    factors: OneFactor  # of those that are no reactions to results
     reactions: Reactions | None  # None without results dates
     origins: Integers  # the rows that the stock-days are drawn from
     days: Integers  # (stock-days,), each one's row
@@ -42,7 +43,11 @@ class Sample:
 
     def take(self, values: Floats) -> Floats:
         """(stock-days,): from (days, tickers), or from (days,) where all stocks share a value."""
-        return values[self.days] if values.ndim == 1 else values[self.days, self.stocks]
+        return values.take(self.days if values.ndim == 1 else self.cells_from(0))
+
+    def cells_from(self, first_row: int) -> Integers:
+        """(stock-days,): their places in a flattened (days, tickers) that begins on that row."""
+        return (self.days - first_row) * len(self.panel.tickers) + self.stocks
 
     def subset(self, chosen: Integers) -> "Sample":
         return replace(self, days=self.days[chosen], stocks=self.stocks[chosen])
@@ -50,7 +55,7 @@ class Sample:
     def running_sums(self, values: Floats | Flags, half_life: float) -> Floats:
         """(stock-days,): the running sums of (days, tickers)."""
         first = max(self.days[0] - int(FORGOTTEN * half_life), 0)
-        return running_sums(values[first:], half_life)[self.days - first, self.stocks]
+        return running_sums(values[first:], half_life).take(self.cells_from(first))
 
     def relative_means(self, values: Floats, half_life: float) -> Floats:
         """(stock-days,): the running means of (days, tickers), over the stock's volatility.
@@ -92,7 +97,8 @@ class Outcomes:
 def training_sample(past: Panel) -> Sample:
     """An even sample of the ordinary stocks' days. All horizons share it."""
     past = fit_memory(past)
-    factors, reactions = _decomposed(past)
+    returns = daily_returns(past)
+    factors, reactions = _decomposed(returns, past.results)
     origins = training_origins(past, horizon=1)
     eligible = factors.ordinary[origins] & past.listed[origins]
 
@@ -102,6 +108,7 @@ def training_sample(past: Panel) -> Sample:
     rows, ranks = np.divmod(cells[thinned(len(cells), MOST_STOCK_DAYS)], len(past.tickers))
     return Sample(
         panel=past,
+        returns=returns,
         factors=factors,
         reactions=reactions,
         origins=origins,
@@ -113,10 +120,12 @@ def training_sample(past: Panel) -> Sample:
 def forecast_sample(panel: Panel, origins: Integers, fits: Mapping[int, State]) -> Sample:
     """Every stock that is listed at each origin, for `fits` by horizon that share their past."""
     panel, origins = forecast_memory(panel, origins, fits)
-    factors, reactions = _decomposed(panel)
+    returns = daily_returns(panel)
+    factors, reactions = _decomposed(returns, panel.results)
     rows, stocks = np.nonzero(panel.listed[origins])
     return Sample(
         panel=panel,
+        returns=returns,
         factors=factors,
         reactions=reactions,
         origins=origins,
@@ -167,10 +176,9 @@ def thinned(count: int, most: int) -> Integers:
     return ((stretches + offsets) * (count / most)).astype(np.intp)
 
 
-def _decomposed(panel: Panel) -> tuple[OneFactor, Reactions | None]:
+def _decomposed(returns: Floats, results: ResultsDays | None) -> tuple[OneFactor, Reactions | None]:
     """Reactions to results are set apart, as they say little of other days."""
-    returns = daily_returns(panel)
-    if panel.results is None:
+    if results is None:
         return decompose(returns), None
-    factors = decompose(np.where(reaction_days(panel.results, returns.shape), np.nan, returns))
-    return factors, measure_reactions(returns, factors, panel.results)
+    factors = decompose(np.where(reaction_days(results, returns.shape), np.nan, returns))
+    return factors, measure_reactions(returns, factors, results)

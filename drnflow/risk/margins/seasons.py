@@ -34,15 +34,20 @@ def seasonal_means(
     calendar = dates.to_numpy().astype("datetime64[D]")
     today = calendar[origins]
     horizon_end = np.busday_offset(today, horizon, roll="backward")
-    sums_before = np.cumulative_sum(values, axis=0, include_initial=True)
+    rows_by_day = calendar.searchsorted(np.arange(calendar[0] - 1, calendar[-1] + 1), side="right")
 
-    sums, days = np.zeros_like(values[origins]), np.zeros(len(origins), values.dtype)
-    for repeat in range(1, cycle.repeats + 1):
-        lag = round(repeat * cycle.length)
-        last_date = horizon_end - lag + cycle.slip
-        first = calendar.searchsorted(today - lag - cycle.slip, side="right")
-        stop = calendar.searchsorted(last_date, side="right")
-        stop = np.where(last_date <= today, stop, first)  # a season that is not over is left out
+    def rows_up_to(days: np.ndarray) -> Integers:
+        return rows_by_day.take((days - calendar[0] + 1).astype(int), mode="clip")
+
+    # Each earlier season is the rows from `firsts` to `stops`, which are (repeats, origins).
+    lags = np.round(np.arange(1, cycle.repeats + 1) * cycle.length).astype(int)[:, None]
+    last_dates = horizon_end - lags + cycle.slip
+    firsts = rows_up_to(today - lags - cycle.slip)
+    stops = np.where(last_dates <= today, rows_up_to(last_dates), firsts)  # it must be over
+
+    sums_before = np.cumulative_sum(values, axis=0, include_initial=True)
+    sums = np.zeros_like(values[origins])
+    for first, stop in zip(firsts, stops, strict=True):
         sums += sums_before[stop] - sums_before[first]
-        days += stop - first
+    days = (stops - firsts).sum(axis=0).astype(values.dtype)
     return (sums.T / (days + PRIOR_DAYS)).T
