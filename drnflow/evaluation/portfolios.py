@@ -25,6 +25,8 @@ from drnflow.store.by_ticker import ticker_lists, value_lists
 from drnflow.store.schemas import KINDS, PORTFOLIO_FORECAST, SCHEMAS, build_table
 from drnflow.store.stock_rows import stock_forecasts_at
 
+Dates = NDArray[np.datetime64]
+
 _TABLE = "portfolio_forecasts"
 # A kind is held as its position in `KINDS`, so that the larger of two is the less timely.
 _BACKTEST, _LIVE, _CAUGHT_UP = (KINDS.index(kind) for kind in ("backtest", "live", "caught_up"))
@@ -53,9 +55,8 @@ def portfolio_forecasts(
     tables = [SCHEMAS[_TABLE].empty_table()]
     for universe, sharing in by_universe.items():
         markets = sharing[0].markets
-        own = stocks.filter(pc.field("target").isin(markets))
         of_markets = [settled[name] for name in markets]
-        tables += _forecasts(own, origins, of_markets, sharing, universe, led_models)
+        tables += _forecasts(stocks, origins, of_markets, sharing, universe, led_models)
     return pa.concat_tables(tables)
 
 
@@ -80,7 +81,7 @@ def _forecasts(
     if not is_due.any():
         return
     rows = rows[is_due]
-    calendar = universe.calendar(max(kinds[HISTORICAL]))
+    calendar = universe.calendar(max(kinds[HISTORICAL])).to_numpy()
     tickers = universe.tickers.tolist()
     valuations = [value(portfolio, universe, rows) for portfolio in portfolios]
     weights = np.array([valuation.weights for valuation in valuations])
@@ -137,9 +138,10 @@ def _figures(
 
     first_row = max(rows[0] - DAYS_LOOKED_BACK, 0)
     held = np.asarray(weights.any(axis=0))
+    of_model = pc.equal(stocks["model"], model)
     forecasts, members = {}, np.zeros(held.shape, bool)
     for horizon in horizons:
-        own = stocks.filter((pc.field("model") == model) & (pc.field("horizon") == horizon))
+        own = stocks.filter(pc.and_(of_model, pc.equal(stocks["horizon"], horizon)))
         quantiles, shares = stock_forecasts_at(own, universe, np.arange(first_row, rows[-1] + 1))
         forecast_at = partial(_at_rows, quantiles, first_row)
         members |= ~np.isnan(forecast_at(rows)[..., 0])
@@ -161,45 +163,50 @@ def _at_rows(values: Floats, first_row: int, rows: Integers) -> Floats:
 
 
 def _kinds_by_model(
-    stocks: pa.Table, markets: Sequence[Settled], dates: NDArray[np.datetime64]
+    stocks: pa.Table, markets: Sequence[Settled], dates: Dates
 ) -> dict[str, dict[int, Integers]]:
     """By model and horizon, the kind of a portfolio's forecast from each date.
 
     It is the least timely of its markets'. `historical` has the most timely of the models'.
     """
-    labels = stocks.select(["model", "horizon", "target", "origin_date", "kind"]).to_pandas()
-    labels = labels.assign(kind=labels["kind"].map(KINDS.index)).sort_values("origin_date")
+    names = ("model", "horizon", "target", "origin_date")
+    models, horizons, targets, origins = (stocks[name].to_numpy() for name in names)
+    issued_kinds = pc.index_in(stocks["kind"], pa.array(KINDS)).to_numpy()
+    in_markets = np.isin(targets, [market.market for market in markets])
+
     kinds: dict[str, dict[int, Integers]] = defaultdict(dict)
-    for (model, horizon), issued in labels.groupby(["model", "horizon"]):
-        kind = np.max([_kinds_of_market(issued, market, dates) for market in markets], axis=0)
-        kinds[model][horizon] = kind
+    for model, horizon in sorted({*zip(models[in_markets], horizons[in_markets], strict=True)}):
+        by_market = []
+        for market in markets:
+            issued = (models == model) & (horizons == horizon) & (targets == market.market)
+            by_market.append(_kinds_of_market(origins[issued], issued_kinds[issued], market, dates))
+        kind = kinds[model][horizon] = np.max(by_market, axis=0)
         kinds[HISTORICAL][horizon] = np.minimum(kinds[HISTORICAL].get(horizon, _NONE), kind)
     return kinds
 
 
 def _kinds_of_market(
-    issued: pd.DataFrame, market: Settled, dates: NDArray[np.datetime64]
+    origins: Dates, issued_kinds: Integers, market: Settled, dates: Dates
 ) -> Integers:
-    """The kind that one market's forecasts give a portfolio's from each date.
+    """The kind that one market's forecasts, from its `origins`, give a portfolio's on each date.
 
     A portfolio is also forecast from the days that cannot be its stocks' origins, or the moves
     after them would go uncounted. Those are the market's holidays, and its thin days, with too
     few closes, once a later close is in.
     """
-    issued = issued[issued["target"] == market.market]
-    origins = np.append(_LONG_AGO, issued["origin_date"].to_numpy())
+    in_order = origins.argsort()
+    origins = np.append(_LONG_AGO, origins[in_order])
     latest = origins.searchsorted(dates, side="right") - 1
-    kinds = np.append(_NONE, issued["kind"].to_numpy())[latest]
+    kinds = np.append(_NONE, issued_kinds[in_order])[latest]
 
     trading_days = market.dates.to_numpy()
     usable = trading_days[market.usable]
     # A day that could have been an origin has come since the latest forecast.
-    is_outdated = usable.searchsorted(dates, "right") > usable.searchsorted(
-        origins[latest], "right"
-    )
+    usable_by_then = usable.searchsorted(origins[latest], side="right")
+    is_outdated = usable.searchsorted(dates, side="right") > usable_by_then
     newest_first = zip(trading_days[::-1], market.closes[::-1], strict=True)
     last_priced = next(day for day, closes in newest_first if not np.isnan(closes).all())
-    is_holiday = ~np.isin(dates, trading_days)
+    is_holiday = market.dates.get_indexer(dates) < 0
     is_thin = ~is_holiday & (origins[latest] < dates)
 
     kinds[is_thin & (kinds == _LIVE)] = _CAUGHT_UP

@@ -42,6 +42,7 @@ _COLUMNS = {
     "currency": "str",
     "left_out": "str",
 }
+_NO_ROWS = pd.DataFrame({name: pd.Series(dtype=dtype) for name, dtype in _COLUMNS.items()})
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +110,7 @@ class Portfolio:
         """Without a `currency`, each member's return is in its own."""
         listings = listings.within(markets)
         measure = Measure.of(currency, set(), listings.currencies_of(listings.matcher.tickers))
-        return cls(EQUAL, "equal", pd.DataFrame(), tuple(markets), **measure._asdict())
+        return cls(EQUAL, "equal", _NO_ROWS, tuple(markets), **measure._asdict())
 
     def placed(
         self, listings: Listings, targets: Sequence[str] | None = None, currency: str | None = None

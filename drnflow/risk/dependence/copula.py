@@ -40,7 +40,7 @@ class Copula:
         """Only these assets and origins."""
         return Copula(
             names=self.names[assets],
-            quantiles=self.quantiles[origins][:, assets],
+            quantiles=self.quantiles[origins].take(assets, axis=1),
             correlations=self.correlations.at(origins),
             columns=self.columns[assets],
         )

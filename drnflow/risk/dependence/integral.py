@@ -40,9 +40,11 @@ class _Tables(NamedTuple):
 def integrate(copula: Copula, weights: Floats) -> tuple[PiecewiseUniform, Flags]:
     """The return of weights (origins, assets), and whether too much was left out at each origin."""
     tables = _tables()
-    simple = np.expm1(copula.quantiles @ tables.margins)  # (origins, assets, latent)
+    log_returns = copula.quantiles @ tables.margins  # (origins, assets, latent)
+    simple = np.expm1(log_returns, out=log_returns)
     means, slopes, curvatures = np.moveaxis(simple @ tables.projection, -1, 0)
-    nonlinear_variances = np.maximum(simple**2 @ tables.chances - means**2 - slopes**2, 0)
+    mean_squares = np.einsum("oal,oal,l->oa", simple, simple, tables.chances)
+    nonlinear_variances = np.maximum(mean_squares - means**2 - slopes**2, 0)
     with_y = copula.correlations_with(weights * slopes)
     left_out = _share_left_out(
         exposures=weights * slopes,

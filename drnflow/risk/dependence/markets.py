@@ -75,15 +75,18 @@ def _split(moves: Floats, assets: Integers) -> list[Market]:
     """Split the assets in two, and so on, while one group's move tells the other's next."""
     if len(assets) < 2:
         return [Market(assets, np.ones(len(assets)))]
-    signs = _signs(moves[:, assets])
-    unit_moves = _unit(moves[:, assets] * signs)
+    own_moves = moves[:, assets]
+    signs = _signs(own_moves)
+    unit_moves = _unit(own_moves * signs)
 
     # Start from the assets that lead the rest, and move each to the group that it is most like.
     leads = _leads(unit_moves, unit_moves.mean(axis=1, keepdims=True))
     late = leads > (leads.min() + leads.max()) / 2
     for _ in range(REGROUPINGS):
         likeness = np.abs(_likeness(unit_moves, late)[0])
-        late = likeness[:, 0] > likeness[:, 1]
+        late, was_late = likeness[:, 0] > likeness[:, 1], late
+        if (late == was_late).all():
+            break
 
     # One or two foreign stocks are too few to attract others, and show only by their own leads.
     for group in (late, leads > PLAIN_OWN_LEAD, leads < -PLAIN_OWN_LEAD):
@@ -126,4 +129,4 @@ def _leads(series: Floats, other: Floats) -> Floats:
 
 
 def _unit(columns: Floats) -> Floats:
-    return columns / (np.linalg.norm(columns, axis=0) + 1e-12)
+    return columns / (np.sqrt(np.einsum("d...,d...->...", columns, columns)) + 1e-12)

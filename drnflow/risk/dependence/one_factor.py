@@ -29,10 +29,10 @@ def fit_factor(moves: Floats, weights: Floats) -> FactorFit:
     An average asset has a beta of 1, and the mean variance about the factor. So that is what a
     new listing starts as.
     """
-    seen, moves = ~np.isnan(moves), zero_filled(moves)
+    seen, moves = (~np.isnan(moves)).astype(float), zero_filled(moves)
     counts = np.maximum(seen.sum(axis=1), 1)
     factor = moves.sum(axis=1) / counts
-    dispersions = np.sum(moves**2, axis=1) / counts - factor**2
+    dispersions = np.vecdot(moves, moves) / counts - factor**2
 
     weights = weights * (seen.any(axis=1) + 1e-100)  # the market's holidays do not count
     weights /= weights.sum(axis=1, keepdims=True)

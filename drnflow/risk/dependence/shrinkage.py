@@ -26,7 +26,7 @@ def shrunk_correlations(rows: Floats, standard_error: float) -> Floats:
     rows = rows / np.linalg.norm(rows, axis=0)
     tree = _tree(rows.T @ rows, threshold=min(TREE_THRESHOLD * standard_error, 0.99))
     root = np.linalg.cholesky(tree)
-    whitened = solve_triangular(root, rows.T, lower=True).T
+    whitened = solve_triangular(root, rows.T, lower=True, check_finite=False).T
     eigenvectors, variances, elsewhere = _held_out_variances(whitened, standard_error)
     directions = root @ eigenvectors
     matrix = elsewhere * tree + (directions * (variances - elsewhere)) @ directions.T
