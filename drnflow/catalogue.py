@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 _SIMPLE = {
-    "persistence": "drnflow.models.baselines.persistence:Persistence",
-    "trailing": "drnflow.models.baselines.trailing:Trailing",
+    "persistence": "drnflow.models.baselines.naive:Persistence",
+    "trailing": "drnflow.models.baselines.naive:Trailing",
 }
 _PAPER = {"drn": "drnflow.models.drn:PaperDRN"}
 _RIVALS = {

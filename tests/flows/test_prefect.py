@@ -17,7 +17,7 @@ import pytest
 import drnflow
 from drnflow.cli import main
 from drnflow.flows.prefect_setup import wants_prefect
-from drnflow.models.baselines.trailing import Trailing
+from drnflow.models.baselines.naive import Trailing
 from tests import fake_yahoo as fake
 from tests.servers import assert_needs_its_password, client, eventually, is_listening, post
 from tests.small import (

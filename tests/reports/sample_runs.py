@@ -2,7 +2,7 @@
 
 import drnflow
 from drnflow.data.simulated import SIMULATED_CALENDARS
-from drnflow.models.baselines.trailing import Trailing
+from drnflow.models.baselines.naive import Trailing
 
 # Markup in HTML, a broken formula in matplotlib, and a script that matplotlib's font lacks.
 AWKWARD = r"<b>$\x$&株"

@@ -28,24 +28,33 @@ from drnflow.risk.margins.quantiles import widened_for_jumps
 from drnflow.risk.stock_forecasts import StockForecasts
 from drnflow.state import State
 
-HALF_LIFE = -1 / math.log2(0.94)
+HALF_LIFE = -1 / math.log2(0.94)  # in days, of RiskMetrics' daily decay
 HAR_DAYS = (1, 5, 22)  # a day, a week and a month
 
 
 @dataclass(frozen=True)
 class EWMA(MultiHorizon):
-    """A running mean of squared returns, with a Student t shape fitted for each horizon."""
+    """An exponentially weighted variance, with a Student t shape fitted for each horizon.
+
+        variance(t + 1) = 0.94 variance(t) + 0.06 r(t)^2
+
+    A new stock's starts from the median stock's. Its quantiles are the root of that variance, times
+    the shape's. The log dispersion at the horizon is linear in the means of the daily log
+    dispersion over the last day, week and month.
+    """
 
     name = "ewma"
     uses_seed = False
 
     def fit_horizons(self, past: History, splits: Mapping[int, Split]) -> dict[int, State]:
         memory = fit_memory(past.panel)
-        deviations, regressors = _deviations(memory), _har_regressors(memory)
+        deviations = _deviations(memory)
+        regressors = _har_regressors(memory)
         states = {}
         for horizon in splits:
             origins = training_origins(memory, horizon)
-            shape = student_shape(training_outcomes(memory, origins, horizon) / deviations[origins])
+            standardised = training_outcomes(memory, origins, horizon) / deviations[origins]
+            shape = student_shape(standardised)
             arrays = {"shape": shape, **_fit_har(memory, regressors, horizon), **first_day(memory)}
             states[horizon] = State(arrays, {"parameters": 2})
         return states
@@ -54,7 +63,8 @@ class EWMA(MultiHorizon):
         self, states: Mapping[int, State], history: History, origins: Integers
     ) -> Iterator[StockForecasts]:
         memory, origins = forecast_memory(history.panel, origins, states)
-        deviations, regressors = _deviations(memory)[origins], _har_regressors(memory)[origins]
+        deviations = _deviations(memory)[origins]
+        regressors = _har_regressors(memory)[origins]
         for horizon, state in states.items():
             quantiles = deviations[..., None] * state.arrays["shape"].astype(np.float32)
             log_dispersion = regressors @ state.arrays["har"]

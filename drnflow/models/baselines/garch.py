@@ -15,7 +15,7 @@ from drnflow.risk.margins.quantiles import widened_for_jumps
 from drnflow.risk.stock_forecasts import StockForecasts
 from drnflow.state import State
 
-FEWEST_DAYS = 250  # or half of a shorter past
+FEWEST_DAYS = 250  # on which a stock moved, for a fit of its own; or half of a shorter past
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class GARCH(MultiHorizon):
     def fit_horizons(self, past: History, splits: Mapping[int, Split]) -> dict[int, State]:
         returns = daily_returns(past.panel)
         fits = _fit_stocks(returns, past.tickers)
-        arrays = {
+        arrays = {  # a state holds only numbers, so the tickers are kept as bytes
             "tickers": np.frombuffer("\0".join(fits).encode(), np.uint8),
             "coefficients": np.array([*fits.values(), _median_fit(fits, returns)]),
         }
@@ -70,7 +70,8 @@ def _fit_stocks(returns: Floats, tickers: Sequence[str]) -> dict[str, Floats]:
         if np.count_nonzero(series) < min(FEWEST_DAYS, len(returns) // 2):
             continue
         variance = np.mean(series**2)
-        model = arch_model(series / np.sqrt(variance), mean="zero", o=1, dist="t", rescale=False)
+        standardised = series / np.sqrt(variance)  # which suits arch's optimiser
+        model = arch_model(standardised, mean="zero", p=1, o=1, q=1, dist="t", rescale=False)
         result = model.fit(disp="off", show_warning=False)
         if result.convergence_flag == 0:
             omega, alpha, gamma, beta = result.params.iloc[:4]
@@ -102,10 +103,12 @@ def _deviations(coefficients: Floats, returns: Floats, origins: Integers, horizo
     shocks = omega + (alpha + gamma * (returns < 0)) * returns**2
     next_variances = np.empty_like(returns)
     for day, shock in enumerate(shocks):
-        variance = np.where(np.isnan(shock), variance, shock + beta * variance)
+        has_return = ~np.isnan(shock)
+        variance = np.where(has_return, shock + beta * variance, variance)
         next_variances[day] = variance
 
-    # Day j of the horizon has the variance p^j * next_variance + omega * (1 + ... + p^(j - 1)).
+    # With p the persistence, day j of the horizon, counted from 0, has the expected variance
+    # p^j * next_variance + omega * (1 + ... + p^(j - 1)).
     persistence = alpha + gamma / 2 + beta
     powers = persistence ** np.arange(horizon)[:, None]
     from_today = powers.sum(axis=0) * next_variances[origins]

@@ -1,4 +1,4 @@
-"""The shape that both peers give a stock's return: the likeliest Student t about zero."""
+"""The shape that `ewma` and `garch` give a stock's return: the likeliest Student t about zero."""
 
 import math
 
@@ -14,15 +14,19 @@ _FREEDOMS = (2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 10, 14, 20, 50)
 def student_shape(standardised: Floats) -> Floats:
     """The nine quantiles of the t that is likeliest for the values that are not NaN.
 
-    Each of `_FREEDOMS` gets its scale by expectation maximisation. The tests hold the result to
-    that of `scipy.stats.t.fit`, which is much slower.
+    For each of the degrees of freedom v in `_FREEDOMS`, expectation maximisation finds the scale s:
+
+        s^2 <- the mean of x^2, with weights 1 / (v s^2 + x^2).
+
+    The tests hold the result to that of `scipy.stats.t.fit`, which is much slower.
     """
     from scipy.special import stdtrit
 
     values = np.sort(standardised[~np.isnan(standardised)])  # so that no column order matters
     values = values[thinned(len(values), MOST_STOCK_DAYS)].astype(float)
-    squares = np.maximum(values**2, 1e-4)
-    squared_scale, fits = float(np.median(squares)), []
+    squares = np.maximum(values**2, 1e-4)  # or many unchanged prices would draw the scale to zero
+    squared_scale = float(np.median(squares))
+    fits = []
     for freedom in _FREEDOMS:
         for _ in range(6):  # few steps are enough from the last fit's scale
             weights = 1 / (freedom * squared_scale + squares)

@@ -1,4 +1,4 @@
-"""Tomorrow looks like the average recent day."""
+"""Naive forecasts, with nothing to fit: the future looks like today, or like the recent days."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,26 @@ from drnflow.features.history import History
 from drnflow.features.windows import Split
 from drnflow.models.interface import Forecasts
 from drnflow.state import State
+
+
+@dataclass(frozen=True)
+class Persistence:
+    """Today's observed pmf."""
+
+    name = "persistence"
+    uses_seed = False
+
+    def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
+        return State()
+
+    def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
+        today = history.returns[origins]
+        return Forecasts(
+            grid=history.grid,
+            pmfs=history.pmfs[origins, 0],
+            dispersion=dispersions(today),
+            breadth=breadths(today),
+        )
 
 
 @dataclass(frozen=True)
@@ -35,7 +55,7 @@ class Trailing:
         def trailing_means(values: Floats) -> Floats:
             totals = np.cumulative_sum(values, axis=0, include_initial=True)
             sums = totals[stops] - totals[starts]
-            return (sums.T / (stops - starts)).T
+            return (sums.T / (stops - starts)).T  # by row, for pmfs and for single values
 
         returns = history.returns[observed]
         return Forecasts(
