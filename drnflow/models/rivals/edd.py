@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from drnflow.distributions import Floats, Integers
+from drnflow.distributions import Floats, Grid, Integers
 from drnflow.features.history import History
 from drnflow.features.windows import Split
 from drnflow.models.interface import Forecasts
@@ -35,7 +35,8 @@ class EDD:
 def _candidates(train: Pairs) -> Iterator[State]:
     """A fit for each kernel width and ridge."""
     for width in _WIDTHS:
-        for ridge, operator in ridge_path(_embedded(train.inputs, width), train.labels, _RIDGES):
+        embedded = _embedded(train.inputs, width)
+        for ridge, operator in ridge_path(embedded, train.labels, _RIDGES):
             info = {"width": width, "ridge": ridge, "parameters": operator.size}
             yield State({"operator": operator.astype(np.float32)}, info)
 
@@ -47,8 +48,9 @@ def _embedded(inputs: Floats, width: float) -> Floats:
     """
     bins = inputs.shape[-1]
     nodes = np.arange(-2 * width, 1 + 2.25 * width, width / 2)
-    offsets = ((np.arange(bins) + 0.5) / bins)[:, None] - nodes
-    return inputs[:, 0] @ np.exp(-np.minimum((offsets / width) ** 2, 50))
+    offsets = Grid(0, 1, bins).centres[:, None] - nodes
+    gaussians = np.exp(-np.minimum((offsets / width) ** 2, 50))  # (bins, nodes)
+    return inputs[:, 0] @ gaussians
 
 
 def _pmfs(state: State, inputs: Floats) -> Floats:

@@ -32,20 +32,22 @@ class LinearSmoother:
         # Distances add up over markets, so these two serve every weight on the other markets.
         in_target = _distances(validation.inputs, train.inputs, other_weight=0)
         in_others = _distances(validation.inputs, train.inputs, other_weight=1) - in_target
-        first, last = past.dates[[split.train[0], split.train[-1] + horizon]].strftime("%Y-%m-%d")
-        days = {"first_day": first, "last_day": last, "horizon": horizon, "parameters": 0}
+        info = {
+            "first_day": f"{past.dates[split.train[0]]:%Y-%m-%d}",
+            "last_day": f"{past.dates[split.train[-1] + horizon]:%Y-%m-%d}",
+            "horizon": horizon,
+            "parameters": 0,
+        }
 
-        def candidates(other_weight: float) -> Iterator[tuple[float, State]]:
-            distances = in_target + other_weight * in_others
-            typical = max(float(np.median(distances)), 1e-6)  # inputs may never vary
-            for width in _WIDTHS:
-                chosen = {
-                    "other_weight": other_weight,
-                    "width": width,
-                    "bandwidth": width * typical,
-                }
-                pmfs = _smoothed(distances, width * typical, train.labels)
-                yield loss(pmfs, validation.labels), State(info=days | chosen)
+        def candidates() -> Iterator[tuple[float, State]]:
+            for other_weight in task.other_weights(0.0, 0.3, 1.0):
+                distances = in_target + other_weight * in_others
+                typical = max(float(np.median(distances)), 1e-6)  # inputs may never vary
+                for width in _WIDTHS:
+                    bandwidth = width * typical
+                    chosen = {"other_weight": other_weight, "width": width, "bandwidth": bandwidth}
+                    pmfs = _smoothed(distances, bandwidth, train.labels)
+                    yield loss(pmfs, validation.labels), State(info=info | chosen)
 
         def train_loss(state: State) -> float:
             """With each pair left out of its own forecast."""
@@ -54,9 +56,7 @@ class LinearSmoother:
             np.fill_diagonal(distances, np.inf)
             return loss(_smoothed(distances, state.info["bandwidth"], train.labels), train.labels)
 
-        weights = task.other_weights(0.0, 0.3, 1.0)
-        scored = (each for weight in weights for each in candidates(weight))
-        return best_on_validation(scored, train_loss)
+        return best_on_validation(candidates(), train_loss)
 
     def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
         info, horizon = state.info, state.info["horizon"]
@@ -69,11 +69,14 @@ class LinearSmoother:
 
 
 def _distances(first: Floats, second: Floats, other_weight: float) -> Floats:
+    """The L1 distance from each row of `first` to each of `second`, both (rows, markets, bins)."""
     return cdist(side_by_side(first, other_weight), side_by_side(second, other_weight), "cityblock")
 
 
 def _smoothed(distances: Floats, bandwidth: float, labels: Floats) -> Floats:
-    # Measured from the nearest pair, so that a day unlike any other still has neighbours.
-    energy = (distances / bandwidth) ** 2 / 2
-    weights = np.exp(-np.minimum(energy - energy.min(axis=1, keepdims=True), 100))
+    """Weighted means of the labels: (rows, pairs) and (pairs, bins) -> (rows, bins)."""
+    log_weights = -((distances / bandwidth) ** 2) / 2
+    # Relative to the nearest pair, so that a day unlike any other still has neighbours.
+    log_weights -= log_weights.max(axis=1, keepdims=True)
+    weights = np.exp(log_weights.clip(min=-100))
     return weights @ labels / weights.sum(axis=1, keepdims=True)

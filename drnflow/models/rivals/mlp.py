@@ -1,11 +1,13 @@
 """The paper's multilayer perceptron: pmfs side by side in, ReLU layers, a softmax out."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import softmax
 
 from drnflow.distributions import Floats, Integers
 from drnflow.features.history import History
@@ -69,8 +71,7 @@ def predict_mlp(state: State, inputs: Floats) -> Floats:
         if depth:
             values = values.clip(min=0)  # ReLU
         values = values @ weight.reshape(before, after) + bias
-    masses = np.exp(values - values.max(axis=1, keepdims=True))
-    return masses / masses.sum(axis=1, keepdims=True)
+    return softmax(values, axis=1)
 
 
 def _standardised(state: State, inputs: Floats) -> Floats:
@@ -105,6 +106,7 @@ def _train(
     inputs, labels = torch.tensor(standardised).float(), torch.tensor(pairs.labels).float()
     adam = torch.optim.Adam(network.parameters(), betas=(0.9, 0.99), fused=True)
     batches = torch.from_numpy(generator.integers(len(inputs), size=(steps, _BATCH_SIZE)))
+    checkpoints = {math.ceil(steps * part / _CHECKPOINTS) for part in range(1, _CHECKPOINTS + 1)}
     for step, rows in enumerate(batches, start=1):
         adam.param_groups[0]["lr"] = learning_rate * (1 - (step - 1) / steps)
         adam.zero_grad()
@@ -112,8 +114,9 @@ def _train(
             pmfs = network(inputs[rows])
             torch.nn.functional.mse_loss(pmfs, labels[rows], reduction="sum").backward()
         adam.step()
-        if step * _CHECKPOINTS % steps < _CHECKPOINTS:  # that many times, ending at the last
-            flat = np.concatenate([x.numpy().T.ravel() for x in network.state_dict().values()])
+        if step in checkpoints:
+            arrays = [tensor.numpy().T for tensor in network.state_dict().values()]
+            flat = np.concatenate([array.ravel() for array in arrays])
             yield State({"parameters": flat, "centre": centre}, info | {"step": step})
 
 
@@ -131,10 +134,10 @@ def _network(
             weight = generator.normal(0, inputs**-0.5, (inputs, outputs)).T
             bias = np.full(outputs, 0.5)  # so that no unit starts dead
         else:
-            weight, bias = np.zeros((outputs, inputs)), np.log(mean_label + 1e-3 / outputs)
+            weight = np.zeros((outputs, inputs))
+            bias = np.log(mean_label + 1e-3 / outputs)
         layer = nn.Linear(inputs, outputs, device="meta")  # which draws no random start
-        layer.weight, layer.bias = (
-            nn.Parameter(torch.tensor(values).float().contiguous()) for values in (weight, bias)
-        )
+        layer.weight = nn.Parameter(torch.tensor(weight).float().contiguous())
+        layer.bias = nn.Parameter(torch.tensor(bias).float())
         network.extend([layer, nn.ReLU() if is_hidden else nn.Softmax(dim=1)])
     return network

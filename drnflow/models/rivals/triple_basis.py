@@ -7,12 +7,12 @@ those to the cosine coefficients of the output.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
 
-from drnflow.distributions import Floats, Integers
+from drnflow.distributions import Floats, Grid, Integers
 from drnflow.features.history import History
 from drnflow.features.windows import Split
 from drnflow.models.interface import Forecasts
@@ -53,7 +53,8 @@ def fit_triple_basis(
 
     def candidates(other_weight: float, width: float) -> Iterator[tuple[float, State]]:
         info: dict[str, Any] = {"input_terms": input_terms, "other_weight": other_weight}
-        distance = np.sqrt(2 * _projected(info, train.inputs).var(axis=0).sum())
+        total_variance = _projected(info, train.inputs).var(axis=0).sum()
+        distance = np.sqrt(2 * total_variance)
         info |= {"seed": seed, "features": features, "bins": bins, "width": width}
         info["length_scale"] = width * max(float(distance), 1e-6)  # inputs may never vary
         train_features = _features(info, train.inputs)
@@ -74,7 +75,7 @@ def fit_triple_basis(
         return loss(predict_triple_basis(state, train.inputs), train.labels)
 
     kernels = product(task.other_weights(0.0, 0.3, 1.0), widths)
-    scored = (each for weight, width in kernels for each in candidates(weight, width))
+    scored = chain.from_iterable(candidates(weight, width) for weight, width in kernels)
     return best_on_validation(scored, train_loss)
 
 
@@ -87,7 +88,7 @@ def predict_triple_basis(state: State, inputs: Floats) -> Floats:
 def _cosines(bins: int, terms: int) -> Floats:
     """An orthonormal basis (bins, terms). More terms than bins would repeat earlier ones."""
     orders = np.arange(min(terms, bins))
-    angles = np.pi * np.outer((np.arange(bins) + 0.5) / bins, orders)
+    angles = np.pi * np.outer(Grid(0, 1, bins).centres, orders)
     return np.cos(angles) * np.sqrt(np.where(orders > 0, 2, 1) / bins)
 
 
@@ -109,4 +110,5 @@ def _features(info: Mapping[str, Any], inputs: Floats) -> Floats:
 
 def _pmfs(state: State, features: Floats) -> Floats:
     coefficients = features @ state.arrays["weights"] + state.arrays["intercept"]
-    return floored(coefficients @ _cosines(state.info["bins"], coefficients.shape[1]).T)
+    basis = _cosines(state.info["bins"], terms=coefficients.shape[1])
+    return floored(coefficients @ basis.T)

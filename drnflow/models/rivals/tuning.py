@@ -1,6 +1,8 @@
 """What the rival models share: their pairs, the loss that tunes them, and ridge regression."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +15,9 @@ from drnflow.features.windows import Split
 from drnflow.state import State
 
 Loss = Callable[[Floats, Floats], float]  # of predicted pmfs and their labels
+Predict = Callable[[State, Floats], Floats]  # from a state and inputs to pmfs
 
-# Of a flat pmf's height. A floor of 0 would cost likelihood, and gain no Cramer distance.
+# The least mass in a bin, as a share of a flat pmf's. Zero would cost likelihood, and gain nothing.
 _FLOOR = 1e-3
 
 
@@ -39,38 +42,42 @@ class Task(NamedTuple):
         )
 
     def other_weights(self, *weights: float) -> tuple[float, ...]:
-        """The weights to try on the other markets, which at full weight can drown the target."""
+        """The weights to try on the other markets, which at full weight can drown the target.
+
+        If there are no other markets, one trial is enough.
+        """
         return weights if self.train.inputs.shape[1] > 1 else (1.0,)
 
-    def best(
-        self, candidates: Iterable[State], predict: Callable[[State, Floats], Floats]
-    ) -> State:
-        """The candidate with the least validation loss, with both its losses recorded."""
+    def best(self, candidates: Iterable[State], predict: Predict) -> State:
+        """`best_on_validation`, for a model that needs nothing but its state and its inputs."""
 
         def loss_on(pairs: Pairs, state: State) -> float:
             return self.loss(predict(state, pairs.inputs), pairs.labels)
 
         scored = ((loss_on(self.validation, state), state) for state in candidates)
-        return best_on_validation(scored, train_loss=lambda state: loss_on(self.train, state))
+        return best_on_validation(scored, train_loss=partial(loss_on, self.train))
 
 
 def best_on_validation(
     scored: Iterable[tuple[float, State]], train_loss: Callable[[State], float]
 ) -> State:
-    """Of states and their validation losses, the best, with both its losses recorded."""
+    """The state with the least validation loss, with that and its training loss in its `info`.
 
-    def checked(candidate: tuple[float, State]) -> float:
-        loss, state = candidate
-        if not np.isfinite(loss):
+    Args:
+        scored: each candidate's validation loss, and its state.
+        train_loss: works out a state's training loss. It is called for the best alone.
+    """
+    best_loss, best = math.inf, State()
+    for loss, state in scored:
+        if not math.isfinite(loss):
             raise DrnflowError(
                 f"The fit with {dict(state.info)} has a validation loss of {loss}. Check the "
                 "`quality` table for bad prices in this window, or leave this model out."
             )
-        return loss
-
-    loss, state = min(scored, key=checked)
-    losses = {"train_loss": train_loss(state), "validation_loss": loss}
-    return State(state.arrays, {**state.info, **losses})
+        if loss < best_loss:
+            best_loss, best = loss, state
+    losses = {"train_loss": train_loss(best), "validation_loss": best_loss}
+    return State(best.arrays, {**best.info, **losses})
 
 
 def pairs_at(history: History, origins: Integers) -> Pairs:
@@ -81,7 +88,8 @@ def cramer_loss(grid: Grid) -> Loss:
     """The mean Cramer distance, which is also the score that the models are compared by."""
 
     def loss(pmfs: Floats, labels: Floats) -> float:
-        return float(grid.width * (np.cumsum(pmfs - labels, axis=1) ** 2).sum(axis=1).mean())
+        cdf_gaps = np.cumsum(pmfs - labels, axis=1)
+        return float(grid.width * (cdf_gaps**2).sum(axis=1).mean())
 
     return loss
 

@@ -31,7 +31,7 @@ class WassersteinAR:
 
     def fit(self, past: History, split: Split, horizon: int, seed: int) -> State:
         start, stop = int(split.train[0]), int(split.train[-1]) + horizon + 1
-        quantiles = _Quantiles(past, start, len(past.dates))
+        quantiles = _Quantiles(past, start=start, stop=len(past.dates))
         train = quantiles.on(np.arange(start, stop))  # (days, levels)
         mean = train.mean(axis=0)
         # So scaled, a dot product of two days is an integral over the levels.
@@ -41,9 +41,11 @@ class WassersteinAR:
             [np.vdot(scaled[lag:], scaled[: len(train) - lag]) for lag in range(max(orders) + 1)]
         )
 
+        cramer = cramer_loss(past.grid)
+
         def loss(state: State, origins: Integers) -> float:
-            labels = past.outcome_pmfs(origins)
-            return cramer_loss(past.grid)(_pmfs(state, quantiles, origins, past.grid), labels)
+            pmfs = _pmfs(state, quantiles, origins, past.grid)
+            return cramer(pmfs, past.outcome_pmfs(origins))
 
         def candidates() -> Iterator[tuple[float, State]]:
             for order in orders:
@@ -59,7 +61,7 @@ class WassersteinAR:
         return best_on_validation(candidates(), train_loss=lambda state: loss(state, split.train))
 
     def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
-        quantiles = _Quantiles(history, int(origins.min()), int(origins.max()) + 1)
+        quantiles = _Quantiles(history, start=int(origins.min()), stop=int(origins.max()) + 1)
         return Forecasts(history.grid, _pmfs(state, quantiles, origins, history.grid))
 
 
@@ -67,13 +69,15 @@ class _Quantiles:
     """The quantile functions of rows `start` to `stop`, and of the lags before them."""
 
     def __init__(self, history: History, start: int, stop: int) -> None:
-        rows = np.flatnonzero(history.usable[:stop])
-        self._rows = rows[max(np.searchsorted(rows, start) - max(_ORDERS), 0) :]
+        usable = np.flatnonzero(history.usable[:stop])
+        first = max(usable.searchsorted(start) - max(_ORDERS), 0)
+        self._rows = usable[first:]
         self._values = history.grid.quantiles(history.pmfs[self._rows, 0], _LEVELS)
 
     def on(self, rows: Integers) -> Floats:
         """A day without a pmf takes the latest before it, and one before them all the first."""
-        return self._values[np.maximum(np.searchsorted(self._rows, rows, side="right") - 1, 0)]
+        latest = self._rows.searchsorted(rows, side="right") - 1
+        return self._values[latest.clip(min=0)]
 
 
 def _iterated(coefficients: Floats, horizon: int) -> Floats:
@@ -85,7 +89,7 @@ def _iterated(coefficients: Floats, horizon: int) -> Floats:
 
 def _pmfs(state: State, quantiles: _Quantiles, origins: Integers, grid: Grid) -> Floats:
     mean, weights = state.arrays["mean"], state.arrays["weights"]
-    lagged = quantiles.on(origins[:, None] - np.arange(len(weights)))
+    lagged = quantiles.on(origins[:, None] - np.arange(len(weights)))  # (origins, lags, levels)
     # Sorting makes each a quantile function again, which a negative weight may have undone.
     forecasts = np.sort(mean + weights @ (lagged - mean), axis=1)
     edges = grid.edges[1:-1]
