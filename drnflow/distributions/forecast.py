@@ -55,7 +55,8 @@ class Forecast:
         """The density, which is zero beyond the grid."""
         values = _numbers(returns)
         inside = (self.grid.lower <= values) & (values <= self.grid.upper)
-        return self.pmf[self.grid.locate(values)[0]] * inside / self.grid.width
+        bins, _ = self.grid.locate(values)
+        return self.pmf[bins] * inside / self.grid.width
 
     def cdf(self, returns: ArrayLike) -> Floats:
         """The chance of a return at or below each value."""
@@ -64,9 +65,11 @@ class Forecast:
     def quantile(self, levels: ArrayLike) -> Floats:
         """The return below which lies each share, from 0 to 1, of the distribution."""
         shares = _numbers(levels)
-        if (beyond := shares[(shares < 0) | (shares > 1)]).size:
+        beyond = shares[(shares < 0) | (shares > 1)]
+        if beyond.size:
             raise InputError(f"A level cannot be {beyond[0]:g}: give 0 to 1, such as 0.05 for 5%.")
-        return self.grid.quantiles(self.pmf[None], shares.ravel()).reshape(shares.shape)[()]
+        quantiles = self.grid.quantiles(self.pmf[None], shares.ravel())
+        return quantiles.reshape(shares.shape)[()]  # one level gives a number
 
     def sample(self, size: int, seed: int | np.random.Generator | None = None) -> Floats:
         """Independent draws. Real stocks share the day's market move, and these do not."""

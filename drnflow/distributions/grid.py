@@ -79,7 +79,7 @@ class Grid:
         return np.maximum(np.diff(self.cdf(pmfs, edges)), 0)
 
     def quantiles(self, pmfs: Floats, levels: ArrayLike) -> Floats:
-        """(rows, bins) and levels from 0 to 1 -> (rows, levels)."""
+        """Every pmf's quantiles at the same levels, from 0 to 1: (rows, bins) -> (rows, levels)."""
         cdfs = edge_cdfs(pmfs)
         cdfs /= cdfs[:, -1:]
         wanted = np.maximum(levels, 1e-300)  # so that level 0 finds the first bin with mass
@@ -95,6 +95,7 @@ class Grid:
         powers = np.arange(1, 5) + 1
         edge_powers = (self.edges[:, None] - middle) ** powers
         bin_means = np.diff(edge_powers, axis=0) / powers / self.width
+        # The first four moments about the middle of the grid, and then about the mean.
         first, second, third, fourth = np.moveaxis(pmfs @ bin_means, -1, 0)
         variance = second - first**2
         central_third = third - 3 * first * second + 2 * first**3
@@ -117,6 +118,11 @@ def edge_cdfs(pmfs: Floats) -> Floats:
 def sum_by_cell(
     rows: Integers, columns: Integers, shape: tuple[int, int], weights: Floats | None = None
 ) -> Floats:
-    """A table with the count, or the total weight, of the entries that fall in each cell."""
-    totals = np.bincount(rows * shape[1] + columns, weights, minlength=shape[0] * shape[1])
+    """A table with the count, or the total weight, of the entries that fall in each cell.
+
+    `rows` and `columns` give each entry's cell, and are broadcast to the shape of `weights`.
+    """
+    cells = (rows * shape[1] + columns).ravel()
+    weights = None if weights is None else weights.ravel()
+    totals = np.bincount(cells, weights, minlength=shape[0] * shape[1])
     return totals.astype(np.float64, copy=False).reshape(shape)

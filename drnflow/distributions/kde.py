@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drnflow.distributions.grid import Floats, Grid, sum_by_cell
-from drnflow.distributions.sample_sets import SampleSets
+from drnflow.distributions.samples import SampleSets
 from drnflow.errors import InputError
 
 Samples = ArrayLike | Sequence[Any]
@@ -45,7 +45,8 @@ def pmfs_of_sets(sets: SampleSets, grid: Grid, bandwidth: float) -> Floats:
     Each kernel is a Taylor series about the nearest node of a lattice, so the cost is that of a
     few histograms and matrix products instead of a normal cdf for every sample and edge.
     """
-    if not (least := (grid.upper - grid.lower) / 20_000) <= bandwidth < np.inf:
+    least = (grid.upper - grid.lower) / 20_000
+    if not least <= bandwidth < np.inf:
         raise InputError(
             f"The bandwidth is {bandwidth}; give one above {least:g}, which is 1/20,000 of the "
             "grid's span."
@@ -57,6 +58,7 @@ def pmfs_of_sets(sets: SampleSets, grid: Grid, bandwidth: float) -> Floats:
     offset = position - node * _NODE_SPACING
     nodes = round(span / _NODE_SPACING) + 1
 
+    # Term n of the series needs only the sum of offset^n over each set's samples at each node.
     totals = np.zeros((sets.size, grid.bins))
     offset_power = np.ones_like(offset)
     for coefficients in _bin_mass_series(grid, bandwidth, nodes):
@@ -64,8 +66,9 @@ def pmfs_of_sets(sets: SampleSets, grid: Grid, bandwidth: float) -> Floats:
         totals += by_node @ coefficients
         offset_power *= offset
     np.maximum(totals, 0, out=totals)
-    with np.errstate(invalid="ignore"):
-        return (totals / totals.sum(axis=1, keepdims=True)).reshape(*sets.shape, grid.bins)
+    with np.errstate(invalid="ignore"):  # an empty set gives NaN
+        pmfs = totals / totals.sum(axis=1, keepdims=True)
+    return pmfs.reshape(*sets.shape, grid.bins)
 
 
 @lru_cache(maxsize=8)  # a run scores every quarter on the same few grids

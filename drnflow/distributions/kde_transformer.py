@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from drnflow.distributions.grid import Floats, Grid
 from drnflow.distributions.kde import Samples, pmfs_of_sets
-from drnflow.distributions.sample_sets import SampleSets
+from drnflow.distributions.samples import SampleSets
 from drnflow.errors import InputError
 
 _MARGIN = 3  # bandwidths between the outer quantiles and the ends of the grid
@@ -41,7 +41,9 @@ class KDETransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
     bandwidth_: float
 
     def __init__(self, bins: int = 100, *, bandwidth: float | None = None, tail: float = 0.001):
-        self.bins, self.bandwidth, self.tail = bins, bandwidth, tail
+        self.bins = bins
+        self.bandwidth = bandwidth
+        self.tail = tail
 
     def fit(self, X: Samples, y: object = None) -> Self:
         """Learn the grid and bandwidth from the sets `X`, as `kde_pmfs` takes them. Ignores `y`."""
@@ -60,7 +62,8 @@ class KDETransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEsti
         if not bandwidth:
             raise InputError(f"Nearly every sample is {lower:g}, so give a bandwidth.")
         self.grid_ = Grid(lower - _MARGIN * bandwidth, upper + _MARGIN * bandwidth, bins)
-        self.bandwidth_, self._n_features_out = bandwidth, bins
+        self.bandwidth_ = bandwidth
+        self._n_features_out = bins  # from which scikit-learn names the output's columns
         # This records n_features_in_, as scikit-learn expects. Later sets may be of other sizes.
         validate_data(self, X, skip_check_array=True)
         return self
@@ -88,7 +91,8 @@ def _filled_sets(samples: Samples) -> SampleSets:
 def _silverman(sets: SampleSets) -> float:
     """The median over the sets of 0.9 min(deviation, interquartile range / 1.34) n^(-1/5)."""
     bandwidths = []
-    for values in np.split(sets.values, np.flatnonzero(np.diff(sets.sets)) + 1):
+    starts_of_sets = np.flatnonzero(np.diff(sets.sets)) + 1
+    for values in np.split(sets.values, starts_of_sets):
         first, third = np.quantile(values, [0.25, 0.75])
         deviation = values.std(ddof=1) if np.ptp(values) else 0
         spread = min(deviation, (third - first) / 1.34) or deviation  # ties can close the quartiles

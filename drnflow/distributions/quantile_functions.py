@@ -1,21 +1,23 @@
 """Distributions that are given by nine quantiles, as each stock's forecast is.
 
-Between and beyond the nine, a value is linear in the score of a Student t with 4 degrees of
-freedom. So a t of any centre and scale is kept exactly, and other shapes keep fat tails.
+The score of a level is the quantile at that level of a Student t with 4 degrees of freedom. Between
+and beyond the nine, a distribution's quantile is taken to be linear in the score. So a t of any
+centre and scale is kept exactly, and other shapes keep fat tails.
 """
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drnflow.distributions.grid import Floats, Grid
+from drnflow.distributions.grid import Floats, Grid, sum_by_cell
 
 LEVELS = np.array([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99])
 QUANTILES = {f"q{100 * level:02.0f}": level for level in LEVELS.tolist()}  # by column name
 
-# A mixture takes each cdf to be straight between these levels and their mirror images.
+# `mixture_pmfs` takes each cdf to be straight between these levels and their mirror images.
 _LOWER_KNOTS = [1e-4, 1e-3, 0.004, 0.01, 0.025, 0.05, 0.075, 0.1, 0.165, 0.25, 0.33, 0.415]
 _KNOTS = np.array([*_LOWER_KNOTS, 0.5, *(1 - level for level in reversed(_LOWER_KNOTS))])
-_CELLS_AT_ONCE = 30_000  # keeps the working arrays in the processor's cache
+_MASSES_BETWEEN_KNOTS = np.diff(_KNOTS[1:-1], prepend=0, append=1)  # the outer two take the tails
+_KNOTS_AT_ONCE = 30_000  # keeps the working arrays in the processor's cache
 
 
 def student_scores(levels: ArrayLike) -> Floats:
@@ -35,7 +37,7 @@ def student_levels(scores: Floats) -> Floats:
     return 0.5 + unit * (3 - unit * unit) / 4
 
 
-SCORES = student_scores(LEVELS)
+SCORES = student_scores(LEVELS)  # the nine quantiles of that t, whose variance is 2
 
 
 def _extrapolated(values: Floats, known: Floats, mapped: Floats) -> Floats:
@@ -57,8 +59,11 @@ def cdf(quantiles: Floats, values: Floats) -> Floats:
 
 
 def _moment_weights() -> tuple[Floats, Floats]:
-    """The mean is linear in the quantiles and the mean square quadratic. Tails end at 1e-6."""
-    # The midpoint rule over the levels, with edges that crowd into the tails.
+    """m (9,) and M (9, 9), for which quantiles q have the mean m . q and the mean square q' M q.
+
+    Both are integrals over the levels from 1e-6 to 1 - 1e-6. They are taken by the midpoint rule,
+    with edges that crowd into the tails.
+    """
     edges = student_levels(np.sinh(np.linspace(-4.4, 4.4, 2001)))
     masses = np.diff(edges)
     weights = level_weights((edges[1:] + edges[:-1]) / 2)
@@ -69,12 +74,12 @@ _MEAN, _MEAN_SQUARE = _moment_weights()
 
 
 def means(quantiles: Floats) -> Floats:
-    """(..., 9) -> (...)."""
+    """Each distribution's mean: (..., 9) -> (...)."""
     return quantiles @ _MEAN
 
 
 def deviations(quantiles: Floats) -> Floats:
-    """Standard deviations: (..., 9) -> (...)."""
+    """Each distribution's standard deviation: (..., 9) -> (...)."""
     rows = quantiles.reshape(-1, len(LEVELS))
     squares = np.einsum("ij,ij->i", rows @ _MEAN_SQUARE, rows)
     return np.sqrt(squares - means(rows) ** 2).reshape(quantiles.shape[:-1])
@@ -91,32 +96,37 @@ def mixture_pmfs(quantiles: Floats, grid: Grid) -> Floats:
     where a bend is the change of slope at a knot. Running sums of bend and of bend * knot then give
     the mixture's cdf at every edge, and a component costs one term a knot, whatever the bins.
     """
-    # Matrices that take the nine quantiles to each knot, and to 1 / slope between knots, in bins.
-    to_knots = level_weights(_KNOTS).T / grid.width
-    masses = np.diff(_KNOTS[1:-1], prepend=0, append=1)  # between knots; the outer take the tails
-    to_inverse_slopes = np.diff(to_knots, axis=0) / masses[:, None]
+    rows_at_once = max(_KNOTS_AT_ONCE // (quantiles.shape[1] * len(_KNOTS)), 1)
+    to_knots = level_weights(_KNOTS).T / grid.width  # takes nine quantiles to the knots, in bins
+    bend_sums, bend_knot_sums = np.empty((2, len(quantiles), grid.bins + 1))
+    for first in range(0, len(quantiles), rows_at_once):
+        rows = slice(first, first + rows_at_once)
+        bend_sums[rows], bend_knot_sums[rows] = _bends_by_cell(quantiles[rows], to_knots, grid)
 
-    present = ~np.isnan(quantiles[..., 0])
-    cells = grid.bins + 1  # one for all that lies below the grid, and then the bins
-    bend_sums, bend_knot_sums = np.empty((2, len(quantiles), cells))
-    step = max(_CELLS_AT_ONCE // (quantiles.shape[1] * len(_KNOTS)), 1)
-    for first in range(0, len(quantiles), step):
-        rows = slice(first, first + step)
-        components = quantiles[rows][present[rows]].T.astype(np.float64)  # (9, components)
-        components -= grid.lower - grid.width
-        knots = to_knots @ components  # in bins, with the grid's lower end at 1
-        slopes = np.reciprocal(to_inverse_slopes @ components)
-        bends = np.zeros_like(knots)
-        bends[:-1] = slopes
-        bends[1:] -= slopes
-        places = knots.clip(0, grid.bins).astype(np.intp)
-        places += np.nonzero(present[rows])[0] * cells  # in the flattened (rows, cells)
-        for sums, weights in ((bend_sums[rows], bends), (bend_knot_sums[rows], bends * knots)):
-            totals = np.bincount(places.ravel(), weights.ravel(), minlength=sums.size)
-            sums[:] = totals.reshape(sums.shape)
-
-    inner_edges = np.arange(2, cells)
-    total_slopes = bend_sums.cumsum(axis=1)[:, 1:-1]
+    inner_edges = np.arange(2, grid.bins + 1)  # measured as the knots are
+    slopes = bend_sums.cumsum(axis=1)[:, 1:-1]
     offsets = bend_knot_sums.cumsum(axis=1)[:, 1:-1]
-    cdfs = (total_slopes * inner_edges - offsets) / present.sum(axis=1, keepdims=True)
+    components = np.count_nonzero(~np.isnan(quantiles[..., 0]), axis=1, keepdims=True)
+    cdfs = (slopes * inner_edges - offsets) / components
     return np.maximum(np.diff(cdfs, prepend=0, append=1), 0)
+
+
+def _bends_by_cell(quantiles: Floats, to_knots: Floats, grid: Grid) -> tuple[Floats, Floats]:
+    """The sums of bend, and of bend * knot, over the knots in each cell: both (rows, bins + 1).
+
+    Cell 0 takes all that lies below the grid, and the others are the bins. So a knot is measured in
+    bins, with the grid's lower end at 1.
+    """
+    present = ~np.isnan(quantiles[..., 0])
+    components = quantiles[present].T.astype(np.float64)  # (9, components)
+    components -= grid.lower - grid.width
+    knots = to_knots @ components  # (knots, components)
+    slopes = _MASSES_BETWEEN_KNOTS[:, None] / np.diff(knots, axis=0)
+    bends = np.zeros_like(knots)
+    bends[:-1] = slopes
+    bends[1:] -= slopes
+
+    rows, _ = np.nonzero(present)
+    cells = knots.clip(0, grid.bins).astype(np.intp)
+    shape = len(quantiles), grid.bins + 1
+    return sum_by_cell(rows, cells, shape, bends), sum_by_cell(rows, cells, shape, bends * knots)

@@ -1,4 +1,4 @@
-"""Scores of pmfs against the samples that they forecast."""
+"""Scores of forecasts, as pmfs or as quantiles, against the samples that they forecast."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def score_pmfs(grid: Grid, pmfs: Floats, samples: Floats, outcome: Integers) -> 
     rows, columns = np.nonzero(~np.isnan(samples))
     values = samples[rows, columns]
     index, share = grid.locate(values)
-    beyond = np.maximum(grid.lower - values, 0) + np.maximum(values - grid.upper, 0)  # how far
+    distance_off_grid = np.maximum(grid.lower - values, 0) + np.maximum(values - grid.upper, 0)
 
     def by_bin(weights: Floats) -> Floats:
         """One weight a sample -> their sums, (days, bins)."""
@@ -41,10 +41,10 @@ def score_pmfs(grid: Grid, pmfs: Floats, samples: Floats, outcome: Integers) -> 
     flat_terms = _dot(cdf_below, cdf_below + pmfs - 2 * integral_of_g)
     rising_terms = _dot(pmfs, pmfs / 3 - 2 * integral_of_ug)
     on_grid = grid.width * (flat_terms + rising_terms + integral_of_g.sum(axis=1))
-    off_grid = by_bin(weight * beyond).sum(axis=1)[outcome]
+    off_grid = by_bin(weight * distance_off_grid).sum(axis=1)[outcome]
     crps = on_grid + off_grid
 
-    within = by_bin((beyond == 0).astype(np.float64))
+    within = by_bin((distance_off_grid == 0).astype(np.float64))
     outside = (counts - within.sum(axis=1))[outcome]
     log_density = np.log((1 - FLAT_WEIGHT) / grid.width * pmfs + FLAT_WEIGHT / 2)
     return {
@@ -64,17 +64,25 @@ def js_divergence(first: Floats, second: Floats) -> Floats:
 
 def coverage(samples: Floats, outcome: Integers, low: Floats, high: Floats) -> Floats:
     """The share of the samples in row `outcome[i]` that lie from `low[i]` to `high[i]`."""
-    held = np.empty(len(outcome))
-    for row, ordered in enumerate(np.sort(samples, axis=1)):
-        asked = outcome == row
-        held[asked] = ordered.searchsorted(high[asked], "right") - ordered.searchsorted(low[asked])
-    return held / sample_counts(samples)[outcome]
+    outcomes = samples[outcome]
+    inside = (low[:, None] <= outcomes) & (outcomes <= high[:, None])
+    return np.count_nonzero(inside, axis=1) / sample_counts(samples)[outcome]
+
+
+def pinball_losses(quantiles: Floats, outcomes: Floats, levels: Floats) -> Floats:
+    """The mean over levels p of (p - 1[y < q]) (y - q): (rows, levels) and (rows,) -> (rows,)."""
+    errors = outcomes[:, None] - quantiles
+    # A term is p * error - min(error, 0). Products with vectors add up short rows fastest.
+    equal_weights = np.full(len(levels), 1 / len(levels), errors.dtype)
+    level_weights = (levels / len(levels)).astype(errors.dtype)
+    return errors @ level_weights - np.minimum(errors, 0) @ equal_weights
 
 
 def _unavoidable_crps(samples: Floats) -> Floats:
     """The integral of G (1 - G): what a forecast of exactly these samples would still score."""
-    below = np.arange(1, samples.shape[1]) / np.maximum(sample_counts(samples), 1)[:, None]
-    return np.nansum(np.diff(np.sort(samples, axis=1)) * below * (1 - below), axis=1)
+    gaps = np.diff(np.sort(samples, axis=1))  # between neighbouring samples, where G is constant
+    cdf = np.arange(1, samples.shape[1]) / np.maximum(sample_counts(samples), 1)[:, None]
+    return np.nansum(gaps * cdf * (1 - cdf), axis=1)
 
 
 def _entropy(pmfs: Floats) -> Floats:
@@ -83,10 +91,3 @@ def _entropy(pmfs: Floats) -> Floats:
 
 def _dot(first: Floats, second: Floats) -> Floats:
     return np.einsum("...i,...i->...", first, second)
-
-
-def pinball_losses(quantiles: Floats, outcomes: Floats, levels: Floats) -> Floats:
-    """The mean over levels p of (p - 1[y < q]) (y - q): (rows, levels) and (rows,) -> (rows,)."""
-    misses = outcomes[:, None] - quantiles
-    weights = (np.array([levels, np.ones_like(levels)]) / len(levels)).astype(misses.dtype)
-    return misses @ weights[0] - np.minimum(misses, 0) @ weights[1]

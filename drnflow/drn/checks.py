@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from drnflow.distributions.grid import Floats
-from drnflow.distributions.sample_sets import as_floats
+from drnflow.distributions.samples import as_floats
 from drnflow.errors import InputError
 
 _SUM_TOLERANCE = 1e-3  # lets rounded pmfs in, and keeps densities and counts out
-_LARGEST = 1e8
+_LARGEST = 1e8  # of any option that is a number
 
 
 def as_numbers(name: str, values: ArrayLike) -> Floats:
@@ -25,14 +25,15 @@ def as_pmfs(name: str, values: ArrayLike, layouts: dict[int, str]) -> Floats:
     pmfs = as_numbers(name, values)
     if pmfs.ndim not in layouts or 0 in pmfs.shape[1:]:
         raise InputError(f"{name} has shape {pmfs.shape}; give {' or '.join(layouts.values())}.")
-    if pmfs.size and not pmfs.min() >= 0:
+    if pmfs.size and not pmfs.min() >= 0:  # which NaN fails too
         place = np.argwhere(~(pmfs >= 0))[0]
         raise InputError(
             f"{name}{place.tolist()} is {pmfs[tuple(place)]}, which is no probability; "
             "give finite values of 0 or more."
         )
     totals = np.einsum("...b->...", pmfs)
-    if (wrong := np.abs(totals - 1) > _SUM_TOLERANCE).any():
+    wrong = np.abs(totals - 1) > _SUM_TOLERANCE
+    if wrong.any():
         place = np.argwhere(wrong)[0]
         raise InputError(
             f"{name}{place.tolist()} sums to {totals[tuple(place)]:.6g}, not 1; "
@@ -43,7 +44,7 @@ def as_pmfs(name: str, values: ArrayLike, layouts: dict[int, str]) -> Floats:
 
 def as_inputs(X: ArrayLike) -> Floats:
     """Checked pmfs, (n, inputs, bins)."""
-    return with_node_axis(as_pmfs("X", X, {3: "(n, inputs, bins)", 2: "(n, bins)"}))
+    return with_node_axis(as_pmfs("X", X, layouts={3: "(n, inputs, bins)", 2: "(n, bins)"}))
 
 
 def as_pairs(X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:

@@ -1,6 +1,5 @@
-"""A forecast from what is already known of each stock, with no network."""
+"""The `carry` model: where each stock's moving average is already heading, plus news."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -8,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from drnflow.distributions import Floats, Grid, Integers
-from drnflow.distributions.grid import sum_by_cell
-from drnflow.distributions.quantile_functions import student_levels
 from drnflow.distributions.samples import dispersions, sample_means
+from drnflow.distributions.student_mixture import student_mixture_pmfs
 from drnflow.features.history import History
 from drnflow.features.returns import smoothing_weight
 from drnflow.features.windows import Split
@@ -21,25 +19,20 @@ from drnflow.risk.margins.one_factor import decompose
 from drnflow.risk.margins.running import running_means
 from drnflow.state import State
 
-_DEVIATIONS_PER_DOUBLING = 6  # on the lattice
-_MEANS_PER_DEVIATION = 6  # on the lattice; or per bin, if a bin is the wider
-_FAR = 100 * _MEANS_PER_DEVIATION  # steps beyond the grid, from where all mass is in an end bin
-# Sharing between neighbours adds this much variance on average, so the lattice's t's are narrower.
-_BLUR = (1 / _MEANS_PER_DEVIATION**2 + 2 * (math.log(2) / _DEVIATIONS_PER_DOUBLING) ** 2) / 6
-
-WARM_UP_DAYS = 100
+WARM_UP_DAYS = 100  # of the running estimates, before the first training day
+GRID_WIDENING = 1.5  # the forecast's grid reaches this much further than the observed one
 FEWEST_BINS = 200  # finer than the usual observed grid, as no kernel blurs this forecast
 PREMIUM = 0.12  # the market's drift in a year, when its deviation is the usual one
-USUAL_DEVIATION = 0.0105  # of an index's daily moves
+USUAL_DEVIATION = 0.0105  # of an index's daily returns
 STOCK_SCALE = 1.7  # from absolute returns to a standard deviation
-RESIDUAL_WIDTH = 0.92  # a stock's residual is more peaked than a t
-TYPICAL_NEWS = 0.7  # a day's variance across stocks is skewed, so its median is under its mean
+RESIDUAL_WIDTH = 0.92  # narrows each t, since residuals are more peaked than it is
+TYPICAL_NEWS = 0.7  # the median of a day's variance across stocks, over its mean
 STOCK_HALF_LIFE, ALL_STOCKS_HALF_LIFE = 20, 5  # days, of the mean absolute residuals
 
 
 @dataclass(frozen=True, kw_only=True)
 class _RunningEstimates:
-    """Each array begins at the history's row `first`."""
+    """What was known on each day. Each array begins at the history's row `first`."""
 
     first: int
     market: Floats  # (days,), the market's returns
@@ -93,20 +86,25 @@ class Carry(MultiHorizon):
         estimates = {since: _running_estimates(history, since) for since in starts}
         for horizon, state in states.items():
             yield self._forecast(
-                state, history.at_horizon(horizon), origins[horizon], estimates[state.info["since"]]
+                state=state,
+                history=history.at_horizon(horizon),
+                origins=origins[horizon],
+                estimates=estimates[state.info["since"]],
             )
 
     def _forecast(
         self, state: State, history: History, origins: Integers, estimates: _RunningEstimates
     ) -> Forecasts:
-        horizon, weight = state.info["horizon"], smoothing_weight(history.smoothing)
+        """The class's formulas, in which a is `weight`. Most arrays are (origins, tickers)."""
+        horizon = state.info["horizon"]
+        weight = smoothing_weight(history.smoothing)
         rows = origins - estimates.first
         betas = estimates.betas[rows]
         lead_returns = history.market_returns[estimates.first :] @ state.arrays["lead"]
         market_deviation = market_deviations(estimates.market, lead_returns, horizon)[rows, None]
 
-        # The average over the price, on the eve of the target date and on it, if no price moves.
-        decay = (1 - weight) ** np.arange(horizon)
+        # E / P if no price moves: on the day before the target date, and on that date.
+        decay = (1 - weight) ** np.arange(horizon)  # (1-a)^j
         gap = history.averages[origins] / history.prices[origins] - 1
         on_eve = 1 + decay[-1] * gap
         on_date = 1 + (1 - weight) * decay[-1] * gap
@@ -116,15 +114,18 @@ class Carry(MultiHorizon):
         drift = self.premium / 252 * market_deviation / USUAL_DEVIATION
         expected_news = betas * (decay[-1] * lead_returns[rows, None] + decay.sum() * drift)
         means = carry + sensitivity * expected_news
-        means[np.isnan(history.returns[origins])] = np.nan
+        means[np.isnan(history.returns[origins])] = np.nan  # no part of the mixture
 
         # The two parts of the news, as standard deviations of the smoothed return.
         news_scale = sensitivity * np.sqrt(decay @ decay)
         common = news_scale * betas * market_deviation
         residual = news_scale * estimates.residual_deviations[rows]
         deviations = np.hypot(common, RESIDUAL_WIDTH * residual)
-        observed = history.grid
-        grid = Grid(1.5 * observed.lower, 1.5 * observed.upper, max(observed.bins, FEWEST_BINS))
+        grid = Grid(
+            lower=GRID_WIDENING * history.grid.lower,
+            upper=GRID_WIDENING * history.grid.upper,
+            bins=max(history.grid.bins, FEWEST_BINS),
+        )
         pmfs = student_mixture_pmfs(means, deviations, grid)
 
         # The market's move shifts every stock, and spreads them only as far as their betas differ.
@@ -147,53 +148,3 @@ def _running_estimates(history: History, since: str) -> _RunningEstimates:
         betas=factors.beta,
         residual_deviations=STOCK_SCALE * sizes,
     )
-
-
-def student_mixture_pmfs(means: Floats, deviations: Floats, grid: Grid) -> Floats:
-    """One mixture a row: (rows, components) twice -> (rows, bins). A NaN mean is no component.
-
-    Each component is shared between the four nearest of a fixed lattice of means and deviations,
-    whose pmfs serve all rows. So it costs four terms however many bins there are, and its cdf is
-    right to 0.002 if it is at least a bin wide. The end bins also take the mass beyond the grid.
-
-    >>> student_mixture_pmfs(np.array([[-1.0, 1.0]]), np.ones((1, 2)), Grid(-3, 3, 3)).round(2)
-    array([[0.26, 0.48, 0.26]])
-    """
-    present = ~np.isnan(means)
-    # The lattice's deviations are the rungs of a ladder, and each component stands between two.
-    heights = _DEVIATIONS_PER_DOUBLING * np.log2(deviations[present])
-    rung_below = np.floor(heights).astype(np.int16)
-    order = rung_below.argsort(kind="stable")
-    rows, centres = np.nonzero(present)[0][order], means[present][order]
-    heights, rung_below = heights[order], rung_below[order]
-
-    pmfs = np.zeros((len(means), grid.bins))
-    for rung in range(rung_below[0], rung_below[-1] + 2):
-        first, stop = rung_below.searchsorted(np.array([rung - 1, rung + 1], np.int16))
-        if first == stop:
-            continue
-        near = slice(first, stop)
-        deviation = 2 ** (rung / _DEVIATIONS_PER_DOUBLING)
-        shares = 1 - np.abs(heights[near] - rung)
-
-        # Each component's share of this rung is split between the two nearest means.
-        step = max(deviation, grid.width) / _MEANS_PER_DEVIATION
-        places = np.clip(centres[near] / step, grid.lower // step - _FAR, grid.upper // step + _FAR)
-        left = np.floor(places).astype(np.intp)
-        to_right = shares * (places - left)
-        nodes = np.arange(left.min(), left.max() + 2)
-        left_node, shape = left - nodes[0], (len(nodes), len(means))
-        weights = sum_by_cell(left_node, rows[near], shape, weights=shares - to_right)
-        weights += sum_by_cell(left_node + 1, rows[near], shape, weights=to_right)
-
-        used = weights.any(axis=1)
-        pmfs += weights[used].T @ _student_pmfs(step * nodes[used], deviation, grid)
-    return pmfs / present.sum(axis=1, keepdims=True)
-
-
-def _student_pmfs(means: Floats, deviation: float, grid: Grid) -> Floats:
-    """(means, bins). A t with 4 degrees of freedom has twice the variance of its scale."""
-    scale = deviation * math.sqrt((1 - _BLUR) / 2)
-    cdfs = student_levels(grid.edges / scale - means[:, None] / scale)
-    cdfs[:, 0], cdfs[:, -1] = 0, 1
-    return np.maximum(np.diff(cdfs), 0)

@@ -8,8 +8,8 @@ from statsmodels.nonparametric.kernel_density import KDEMultivariate
 
 from drnflow.distributions import Grid, kde_pmfs
 from drnflow.distributions.samples import breadths, sample_moments, sample_quantiles
+from drnflow.distributions.student_mixture import student_mixture_pmfs
 from drnflow.errors import InputError
-from drnflow.models.carry import student_mixture_pmfs
 
 GRID = Grid(-0.02, 0.02, 100)
 samples = arrays(float, st.integers(1, 30), elements=st.floats(-1, 1))
