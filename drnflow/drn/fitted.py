@@ -21,6 +21,11 @@ LOSSES: tuple[Loss, ...] = get_args(Loss)
 IDENTITY_WEIGHT = 1e8  # passes a pmf on unchanged, on any grid of up to 2,000 bins
 ROWS_AT_ONCE = 512  # bounds the memory that prediction takes
 
+# The columns of `Layer.table`.
+WEIGHTS = slice(None, -4)
+BIAS_COEFFICIENTS = slice(-4, -1)  # the curvature, the slope and the absolute bias
+KINK = -1
+
 # A single layer's pmfs are multiplied out without logarithms. Every factor of equation 5 is at most
 # 1, so leaving out kernel values below _LEAST_KERNEL changes no product above _LEAST_PRODUCT, and
 # smaller products become zero. A row whose total is above _LEAST_TOTAL loses nothing by that above
@@ -42,11 +47,16 @@ class Layer(NamedTuple):
     @classmethod
     def from_table(cls, table: Floats) -> Self:
         """The inverse of `table`."""
-        curvature, slope, absolute_bias, kink = table[:, -4:].T.copy()
+        curvature, slope, absolute_bias = table[:, BIAS_COEFFICIENTS].T.copy()
         # With no curvature at all, no position would give the slope.
         curvature = np.copysign(np.maximum(np.abs(curvature), 1e-7), curvature)
-        position = 0.5 - slope / (2 * curvature)
-        return cls(table[:, :-4].copy(), curvature, position, absolute_bias, kink)
+        return cls(
+            weight=table[:, WEIGHTS].copy(),
+            quadratic_bias=curvature,
+            quadratic_position=0.5 - slope / (2 * curvature),
+            absolute_bias=absolute_bias,
+            absolute_position=table[:, KINK].copy(),
+        )
 
     def table(self) -> Floats:
         """The parameters as training moves them: (outputs, inputs + 4).
@@ -66,7 +76,8 @@ class Layer(NamedTuple):
         """Equation 6, as (outputs, bins)."""
         centres = bin_centres(bins)[:, None]
         quadratic = self.quadratic_bias * (centres - self.quadratic_position) ** 2
-        return -(quadratic + self.absolute_bias * np.abs(centres - self.absolute_position)).T
+        absolute = self.absolute_bias * np.abs(centres - self.absolute_position)
+        return -(quadratic + absolute).T
 
 
 @dataclass(frozen=True)
@@ -101,7 +112,7 @@ class FittedNetwork:
         return self.pmfs(inputs).reshape(len(inputs), *self.output_shape)
 
     def is_worse_than(self, other: "FittedNetwork") -> bool:
-        """Whether its objective is the higher, by more than rounding."""
+        """Whether its objective is NaN, or the higher by more than rounding."""
         return not self.objective <= other.objective * (1 + 1e-7) + 1e-10
 
     def pairs(self, X: ArrayLike, y: ArrayLike) -> Pairs:
@@ -122,7 +133,7 @@ class FittedNetwork:
     def pmfs(self, inputs: Floats) -> Floats:
         """(rows, inputs, input bins) -> (rows, outputs, bins)."""
         if self.hidden:
-            return np.exp(self.log_pmfs(inputs, needed=np.zeros((len(inputs), 1, 1), bool)))
+            return np.exp(self.log_pmfs(inputs, needed=False))
         (layer,) = self.layers
         bins = self.output_shape[-1]
         pmfs = np.empty((len(inputs), len(layer.weight), bins))
@@ -130,15 +141,17 @@ class FittedNetwork:
             _multiply_out(inputs, layer.weight[output], bias, out=pmfs[:, output])
         return pmfs
 
-    def log_pmfs(self, inputs: Floats, needed: Flags) -> Floats:
+    def log_pmfs(self, inputs: Floats, needed: Flags | bool) -> Floats:
         """The logarithms of `pmfs`, exact however far out in the tails where `needed` is true."""
-        logs = np.empty((len(inputs), len(self.layers[-1].weight), self.output_shape[-1]))
-        for rows in _blocks(len(inputs), ROWS_AT_ONCE):
+        bins = self.output_shape[-1]
+        logs = np.empty((len(inputs), len(self.layers[-1].weight), bins))
+        needed = np.broadcast_to(needed, logs.shape)
+        for rows in _blocks_of_rows(len(inputs)):
             sources = Inputs(inputs[rows])
             for layer in self.layers[:-1]:
                 hidden = _log_outputs(sources, layer, self.hidden_bins, needed=True)
                 sources = Inputs(hidden, logarithms=True)
-            logs[rows] = _log_outputs(sources, self.layers[-1], logs.shape[-1], needed[rows])
+            logs[rows] = _log_outputs(sources, self.layers[-1], bins, needed=needed[rows])
         return logs
 
     def parameters(self) -> dict[str, Floats]:
@@ -181,7 +194,8 @@ class FittedNetwork:
         )
         widths = [network.input_shape[0], *network.hidden, math.prod(network.output_shape[:-1])]
         for layer, inputs, outputs in zip(network.layers, widths[:-1], widths[1:], strict=True):
-            if [values.shape for values in layer] != [(outputs, inputs)] + 4 * [(outputs,)]:
+            weight, *biases = layer
+            if weight.shape != (outputs, inputs) or {bias.shape for bias in biases} != {(outputs,)}:
                 raise ValueError("the shapes of the parameters do not agree")
             if not all(np.isfinite(values).all() for values in layer):
                 raise ValueError("a parameter is not finite")
@@ -222,7 +236,7 @@ def _multiply_out(inputs: Floats, weights: Floats, bias: Floats, out: Floats) ->
     logs = log_kernels(weights, squared_distances(len(bias), inputs.shape[-1]))
     logs[0] += bias - bias.max()  # the first input's kernel carries the bias too
     kernels = np.exp(logs, out=np.zeros_like(logs), where=logs > math.log(_LEAST_KERNEL))
-    for rows in _blocks(len(inputs), ROWS_AT_ONCE):
+    for rows in _blocks_of_rows(len(inputs)):
         block, product = inputs[rows], out[rows]
         np.matmul(block[:, 0], kernels[0], out=product)
         for source in range(1, len(kernels)):
@@ -230,10 +244,11 @@ def _multiply_out(inputs: Floats, weights: Floats, bias: Floats, out: Floats) ->
         product[product < _LEAST_PRODUCT] = 0
         totals = np.einsum("rb->r", product)
         product *= 1 / totals.clip(min=_LEAST_TOTAL)[:, None]
-        if (tiny := totals < _LEAST_TOTAL).any():
+        tiny = totals < _LEAST_TOTAL
+        if tiny.any():
             node = Node(Inputs(block[tiny]), weights, bias, needed=False)
             product[tiny] = np.exp(node.log_pmfs)
 
 
-def _blocks(rows: int, size: int) -> list[slice]:
-    return [slice(start, start + size) for start in range(0, rows, size)]
+def _blocks_of_rows(count: int) -> list[slice]:
+    return [slice(start, start + ROWS_AT_ONCE) for start in range(0, count, ROWS_AT_ONCE)]

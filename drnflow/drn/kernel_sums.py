@@ -47,7 +47,8 @@ class Distances:
         self.table = ((offsets + margin / 2) / cells - 1) ** 2
         self.backwards = torch.arange(input_bins - 1, -1, -1, device=device)
         spread = self.spread(self.table[None, None])[0]
-        self.exact, self.rounded = spread[:, 0].T.contiguous(), spread.to(dtype)
+        self.exact = spread[:, 0].T.contiguous()
+        self.rounded = spread.to(dtype)
         self.least, self.most = float(self.exact.min()), float(self.exact.max())
 
     def spread(self, table: Tensor) -> Tensor:
@@ -60,7 +61,7 @@ class Distances:
 _distances = lru_cache(maxsize=8)(Distances)
 
 
-class Sources:
+class Inputs:
     """A layer's inputs, (batch, inputs, bins), laid out for matrix products.
 
     Logarithms must be those of pmfs. Plain values need not sum to 1. `magnified`, (inputs, batch,
@@ -69,7 +70,8 @@ class Sources:
     """
 
     def __init__(self, values: Tensor, *, logarithms: bool = False):
-        self.values, self.logarithms = values.transpose(0, 1), logarithms
+        self.values = values.transpose(0, 1)
+        self.logarithms = logarithms
         floor = _floor_of(values.dtype)
         if logarithms:
             self.totals = torch.ones_like(self.values[..., :1])
@@ -77,7 +79,7 @@ class Sources:
         else:
             self.totals = _checked_totals(values).transpose(0, 1)
             magnified = self.values * (1 / floor / self.totals)
-        self.magnified = torch.hardshrink(magnified, 1.0, out=magnified)
+        self.magnified = torch.hardshrink(magnified, 1.0, out=magnified)  # zero where at most 1
 
     def log_pmfs(self, node: Tensor, row: Tensor) -> Tensor:
         """The exact logarithms of some of the pmfs, in float64."""
@@ -93,10 +95,11 @@ class InnerSums:
     It is right wherever `doubtful` (None if nowhere) is false, and after `repair`.
     """
 
-    def __init__(self, sources: Sources, weight: Tensor, bins: int):
-        inputs, batch, input_bins = sources.magnified.shape
-        dtype = sources.magnified.dtype
-        self.sources, self.weight = sources, weight.T.double().contiguous()
+    def __init__(self, inputs: Inputs, weight: Tensor, bins: int):
+        input_count, batch, input_bins = inputs.magnified.shape
+        dtype = inputs.magnified.dtype
+        self.inputs = inputs
+        self.weight = weight.T.double().contiguous()  # (inputs, outputs)
         self.distances = _distances(bins, input_bins, dtype, weight.device)
         self.floor = _floor_of(dtype)
         # Above this, flooring the factors has cost a sum no more than rounding does.
@@ -107,19 +110,19 @@ class InnerSums:
         # The input, row, output and bin of each repaired sum.
         self.repaired = torch.empty((0, 4), dtype=torch.long, device=weight.device)
 
-        self.sums = sources.magnified.new_empty((inputs, batch, len(weight), bins))
+        self.sums = inputs.magnified.new_empty((input_count, batch, len(weight), bins))
         self.log_product = torch.zeros_like(self.sums[0])
         # A few inputs at a time, as (inputs, input bins, outputs * bins). Matrix products are
         # several times as quick when the last axis of their result is the long one.
         self.kernels = []
         step = max(1, _BLOCK // (len(weight) * bins * max(batch, input_bins)))
-        for start in range(0, inputs, step):
+        for start in range(0, input_count, step):
             nodes = slice(start, start + step)
             exponents = -self.log_peaks[nodes] - self.weight[nodes, :, None] * self.distances.table
             table = exponents.clamp_(math.log(self.floor), 0).exp_().to(dtype)
             kernels = self.distances.spread(table).flatten(2)
             sums = self.sums[nodes].flatten(2)
-            torch.bmm(sources.magnified[nodes], kernels, out=sums).mul_(self.floor)
+            torch.bmm(inputs.magnified[nodes], kernels, out=sums).mul_(self.floor)
             self.kernels.append((nodes, kernels))
             self.log_product += self.sums[nodes].log().sum(0)
         self.doubtful: Tensor | None = None
@@ -128,7 +131,7 @@ class InnerSums:
             self.doubtful = self.sums.amin(0) <= self.trusted
 
     def repair(self, wanted: Tensor) -> None:
-        """Make `log_product` exact where the mask is true. Call it at most once."""
+        """Make `log_product` exact where `wanted`, of its shape, is true. Call it at most once."""
         places = wanted.nonzero()
         row, output, bin_ = places.T
         sums = self.sums[:, row, output, bin_]  # (inputs, places)
@@ -148,7 +151,7 @@ class InnerSums:
         for nodes, kernels in self.kernels:
             by_output = kernels.unflatten(2, self.sums.shape[2:])
             weighted = (by_output * self.distances.rounded).flatten(2)
-            torch.bmm(self.sources.magnified[nodes], weighted, out=slopes[nodes].flatten(2))
+            torch.bmm(self.inputs.magnified[nodes], weighted, out=slopes[nodes].flatten(2))
             slopes[nodes].mul_(-self.floor).div_(self.sums[nodes])
         for _, (node, row, output, bin_), log_kernel, log_pmf in self._repaired_terms():
             shares = (log_kernel + log_pmf).softmax(1)
@@ -156,18 +159,18 @@ class InnerSums:
             slopes[node, row, output, bin_] = -mean_distances.to(slopes.dtype)
         return slopes
 
-    def source_gradients(self, factor: Tensor, log_factor: Tensor | None = None) -> Tensor:
-        """The gradient in the sources' values, (batch, inputs, bins), given that in `log_product`.
+    def input_gradients(self, factor: Tensor, log_factor: Tensor | None = None) -> Tensor:
+        """The gradient in the inputs' values, (batch, inputs, bins), given that in `log_product`.
 
         That gradient is factor * exp(log_factor). It comes in two parts because a pmf's empty bin
         can have a large slope on an output whose present value underflows.
         """
-        sources = self.sources
+        inputs = self.inputs
         gradient = factor if log_factor is None else factor * log_factor.exp()
-        in_sources = self._gradients_through_products(gradient)
+        in_inputs = self._gradients_through_products(gradient)
         for _, (node, row, output, bin_), log_kernel, log_pmf in self._repaired_terms():
             log_kernel -= _log_sum_exp(log_kernel + log_pmf)[:, None]
-            if sources.logarithms:
+            if inputs.logarithms:
                 terms = _exp(log_kernel + log_pmf) * gradient[row, output, bin_, None]
             else:
                 part = factor[row, output, bin_, None]
@@ -176,45 +179,46 @@ class InnerSums:
                     log_kernel += log_factor[row, output, bin_, None]
                 terms = part.sign() * _exp(log_kernel)
             flat_place = node * len(gradient) + row
-            in_sources.flatten(0, 1).index_add_(0, flat_place, terms.to(in_sources.dtype))
-        if not sources.logarithms:
+            in_inputs.flatten(0, 1).index_add_(0, flat_place, terms.to(in_inputs.dtype))
+        if not inputs.logarithms:
             largest = torch.finfo(self.sums.dtype).max
-            in_sources.div_(sources.totals).clamp_(-largest, largest)
-        return in_sources.transpose(0, 1)
+            in_inputs.div_(inputs.totals).clamp_(-largest, largest)
+        return in_inputs.transpose(0, 1)
 
     def _gradients_through_products(self, gradient: Tensor) -> Tensor:
-        """The part of `source_gradients` that passes through trusted sums, inputs first."""
-        magnified, epsilon = self.sources.magnified, torch.finfo(self.sums.dtype).eps
+        """The part of `input_gradients` that passes through trusted sums, inputs first."""
+        magnified, epsilon = self.inputs.magnified, torch.finfo(self.sums.dtype).eps
         # In these units, whatever could make a denormal float is too small to count.
+        # `hardshrink` sets to zero whatever is no larger than its second argument.
         largest = float(gradient.abs().amax()) if len(gradient) else 0.0
         unit = max(largest, self.floor) * epsilon
         # A small gradient in a plain pmf can grow by the division below, so it is dropped after it.
-        drop_late = not self.sources.logarithms
+        drop_late = not self.inputs.logarithms
         scaled = hardshrink(gradient * (1 / unit), self.floor if drop_late else epsilon)
         scaled = scaled.to(magnified.dtype)
-        in_sources = magnified.new_empty(magnified.mT.shape).mT
+        in_inputs = magnified.new_empty(magnified.mT.shape).mT
         for nodes, kernels in self.kernels:
             sums = self.sums[nodes]
             if self.doubtful is not None:
-                sums = threshold(sums, self.trusted, math.inf)
+                sums = threshold(sums, self.trusted, math.inf)  # so nothing passes the untrusted
             in_sums = scaled / sums
             if drop_late:
                 in_sums = hardshrink(in_sums, epsilon)
-            torch.bmm(kernels, in_sums.flatten(2).mT, out=in_sources[nodes].mT)
-        if self.sources.logarithms:
-            in_sources *= magnified * self.floor
-        return in_sources.contiguous().to(gradient.dtype).mul_(unit)
+            torch.bmm(kernels, in_sums.flatten(2).mT, out=in_inputs[nodes].mT)
+        if self.inputs.logarithms:
+            in_inputs *= magnified * self.floor
+        return in_inputs.contiguous().to(gradient.dtype).mul_(unit)
 
     def _repaired_terms(self) -> Iterator[tuple[slice, Tensor, Tensor, Tensor]]:
         """Blocks of repaired sums: their indices, and the logarithms of each term's two factors."""
-        step = max(1, _BLOCK // self.sources.magnified.shape[-1])
+        step = max(1, _BLOCK // self.inputs.magnified.shape[-1])
         for start in range(0, len(self.repaired), step):
             block = slice(start, start + step)
             indices = self.repaired[block].T
             node, row, output, bin_ = indices
             log_kernel = self.distances.exact[bin_].mul_(-self.weight[node, output, None])
             log_kernel -= self.log_peaks[node, output]
-            yield block, indices, log_kernel, self.sources.log_pmfs(node, row)
+            yield block, indices, log_kernel, self.inputs.log_pmfs(node, row)
 
 
 def _checked_totals(pmfs: Tensor) -> Tensor:

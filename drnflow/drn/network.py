@@ -91,9 +91,10 @@ class DRN(nn.Module):
         super().__init__()
         widths = [inputs, *hidden, outputs]
         layer_bins = [hidden_bins] * len(hidden) + [bins]
-        seeds = torch.randint(2**31, (len(widths),), generator=torch.Generator().manual_seed(seed))
+        generator = torch.Generator().manual_seed(seed)
+        seeds = torch.randint(2**31, (len(widths),), generator=generator)  # one for each layer
         self.layers: Sequence[DRNLayer] = nn.ModuleList(  # type: ignore[assignment]
-            DRNLayer(widths[depth], widths[depth + 1], count, seed=int(seeds[depth]))
+            DRNLayer(widths[depth], widths[depth + 1], bins=count, seed=int(seeds[depth]))
             for depth, count in enumerate(layer_bins)
         )
 

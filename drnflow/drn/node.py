@@ -6,7 +6,7 @@ Equation 5 of the paper has an inner sum for each input i, row and output bin s:
 
 Matrix products give them all at once, from factors that are kept above a floor. The few sums that
 are too near that floor to be trusted are "repaired": summed again as logarithms in float64. So no
-floor reaches the answer.
+floor reaches the answer. kernel_sums.py does the same in torch, for a whole layer at once.
 """
 
 import math
@@ -47,7 +47,8 @@ class Inputs:
     """
 
     def __init__(self, values: Floats, *, logarithms: bool = False):
-        self.values, self.logarithms = values.transpose(1, 0, 2), logarithms
+        self.values = values.transpose(1, 0, 2)
+        self.logarithms = logarithms
         precision = np.finfo(values.dtype)
         self.floor = float(precision.tiny / precision.eps)
         # Above this, the floor has cost a sum no more than rounding does.
@@ -69,10 +70,12 @@ class Node:
     """
 
     def __init__(self, inputs: Inputs, weights: Floats, bias: Floats, needed: Flags | bool):
-        self.inputs, dtype = inputs, inputs.magnified.dtype
+        self.inputs = inputs
+        dtype = inputs.magnified.dtype
         self.distances = squared_distances(len(bias), inputs.magnified.shape[-1])
         self.log_kernels = log_kernels(weights, self.distances)
-        self.kernels = np.exp(self.log_kernels.clip(min=math.log(inputs.floor))).astype(dtype)
+        floored_log_kernels = self.log_kernels.clip(min=math.log(inputs.floor))
+        self.kernels = np.exp(floored_log_kernels).astype(dtype)
         self.sums = inputs.magnified @ self.kernels  # (inputs, rows, bins)
         self.sums *= inputs.floor
         self.repaired = np.empty((3, 0), np.intp)  # the input, row and bin of each such sum
@@ -109,6 +112,7 @@ class Node:
         untrusted = self.sums < self.inputs.trusted
         doubtful_bins = untrusted.any(0)
         trusted_peak = np.where(doubtful_bins, -np.inf, logits).max(-1, keepdims=True)
+        # That is about 1e-15 of the peak in float32, and 1e-183 in float64.
         negligible = trusted_peak + 2 / 3 * math.log(self.inputs.trusted)
         matters = (logits > negligible) | needed
         places = np.flatnonzero(untrusted & matters)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from drnflow.drn.kernel_sums import InnerSums, Sources, bin_centres
+from drnflow.drn.kernel_sums import InnerSums, Inputs, bin_centres
 from drnflow.errors import InputError
 
 
@@ -55,7 +55,8 @@ def log_bias(
     """Equation 6, as (outputs, bins) in float64."""
     centres = bin_centres(bins, quadratic_bias.device)
     quadratic = quadratic_bias[:, None] * (centres - quadratic_position[:, None]) ** 2
-    return -quadratic - absolute_bias[:, None] * (centres - absolute_position[:, None]).abs()
+    absolute = absolute_bias[:, None] * (centres - absolute_position[:, None]).abs()
+    return -quadratic - absolute
 
 
 def log_unnormalised(
@@ -65,14 +66,18 @@ def log_unnormalised(
 
         log P(s) = bias(s) + sum over inputs i of log sum over t of pmf_i(t) exp(-w_i (s - t)^2)
 
-    A bin whose share of the result is far below rounding may come back as -inf, unless it is
-    `needed`, as all are for logarithms and for the gradient in plain input pmfs.
+    Args:
+        values: the input pmfs, or with `log_in` their logarithms: (batch, inputs, input bins).
+        weight, bias: (outputs, inputs), and the log bias (outputs, bins).
+        needed: the bins of the result, (batch, outputs, bins), that must be finite. Any other may
+            come back as -inf, if its share is far below rounding.
     """
-    sums = InnerSums(Sources(values, logarithms=log_in), weight, bins=bias.shape[-1])
+    sums = InnerSums(Inputs(values, logarithms=log_in), weight, bins=bias.shape[-1])
     bias = (bias - bias.amax(-1, keepdim=True)).to(sums.log_product.dtype)
     if sums.doubtful is None:
         return sums.log_product.add_(bias), sums
-    # The floor can only have made a sum too high, so a bin that is negligible even so is left.
+    # The floor can only have made a sum too high. So a bin that is negligible even with its floored
+    # sums needs no repair: one below about 1e-15 of the peak in float32, or 1e-183 in float64.
     estimate = sums.log_product + bias
     trusted_peak = estimate.masked_fill(sums.doubtful, -math.inf).amax(-1, keepdim=True)
     negligible = trusted_peak + 2 / 3 * math.log(sums.trusted)
@@ -93,9 +98,10 @@ def apply_layer(
 
 
 def log_normalised(logits: Tensor) -> Tensor:
-    """Equation 7. Torch vectorises along the last axis, so a few bins are better placed first."""
+    """Equation 7, in logarithms, along the last axis."""
     if logits.shape[-1] >= 16:
         return logits.log_softmax(-1)
+    # Torch vectorises along the last axis, which is slow if that is short.
     return logits.movedim(-1, 0).log_softmax(0).movedim(0, -1).contiguous()
 
 
@@ -106,6 +112,7 @@ class _Differentiable(torch.autograd.Function):
     def forward(
         ctx: Any, values: Tensor, weight: Tensor, bias: Tensor, log_in: bool, log_out: bool
     ) -> Tensor:
+        # An empty output bin still counts in its logarithm, and in the gradient in plain pmfs.
         every_bin = log_out or (ctx.needs_input_grad[0] and not log_in)
         logits, sums = log_unnormalised(values, weight, bias, log_in=log_in, needed=every_bin)
         log_pmfs = log_normalised(logits)
@@ -117,17 +124,20 @@ class _Differentiable(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         log_pmfs, _, _ = ctx.saved_tensors
-        pmfs, gradient = log_pmfs.exp(), gradient.to(log_pmfs.dtype).contiguous()
-        # Back through equation 7, to the gradient in the logits: factor * exp(log_factor).
+        pmfs = log_pmfs.exp()
+        gradient = gradient.to(log_pmfs.dtype).contiguous()
+        # `in_x` is the loss's gradient in x. That in the logits is factor * exp(log_factor).
         if ctx.log_out:
-            factor, log_factor = gradient - pmfs * gradient.sum(-1, keepdim=True), None
+            factor = gradient - pmfs * gradient.sum(-1, keepdim=True)
+            log_factor = None
             in_logits = factor
         else:
-            factor, log_factor = gradient - (pmfs * gradient).sum(-1, keepdim=True), log_pmfs
+            factor = gradient - (pmfs * gradient).sum(-1, keepdim=True)
+            log_factor = log_pmfs
             in_logits = factor * pmfs
         in_values = None
         if ctx.needs_input_grad[0]:
-            in_values = ctx.sums.source_gradients(factor, log_factor)
+            in_values = ctx.sums.input_gradients(factor, log_factor)
         in_weight = (ctx.sums.weight_slopes() * in_logits).sum((1, 3)).T
         in_bias = in_logits.sum(0)
         return in_values, in_weight, in_bias, None, None

@@ -64,8 +64,8 @@ class DRNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Trainer):
             X, y: the input pmfs and their labels, as arrays, lists or tensors.
             validation: further pairs (X, y). With hidden layers, they pick the step that is kept.
         """
-        self._keep(Trainer(**self.get_params()).train(X, y, validation))
-        validate_data(self, X, y, skip_check_array=True)
+        self._keep(self.train(X, y, validation))
+        validate_data(self, X, y, skip_check_array=True)  # records n_features_in_
         if self._network.falls_short:
             *outputs, bins = self._network.output_shape
             warnings.warn(
@@ -93,7 +93,8 @@ class DRNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Trainer):
         """
         network = self._fitted()
         inputs, labels = network.pairs(X, y)
-        distances = np.mean(np.cumsum(network.pmfs(inputs) - labels, axis=-1) ** 2, axis=(1, 2))
+        cdf_gaps = np.cumsum(network.pmfs(inputs) - labels, axis=-1)
+        distances = np.mean(cdf_gaps**2, axis=(1, 2))
         return -float(np.average(distances, weights=sample_weight))  # type: ignore[arg-type]
 
     @property
@@ -142,7 +143,7 @@ class DRNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Trainer):
     def _keep(self, network: FittedNetwork) -> None:
         self._network = network
         self.train_loss_, self.objective_ = network.train_loss, network.objective
-        self.__dict__.pop("network_", None)
+        vars(self).pop("network_", None)  # the cached module of an earlier fit
 
     def _fitted(self) -> FittedNetwork:
         check_is_fitted(self)

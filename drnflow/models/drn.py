@@ -19,7 +19,8 @@ from drnflow.models.interface import Forecasts
 from drnflow.models.torch_thread import one_torch_thread
 from drnflow.state import State
 
-# The guard. Negative weights on other markets fit calm windows, then forecast a rise in a crash.
+# The two penalties of the option `guard`. Without them, negative weights on other markets can fit a
+# calm window, and then forecast a rise in a crash.
 NEGATIVE_PENALTY = 1e-4
 RIDGE = 1e-6
 
@@ -99,10 +100,11 @@ class PaperDRN:
             for lag in range(self.lags)
             for market in past.markets
         ]
-        trainer = self.trainer(len(names), seed)
+        trainer = self.trainer(inputs=len(names), seed=seed)
         _refuse_too_large(trainer, rows=len(split.train), inputs=len(names), bins=past.grid.bins)
-        train, validation = self.pairs(past, split.train), self.pairs(past, split.validation)
-        return network_state(trainer, train, validation, names)
+        train = self.pairs(past, split.train)
+        validation = self.pairs(past, split.validation)
+        return network_state(trainer, train=train, validation=validation, input_names=names)
 
     def predict(self, state: State, history: History, origins: Integers) -> Forecasts:
         network = FittedNetwork.from_arrays(state.arrays)
@@ -110,9 +112,9 @@ class PaperDRN:
 
 
 def network_state(
-    trainer: Trainer, train: Pairs, validation: Pairs, inputs: Sequence[str]
+    trainer: Trainer, *, train: Pairs, validation: Pairs, input_names: Sequence[str]
 ) -> State:
-    """Train a network, and describe it. `inputs` names the weights of a single layer."""
+    """Train a network, and give its arrays with the details that the `windows` table shows."""
     with one_torch_thread() if trainer.hidden else nullcontext():
         network = trainer.train(*train, validation=validation)
     info: dict[str, Any] = {
@@ -122,7 +124,8 @@ def network_state(
         "objective": network.objective,
     }
     if network.single_layer is None:
-        info["weights"] = dict(zip(inputs, network.layers[0].weight[0].tolist(), strict=True))
+        (weights,) = network.layers[0].weight.tolist()  # of the one output
+        info["weights"] = dict(zip(input_names, weights, strict=True))
     else:
         info["single_layer_objective"] = network.single_layer.objective
     if network.falls_short:  # the job prints it, and the page shows it

@@ -16,7 +16,7 @@ from drnflow.state import State
 
 NEAR_IDENTITY = 30_000.0  # a weight that passes the input on almost unchanged
 RIDGE = 0.1  # on the biases, which would otherwise learn the last window's trend
-STRIDE = 4  # neighbouring days' pairs are much alike
+STRIDE = 4  # days between the pairs that are used, as those of neighbouring days are much alike
 
 
 @dataclass(frozen=True)
@@ -38,23 +38,24 @@ class CarryDRN(MultiHorizonFit):
         states = {}
         for horizon, carry in zip(splits, carries, strict=True):
             inputs = carry.pmfs[:, None]
-            labels = carry.grid.histograms(past.at_horizon(horizon).outcomes(origins[horizon]))
-            cut = len(thinned[horizon].train)
+            outcomes = past.at_horizon(horizon).outcomes(origins[horizon])
+            labels = carry.grid.histograms(outcomes)
+            train_size = len(thinned[horizon].train)
             states[horizon] = network_state(
                 trainer,
-                train=(inputs[:cut], labels[:cut]),
-                validation=(inputs[cut:], labels[cut:]),
-                inputs=self.members,
+                train=(inputs[:train_size], labels[:train_size]),
+                validation=(inputs[train_size:], labels[train_size:]),
+                input_names=self.members,
             )
         return states
 
     def blend(self, state: State, forecasts: Mapping[str, Forecasts]) -> Forecasts:
         carry = forecasts["carry"]
         pmfs = FittedNetwork.from_arrays(state.arrays).predict(carry.pmfs[:, None])
-        return replace(carry, pmfs=pmfs, breadth=None)
+        return replace(carry, pmfs=pmfs, breadth=None)  # so the breadth is read off the new pmfs
 
 
 def _thinned(split: Split) -> Split:
-    """Every STRIDEth pair, after the first twentieth, when running averages may be young."""
+    """Every fourth pair. The first twentieth is left out: its moving averages may be unsettled."""
     skipped = len(split.train) // 20
     return Split(train=split.train[skipped::STRIDE], validation=split.validation[::STRIDE])

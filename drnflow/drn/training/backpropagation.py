@@ -1,6 +1,7 @@
 """A batch's way through a network and back, with a gradient for each row.
 
-Autograd gives only the sum over the rows, and the natural gradient needs them apart.
+Autograd gives only the sum over the rows, and the natural gradient needs them apart. A name such as
+`in_logits` is a gradient in the logits.
 """
 
 from collections.abc import Sequence
@@ -8,6 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from drnflow.drn.fitted import BIAS_COEFFICIENTS, KINK, WEIGHTS
 from drnflow.drn.kernel_sums import bin_centres
 from drnflow.drn.propagation import log_normalised, log_unnormalised
 
@@ -32,10 +34,12 @@ class ForwardPass:
         self._layers: list[_LayerPass] = []
         values = inputs
         for depth, (table, count) in enumerate(zip(tables, bins, strict=True)):
-            later_weights = [later[:, :-4] for later in tables[depth + 1 :]]
+            later_weights = [later[:, WEIGHTS] for later in tables[depth + 1 :]]
+            is_hidden = bool(later_weights)
             tails_matter = any(weight.min() < _STRONGLY_NEGATIVE for weight in later_weights)
-            wanted = tails_matter if later_weights else needed
-            layer = _LayerPass(table, count, values, log_in=depth > 0, needed=wanted)
+            layer = _LayerPass(
+                table, count, values, log_in=depth > 0, needed=tails_matter if is_hidden else needed
+            )
             self._layers.append(layer)
             values = layer.log_pmfs
         self.log_pmfs, self.pmfs = values, self._layers[-1].pmfs
@@ -44,21 +48,25 @@ class ForwardPass:
         """Each row's gradient in the tables, (rows, parameters), given that in `log_pmfs`."""
         by_layer: list[Tensor] = []
         for layer in reversed(self._layers):
-            in_logits = in_log_pmfs - layer.pmfs * in_log_pmfs.sum(-1, keepdim=True)
+            in_logits = in_log_pmfs - layer.pmfs * in_log_pmfs.sum(-1, keepdim=True)  # equation 7
             by_layer.insert(0, layer.table_gradients(in_logits).flatten(1))
             if layer is not self._layers[0]:
-                in_log_pmfs = layer.sums.source_gradients(in_logits)
+                in_log_pmfs = layer.sums.input_gradients(in_logits)
         return torch.cat(by_layer, dim=1)
 
 
 class _LayerPass:
+    """One layer's output, and the slopes of its logits in its parameters."""
+
     def __init__(
         self, table: Tensor, bins: int, values: Tensor, *, log_in: bool, needed: Tensor | bool
     ):
-        weight, coefficients = table[:, :-4], table[:, -4:-1]
-        absolute_bias, kink = table[:, -2:-1], table[:, -1:]
+        weight = table[:, WEIGHTS]
+        coefficients = table[:, BIAS_COEFFICIENTS]
+        absolute_bias = coefficients[:, -1, None]
         centres = bin_centres(bins, table.device).to(table.dtype).expand(len(table), bins)
-        from_middle, from_kink = centres - 0.5, centres - kink
+        from_middle = centres - 0.5
+        from_kink = centres - table[:, KINK, None]
         # The log bias's slopes in its four parameters: (outputs, bins, 4).
         self.bias_slopes = torch.stack(
             [-(from_middle**2), -from_middle, -from_kink.abs(), absolute_bias * from_kink.sign()],

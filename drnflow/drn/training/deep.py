@@ -13,7 +13,15 @@ from itertools import pairwise
 import numpy as np
 
 from drnflow.distributions.grid import Floats
-from drnflow.drn.fitted import IDENTITY_WEIGHT, FittedNetwork, Layer, Pairs
+from drnflow.drn.fitted import (
+    BIAS_COEFFICIENTS,
+    IDENTITY_WEIGHT,
+    KINK,
+    WEIGHTS,
+    FittedNetwork,
+    Layer,
+    Pairs,
+)
 from drnflow.drn.network import DRN
 from drnflow.drn.training.natural_gradient import Schedule, descend
 from drnflow.drn.training.objective import Objective
@@ -49,20 +57,25 @@ def fit_deep(
     else:
         start = _random_start(single, hidden, schedule.seed, initial_weight)
     bins = [single.hidden_bins] * len(hidden) + [single.output_shape[-1]]
-    checkpoints = list(descend(start, bins, pairs, training_objective, schedule))
-    embedded = [_around(single, hidden, IDENTITY_WEIGHT, random)] if has_room else []
+    checkpoints = [
+        replace(single, layers=layers)
+        for layers in descend(start, bins, pairs, training_objective, schedule)
+    ]
+    embedded = []  # the single layer in the deep network's shape, if there is room for it
+    if has_room:
+        layers = _around(single, hidden, passing_weight=IDENTITY_WEIGHT, random=random)
+        embedded.append(replace(single, layers=layers))
 
-    finalists = [replace(single, layers=layers) for layers in (checkpoints[-1], *embedded)]
-    candidates = finalists
-    if validation is not None:
-        candidates = [replace(single, layers=layers) for layers in (*checkpoints, *embedded)]
-        candidates.sort(key=lambda network: network.mean_loss(*validation))
-    for network in candidates:
+    if validation is None:
+        best_first = [checkpoints[-1], *embedded]
+    else:
+        best_first = sorted(checkpoints + embedded, key=lambda each: each.mean_loss(*validation))
+    for network in best_first:
         scored = objective.scored(network, pairs)
         if not scored.is_worse_than(single):
             return scored
-    # Too few hidden bins or nodes to hold the single layer.
-    rescored = (objective.scored(network, pairs) for network in finalists)
+    # The hidden layers have too few bins or nodes to hold the single layer.
+    rescored = (objective.scored(network, pairs) for network in (checkpoints[-1], *embedded))
     return min(rescored, key=lambda network: network.objective)
 
 
@@ -89,17 +102,21 @@ def _around(
     strongest_input = layer.weight.max(axis=0).argmax()
     layers = []
     for depth, (sources, nodes) in enumerate(pairwise([inputs, *hidden, outputs])):
+        # Every node starts as a spare one: no bias, and one weight.
         table = np.zeros((nodes, sources + 4))
-        table[:, -1] = random.uniform(0.4, 0.6, nodes)  # the kinks, of biases that are zero
+        table[:, KINK] = random.uniform(0.4, 0.6, nodes)
         node = np.arange(nodes)
         source = node % sources if depth else strongest_input
         table[node, source] = passing_weight * 10 ** random.uniform(-1, 0, nodes)
 
+        # The first nodes then pass on the single layer's inputs, are that layer, or pass on its
+        # outputs.
         in_use = inputs if depth < place else outputs
-        table[:in_use, :-1] = 0
+        table[:in_use, WEIGHTS] = 0
         if depth == place:
             table[:outputs, :inputs] = layer.weight
-            table[:outputs, -4:] = layer.table()[:, -4:]
+            table[:outputs, BIAS_COEFFICIENTS] = layer.table()[:, BIAS_COEFFICIENTS]
+            table[:outputs, KINK] = layer.absolute_position
         else:
             table[node[:in_use], node[:in_use]] = passing_weight
         layers.append(Layer.from_table(table))
@@ -107,7 +124,11 @@ def _around(
 
 
 def _place_of(single: FittedNetwork, hidden: Sequence[int]) -> int:
-    """The depth of the single layer: first, unless only as the last would its bins be its own."""
+    """The depth at which the single layer sits.
+
+    It is the first layer, and the others pass on its outputs. But where the hidden bins are those
+    of the inputs and not of the outputs, it is the last, and the others pass on its inputs.
+    """
     inputs, input_bins = single.input_shape
     passes_outputs = single.hidden_bins == single.output_shape[-1]
     passes_inputs = single.hidden_bins == input_bins and min(hidden) >= inputs
@@ -119,5 +140,6 @@ def _stiffened(objective: Objective, start: Sequence[Layer], single: FittedNetwo
     widths = [len(layer.weight) for layer in start]
     ridges = [np.full(nodes, objective.ridge * _RIDGE_FACTOR_ON_ADDED_NODES) for nodes in widths]
     outputs = math.prod(single.output_shape[:-1])
-    ridges[_place_of(single, widths[:-1])][:outputs] = objective.ridge
+    place = _place_of(single, hidden=widths[:-1])
+    ridges[place][:outputs] = objective.ridge
     return replace(objective, node_ridges=ridges)

@@ -20,16 +20,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from drnflow.drn.fitted import Layer, Loss, Pairs
+from drnflow.drn.fitted import KINK, Layer, Loss, Pairs
 from drnflow.drn.memory import LARGEST_BLOCK
 from drnflow.drn.training.backpropagation import ForwardPass
 from drnflow.drn.training.objective import Objective
 from drnflow.errors import DrnflowError
 
-_UNIT, _KINK_UNIT = 10.0, 0.5
+_UNIT = 10.0  # of weights and biases
+_KINK_UNIT = 0.5
 _LARGEST_X = 16.0  # a weight of 4e7 is already the identity
 _LARGEST_MOVE = 0.5  # in x
-_GRADIENT_DECAY, _CURVATURE_DECAY = 0.8, 0.9  # of the running means, at each step
+_GRADIENT_DECAY = 0.8  # of its running mean, at each step
+_CURVATURE_DECAY = 0.9
 _DAMPING = 2e-3  # times the loss
 _TRUST = 0.15  # the largest change in the predictions, as a share of their error
 _WARM_UP = 0.05  # of the steps
@@ -38,6 +40,8 @@ _CHECKPOINTS = 10
 
 @dataclass(frozen=True)
 class Schedule:
+    """The options of `DRNRegressor` that only hidden layers use."""
+
     steps: int
     batch_size: int
     learning_rate: float
@@ -63,14 +67,16 @@ def descend(
     model = _QuadraticModel(parameters.x)
     generator = torch.Generator().manual_seed(schedule.seed)
     batches = _batches(len(inputs), schedule.batch_size, generator)
+    steps_between_checkpoints = math.ceil(schedule.steps / _CHECKPOINTS)
     for step in range(1, schedule.steps + 1):
         rows = next(batches).to(inputs.device)
         needed = objective.loss == "likelihood" and targets[rows] > 0
-        forward = ForwardPass(parameters.tables(), bins, inputs[rows], needed)
+        forward = ForwardPass(parameters.tables(), bins, inputs=inputs[rows], needed=needed)
         loss, in_log_pmfs = _divergence(objective.loss, forward, targets[rows])
-        values, rates = parameters.values(), parameters.rates()
-        gradient = forward.row_gradients(in_log_pmfs).mean(0) * rates
-        probes = forward.row_gradients(_noise(objective.loss, forward.pmfs, generator)) * rates
+        slopes = parameters.slopes_in_x()
+        gradient = forward.row_gradients(in_log_pmfs).mean(0) * slopes
+        noise = _noise(objective.loss, forward.pmfs, generator)
+        probes = forward.row_gradients(noise) * slopes
         if not (gradient.isfinite().all() and probes.isfinite().all()):
             raise DrnflowError(
                 f"Training diverged at step {step}; lower learning_rate from "
@@ -78,18 +84,31 @@ def descend(
             )
         model.update(loss, gradient, probes)
 
-        # The penalty on negative weights applies to those that are so, or that a step makes so.
-        penalty = on_any_sign + on_negative * (values < 0)
-        move, size = model.minimum(2 * penalty * values * rates, 2 * penalty * rates**2)
-        turning = on_negative * (values >= 0) * (values + rates * move < 0)
-        if turning.any():
-            penalty = penalty + turning
-            move, size = model.minimum(2 * penalty * values * rates, 2 * penalty * rates**2)
-
+        move, size = _penalised_move(model, parameters, on_any_sign, on_negative)
         length = min(schedule.learning_rate, _TRUST * math.sqrt(model.loss / size))
         parameters.move(move * length * _share_of_rate(step, schedule.steps))
-        if (schedule.steps - step) % math.ceil(schedule.steps / _CHECKPOINTS) == 0:
+        if (schedule.steps - step) % steps_between_checkpoints == 0:
             yield parameters.layers()
+
+
+def _penalised_move(
+    model: "_QuadraticModel", parameters: "_Parameters", on_any_sign: Tensor, on_negative: Tensor
+) -> tuple[Tensor, float]:
+    """`model.minimum` with the penalties, whose factors are as `Objective.factors` gives them."""
+    values, slopes = parameters.values(), parameters.slopes_in_x()
+
+    def minimum(factors: Tensor) -> tuple[Tensor, float]:
+        return model.minimum(
+            penalty_gradient=2 * factors * values * slopes,
+            penalty_curvature=2 * factors * slopes**2,
+        )
+
+    # The penalty on negative weights applies to those that are so, or that the move makes so.
+    factors = on_any_sign + on_negative * (values < 0)
+    move, size = minimum(factors)
+    turns_negative = (values >= 0) & (values + slopes * move < 0)
+    further_factors = on_negative * turns_negative
+    return minimum(factors + further_factors) if further_factors.any() else (move, size)
 
 
 class _Parameters:
@@ -99,15 +118,16 @@ class _Parameters:
         self._shapes = [table.shape for table in tables]
         units = [torch.full_like(table, _UNIT) for table in tables]
         for table in units:
-            table[:, -1] = _KINK_UNIT
+            table[:, KINK] = _KINK_UNIT
         self._units = torch.cat([table.flatten() for table in units])
-        self.x = (torch.cat([table.flatten() for table in tables]) / self._units).asinh()
+        values = torch.cat([table.flatten() for table in tables])
+        self.x = (values / self._units).asinh()
 
     def values(self) -> Tensor:
         return self._units * self.x.sinh()
 
-    def rates(self) -> Tensor:
-        """The slope of each value in its x."""
+    def slopes_in_x(self) -> Tensor:
+        """d value / dx, for each."""
         return self._units * self.x.cosh()
 
     def move(self, change: Tensor) -> None:
@@ -132,13 +152,16 @@ class _QuadraticModel:
     def __init__(self, x: Tensor):
         self._blocks = math.ceil(len(x) / LARGEST_BLOCK)
         self._block_size = math.ceil(len(x) / self._blocks)
-        self.loss, self._gradient = 0.0, torch.zeros_like(x)
+        self.loss = 0.0
+        self._gradient = torch.zeros_like(x)
         self._curvature = x.new_zeros(self._blocks, self._block_size, self._block_size)
-        self._probes, self._updates = x[None], 0
+        self._probes = torch.zeros_like(x[None])  # of the latest batch
+        self._updates = 0
 
     def update(self, loss: float, gradient: Tensor, probes: Tensor) -> None:
         """Add a batch. The mean outer product of its `probes`, (rows, parameters), estimates F."""
         self._updates += 1
+        # The divisors undo the means' start from zero, as in Adam.
         share = (1 - _GRADIENT_DECAY) / (1 - _GRADIENT_DECAY**self._updates)
         self.loss += share * (loss - self.loss)
         self._gradient.lerp_(gradient, share)
@@ -154,13 +177,13 @@ class _QuadraticModel:
         diagonal = matrix.diagonal(dim1=1, dim2=2)
         diagonal *= 1 + 1e-4  # above rounding, so that the matrix stays positive definite
         diagonal += self._in_blocks(penalty_curvature[None])[:, 0] + _DAMPING * self.loss
-        solved = torch.cholesky_solve(
-            self._in_blocks(gradient[None]).mT, torch.linalg.cholesky(matrix)
-        )
+        factor = torch.linalg.cholesky(matrix)
+        solved = torch.cholesky_solve(self._in_blocks(gradient[None]).mT, factor)
         move = -solved.flatten()[: len(gradient)]
         # The blocks miss how their moves add up, which the latest probes show.
-        size = max(float(-move @ gradient), float((self._probes @ move).square().mean()), 1e-30)
-        return move, size / 2
+        by_blocks = float(-move @ gradient)
+        by_probes = float((self._probes @ move).square().mean())
+        return move, max(by_blocks, by_probes, 1e-30) / 2
 
     def _in_blocks(self, rows: Tensor) -> Tensor:
         """(rows, parameters) -> (blocks, rows, block size), filled up with zeros."""

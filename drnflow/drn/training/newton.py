@@ -7,7 +7,8 @@ but the loss is rough in the position of its kink, so no gradient moves that. In
 2. solves that model for each candidate position of the kink, and
 3. moves to the best, if the true loss falls by enough of what the model promised.
 
-The damping follows that ratio, as in the Levenberg-Marquardt method.
+The damping falls where the model proved right and rises where it did not, as in the
+Levenberg-Marquardt method. A name such as `in_logits` is the loss's gradient in the logits.
 """
 
 import math
@@ -28,8 +29,9 @@ _MAX_STEPS = 500
 # A fit ends when a step promises a fall below this share of the divergence from the targets. Most
 # of a likelihood's divergence is sampling noise, which no fit removes, so its share is smaller.
 _TOLERANCE = {"js": 3e-4, "likelihood": 1e-5}
+# The first, long steps need only a sample of the pairs, and a loose tolerance.
+_ROUGH_ROWS = 100
 _ROUGH_TOLERANCE = 1e-2
-_ROUGH_ROWS = 100  # the first, long steps need only a sample of the pairs
 _JS_PLATEAU = 0.3  # beyond this the Jensen-Shannon divergence has almost no slope
 _NEGLIGIBLE = 1e-17  # a probability whose square is still a normal float32
 # The kink's candidates: a lattice over the support, and small moves from where it is.
@@ -67,8 +69,9 @@ def fit_layer(inputs: Floats, targets: Floats, objective: Objective, start: Floa
     table = []
     for output in range(targets.shape[1]):
         point = _Point(start, coefficients=np.zeros(3), kink=0.5)
-        for sources, labels, tolerance in stages:
-            point = _minimise(_Problem(sources, labels[:, output], objective), point, tolerance)
+        for stage_inputs, stage_targets, tolerance in stages:
+            problem = _Problem(stage_inputs, stage_targets[:, output], objective)
+            point = _minimise(problem, point, tolerance)
         table.append([*point.weight, *point.coefficients, point.kink])
     return Layer.from_table(np.array(table))
 
@@ -76,8 +79,9 @@ def fit_layer(inputs: Floats, targets: Floats, objective: Objective, start: Floa
 class _Problem:
     """One output node's inputs, its targets (rows, bins), and its objective."""
 
-    def __init__(self, sources: Inputs, targets: Floats, objective: Objective):
-        self.sources, self.objective = sources, objective
+    def __init__(self, inputs: Inputs, targets: Floats, objective: Objective):
+        self.inputs = inputs
+        self.objective = objective
         self.targets = np.ascontiguousarray(targets)
         # The likelihood needs a logarithm wherever a sample fell, however far out in a tail.
         self.needed = objective.loss == "likelihood" and targets > 0
@@ -106,14 +110,14 @@ class _Evaluation:
     def __init__(self, problem: _Problem, point: _Point):
         self.problem, self.point = problem, point
         targets, rows = problem.targets, len(problem.targets)
-        self.node = Node(problem.sources, point.weight, problem.log_bias(point), problem.needed)
+        self.node = Node(problem.inputs, point.weight, problem.log_bias(point), problem.needed)
         floored = self.node.log_pmfs.clip(min=math.log(_NEGLIGIBLE))
         self.pmfs = np.exp(floored)
         if problem.objective.loss == "js":
             # log 2 + (sum p log(p / (p + y)) + sum y log(y / (p + y))) / 2, for pmf p and target y
-            self.both = self.pmfs + targets
+            self.both = self.pmfs + targets  # p + y
             log_both = np.log(self.both)
-            self.log_share = floored - log_both
+            self.log_share = floored - log_both  # log(p / (p + y))
             varying = (_dot(self.pmfs, self.log_share) - _dot(targets, log_both)) / rows
             divergence = (varying + problem.negative_entropy) / 2 + math.log(2)
         else:
@@ -145,6 +149,7 @@ class _Evaluation:
         flat_slopes = slopes.reshape(inputs, -1)
         total_gradient = np.concatenate([flat_slopes @ in_logits.ravel(), in_logits.sum(0)])
 
+        # The Hessian's blocks, each named for its rows and its columns.
         stiff_slopes = slopes * stiffness
         weight_weight = stiff_slopes.reshape(flat_slopes.shape) @ flat_slopes.T
         weight_bias = stiff_slopes.sum(1) - _row_sums(stiff_slopes)[..., 0] @ pmfs
@@ -170,11 +175,12 @@ def _minimise(problem: _Problem, start: _Point, tolerance: float) -> _Point:
     if problem.objective.loss == "js" and best.value > _JS_PLATEAU:
         # The likelihood has no plateau, so it leads the way off this one.
         objective = replace(problem.objective, loss="likelihood")
-        likelihood = _Problem(problem.sources, problem.targets, objective)
+        likelihood = _Problem(problem.inputs, problem.targets, objective)
         nearer = _Evaluation(problem, _minimise(likelihood, start, _ROUGH_TOLERANCE))
         best = min(best, nearer, key=lambda evaluation: evaluation.value)
     gradient, hessian = best.derivatives()
-    damping, values = 1e-4, []
+    damping = 1e-4
+    values = []  # of the objective, before each step
     for _ in range(_MAX_STEPS):
         values.append(best.value)
         point, promised = _step(problem, best.point, gradient, hessian, damping)
@@ -215,10 +221,7 @@ def _step(
     Eliminating u, which is the same work for every position, leaves a parabola in a for each.
     """
     inputs, bins = len(point.weight), len(problem.centres)
-    rate = np.hypot(_WEIGHT_UNIT, point.weight)  # d weight / dx
-    damped = hessian.copy()
-    damped[:inputs, :inputs] += np.diag(damping * hessian.diagonal()[:inputs] + 1e-12 / rate**2)
-    damped[inputs:, inputs:] += damping * 1e-2 * (np.eye(bins) - 1 / bins) / bins
+    damped = _damped(hessian, point.weight, damping)
 
     removal = np.concatenate([np.zeros(inputs), -problem.log_bias(point)])
     gradient_after = gradient + damped @ removal
@@ -251,7 +254,7 @@ def _step(
         curvature = kink_hessian + (coupling * per_absolute).sum(0)
         curvature = np.maximum(curvature, 1e-6 * kink_hessian + ridge)
         slope = kink_gradient + without_kink @ coupling
-        choice = np.argmax(slope**2 / curvature)
+        choice = np.argmax(slope**2 / curvature)  # the parabola that falls furthest
         absolute = -slope[choice] / curvature[choice]
         move = without_kink + absolute * per_absolute[:, choice]
 
@@ -261,15 +264,37 @@ def _step(
     change = constant + penalty @ point.weight**2 + (smooth_gradient @ without_kink) / 2
     change += absolute * slope[choice] / 2
 
-    largest_x = math.asinh(IDENTITY_WEIGHT / _WEIGHT_UNIT)
-    x = np.arcsinh(point.weight / _WEIGHT_UNIT)
-    x += np.clip(move[:inputs] / rate, -_LARGEST_MOVE, _LARGEST_MOVE)
     moved = _Point(
-        weight=_WEIGHT_UNIT * np.sinh(x.clip(-largest_x, largest_x)),
+        weight=_moved_weights(point.weight, change=move[:inputs]),
         coefficients=np.append(move[inputs:], absolute),
         kink=float(kinks[choice]),
     )
     return moved, -float(change)
+
+
+def _damped(hessian: Floats, weights: Floats, damping: float) -> Floats:
+    """The Hessian, plus a cost for moving each weight and for changing the log bias's shape."""
+    inputs = len(weights)
+    bins = len(hessian) - inputs
+    least_cost = 1e-12 / _slopes_in_x(weights) ** 2  # for a weight that the loss does not feel
+    less_the_mean = np.eye(bins) - 1 / bins
+    damped = hessian.copy()
+    damped[:inputs, :inputs] += np.diag(damping * hessian.diagonal()[:inputs] + least_cost)
+    damped[inputs:, inputs:] += damping * 1e-2 * less_the_mean / bins
+    return damped
+
+
+def _moved_weights(weights: Floats, change: Floats) -> Floats:
+    """The weights after the move in x that is `change` to first order, within the limits on x."""
+    largest_x = math.asinh(IDENTITY_WEIGHT / _WEIGHT_UNIT)
+    x = np.arcsinh(weights / _WEIGHT_UNIT)
+    x += np.clip(change / _slopes_in_x(weights), -_LARGEST_MOVE, _LARGEST_MOVE)
+    return _WEIGHT_UNIT * np.sinh(x.clip(-largest_x, largest_x))
+
+
+def _slopes_in_x(weights: Floats) -> Floats:
+    """d weight / dx, which is unit * cosh(x)."""
+    return np.hypot(_WEIGHT_UNIT, weights)
 
 
 def _row_sums(values: Floats) -> Floats:

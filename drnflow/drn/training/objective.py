@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from drnflow.distributions.grid import Floats
-from drnflow.drn.fitted import FittedNetwork, Layer, Loss, Pairs
+from drnflow.drn.fitted import BIAS_COEFFICIENTS, WEIGHTS, FittedNetwork, Layer, Loss, Pairs
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,16 @@ class Objective:
     def factors(self, layers: Sequence[Layer]) -> tuple[Floats, Floats]:
         """What multiplies each parameter's square: always, and where it is negative.
 
-        Both run through the layers' tables, flattened.
+        Both are (parameters,), in the order of the layers' tables, flattened.
         """
         on_any_sign, on_negative = [], []
         for depth, layer in enumerate(layers):
             always, negative = np.zeros((2, *layer.table().shape))
-            # The ridge takes the slope, or a far position would buy one for nothing.
-            always[:, -4:-1] = self.node_ridges[depth][:, None] if self.node_ridges else self.ridge
+            # The ridge covers the slope, which a small bias at a far position could make large.
+            ridge = self.node_ridges[depth][:, None] if self.node_ridges else self.ridge
+            always[:, BIAS_COEFFICIENTS] = ridge
             # A hidden node can carry any input, so weights on it get the largest penalty.
-            negative[:, :-4] = self.negative_penalty.max() if depth else self.negative_penalty
+            negative[:, WEIGHTS] = self.negative_penalty.max() if depth else self.negative_penalty
             on_any_sign.append(always.ravel())
             on_negative.append(negative.ravel())
         return np.concatenate(on_any_sign), np.concatenate(on_negative)
