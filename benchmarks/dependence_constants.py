@@ -28,11 +28,10 @@ from drnflow.risk.dependence import (
     integral,
     markets,
     mixture,
-    one_factor,
     shrinkage,
     stress,
 )
-from drnflow.risk.portfolio_risk import forecast_portfolios
+from drnflow.risk.portfolio_figures import forecast_portfolios
 
 LAST_DAY, MONTH = "2011-12-31", 21
 HEDGES = [
@@ -51,7 +50,7 @@ CHANGES = [
     (estimate, "WINDOW", 250, ["stocks", "markets"]),
     (estimate, "HALF_LIVES", {30: 1}, ["stocks"]),
     (estimate, "HALF_LIVES", {250: 1}, ["stocks"]),
-    (one_factor, "PRIOR_WEIGHT", 1e-9, ["new listings"]),
+    (estimate, "PRIOR_WEIGHT", 1e-9, ["new listings"]),
     (copula, "SIGNAL_SHRINKAGE", 1, ["stocks"]),
     (copula, "TREND_SLOPE", 0, ["stocks"]),
     (copula, "TURBULENCE_SLOPE", 0, ["stocks"]),

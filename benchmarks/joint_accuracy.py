@@ -19,9 +19,8 @@ from drnflow.data.markets import BUILT_IN_CALENDARS
 from drnflow.distributions.quantile_functions import SCORES
 from drnflow.distributions.samples import sample_means
 from drnflow.evaluation.skill import measure_skill
-from drnflow.risk.historical import historical_simulation
 from drnflow.risk.joint import JointForecast
-from drnflow.risk.portfolio_risk import forecast_portfolios
+from drnflow.risk.portfolio_figures import forecast_portfolios, historical_simulation
 
 MONTH = 21
 TAILS = np.array([0.01, 0.05])

@@ -21,7 +21,7 @@ from drnflow.distributions.quantile_functions import LEVELS, SCORES
 from drnflow.distributions.samples import sample_means
 from drnflow.risk.dependence.estimate import estimate_by_quarter
 from drnflow.risk.joint import JointForecast
-from drnflow.risk.portfolio_risk import forecast_portfolios
+from drnflow.risk.portfolio_figures import forecast_portfolios
 
 PERIODS = {1: 20, 5: 20, 21: 8}  # the worst that do not overlap, by horizon
 FEW_PERIODS = {1: 5, 5: 5, 21: 3}  # of each of many funds or stocks

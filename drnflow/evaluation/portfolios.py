@@ -14,9 +14,8 @@ from drnflow.catalogue import HISTORICAL
 from drnflow.data.markets import current_time
 from drnflow.distributions import Floats, Integers
 from drnflow.features.settled import Settled
-from drnflow.risk.historical import historical_simulation
 from drnflow.risk.portfolio import Portfolio
-from drnflow.risk.portfolio_risk import forecast_portfolios
+from drnflow.risk.portfolio_figures import forecast_portfolios, historical_simulation
 from drnflow.risk.proxies import DAYS_LOOKED_BACK, with_proxies
 from drnflow.risk.stock_forecasts import StockForecasts
 from drnflow.risk.universe import Universe, Universes

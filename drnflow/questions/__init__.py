@@ -7,6 +7,7 @@ the page and Python share it:
 |---|---|
 | `contributions` | What each holding, or each group of them, adds to the risk |
 | `stresses` | What if a market, a stock or a rate moves so far |
+| `replay` | What it would have made over a period in the past |
 | `trades` | What the portfolio is after some trades |
 | `changes` | Why its risk differs from that of an earlier day |
 

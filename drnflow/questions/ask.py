@@ -13,16 +13,15 @@ from drnflow.questions.changes import risk_changes
 from drnflow.questions.choices import Day, as_day, as_number, choose
 from drnflow.questions.contributions import contributions, contributions_by
 from drnflow.questions.inquiry import Inquiry, read_portfolio
+from drnflow.questions.replay import replay
 from drnflow.questions.stored import StoredForecasts
 from drnflow.questions.stresses import MARKET, stressed
 from drnflow.questions.trades import traded_within
-from drnflow.risk.context import with_options
 from drnflow.risk.joint import JointForecast
-from drnflow.risk.listings import Listings
+from drnflow.risk.listings import Listings, with_options
 from drnflow.risk.notices import basis_notices, holding_notices, unit_notices
 from drnflow.risk.portfolio import Portfolio, Source
 from drnflow.risk.portfolio_risk import PortfolioRisk
-from drnflow.risk.replay import replay
 from drnflow.setting_types import parse_days
 from drnflow.settings import HOLDINGS_COLUMNS, OF_HOLDINGS, Settings
 from drnflow.store.schemas import PORTFOLIO_FORECAST

@@ -10,10 +10,9 @@ import pandas as pd
 
 from drnflow.catalogue import EQUAL
 from drnflow.questions.stored import StoredForecasts
-from drnflow.risk.context import holdings_of
 from drnflow.risk.joint import JointForecast
 from drnflow.risk.placement import normal_currency
-from drnflow.risk.portfolio import Portfolio, Source
+from drnflow.risk.portfolio import Portfolio, Source, holdings_of
 from drnflow.risk.portfolio_risk import PortfolioRisk
 from drnflow.settings import Settings
 

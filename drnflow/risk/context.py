@@ -1,6 +1,6 @@
 """What a joint forecast needs besides its quantiles, to take any holdings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 from weakref import WeakKeyDictionary
@@ -8,20 +8,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from drnflow.catalogue import EQUAL
-from drnflow.data.readers import Holdings, read_holdings, read_rates, read_symbols
 from drnflow.distributions import Floats
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.quantile_functions import LEVELS
-from drnflow.errors import InputError
 from drnflow.risk.exchange_rates import HEDGED
 from drnflow.risk.listings import Listings
-from drnflow.risk.placement import normal_currency
-from drnflow.risk.portfolio import Portfolio, Source
+from drnflow.risk.portfolio import Portfolio
 from drnflow.risk.proxies import ForecastAt, with_proxies
 from drnflow.risk.universe import Universe
 from drnflow.risk.valuation import Valuation, value
-from drnflow.settings import FILE_FORMAT, HOLDINGS_COLUMNS, Settings
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,49 +88,3 @@ class Context:
         )
         replaced = is_held & (filled != modelled).any(axis=1)
         return pd.DataFrame(filled[replaced], universe.tickers[replaced])
-
-
-def with_options(listings: Listings, **options: Any) -> Listings:
-    """With any `symbols` and `quoted_in` among the options added, and any `fx` put in."""
-    symbols, rates = options.pop("symbols", None), options.pop("fx", None)
-    settings = Settings(**options)
-    if symbols is None and rates is None and not settings.quoted_in:
-        return listings
-    file_format = settings.model_dump(include=set(FILE_FORMAT))
-    given_symbols = {} if symbols is None else read_symbols(symbols, **file_format)
-    listings = Listings(
-        listings.markets,
-        rates=listings.rates if rates is None else read_rates(rates, **file_format),
-        quoted_in={**listings.quoted_in, **settings.quoted_in},
-        symbols={**listings.symbols, **given_symbols},
-    )
-    listings.require_names(settings.quoted_in)
-    return listings
-
-
-def holdings_of(source: Source, settings: Settings) -> Holdings:
-    """The one way in, for a file, a table, a Series or a mapping."""
-    if isinstance(source, Holdings):
-        return source
-    if isinstance(source, Portfolio | list | tuple | set | np.ndarray):
-        raise InputError("Give holdings as a file, a DataFrame, a Series or a mapping.")
-    return read_holdings(source, **settings.model_dump(include={*FILE_FORMAT, *HOLDINGS_COLUMNS}))
-
-
-def portfolio_in_memory(
-    source: Source, listings: Listings, currency: str | None, options: Mapping[str, Any]
-) -> Portfolio:
-    """For `JointForecast.portfolio`, whose returns are each in their own currency by default.
-
-    So weights, and values that name no currency, need no word on exchange rates.
-    """
-    if isinstance(source, Portfolio):
-        return source
-    settings = Settings(**{name: options[name] for name in options.keys() - {"symbols", "fx"}})
-    currency = normal_currency(settings.currency) or currency
-    if isinstance(source, str) and source == EQUAL:
-        return Portfolio.equal(listings.market_names, listings, currency)
-    holdings = holdings_of(source, settings)
-    matched = Portfolio.matched(holdings, listings, currency=currency, leave_out=settings.leave_out)
-    names_no_money = matched.unit != "shares" and matched.rows["currency"].isna().all()
-    return matched.placed(listings, currency=currency or (HEDGED if names_no_money else None))

@@ -25,16 +25,16 @@ from drnflow.distributions.quantile_functions import (
 )
 from drnflow.errors import InputError, listed
 from drnflow.limits import MAX_SCENARIO_CELLS
-from drnflow.risk.context import Context, portfolio_in_memory, with_options
+from drnflow.risk.context import Context
 from drnflow.risk.dependence.copula import Copula, join
 from drnflow.risk.dependence.draws import draw
 from drnflow.risk.dependence.estimate import MEMORY, Dependence, estimate_latest
 from drnflow.risk.dependence.mixture import RAREST, normal_mixture
 from drnflow.risk.dependence.stress import Conditions, draw_given
 from drnflow.risk.exchange_rates import hedging_advice
-from drnflow.risk.listings import Listings
+from drnflow.risk.listings import Listings, with_options
 from drnflow.risk.notices import basis_notices
-from drnflow.risk.portfolio import Portfolio, Source
+from drnflow.risk.portfolio import Portfolio, Source, portfolio_in_memory
 from drnflow.risk.portfolio_risk import PortfolioRisk, drawn_risk, modelled_risk
 from drnflow.risk.valuation import Valuation, value_without_prices
 

@@ -1,19 +1,50 @@
 """What is known of each ticker beside its closes: its market, its currency and its unit."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
 from drnflow.data.exchanges import BY_CALENDAR, NEW_YORK, Exchange
 from drnflow.data.market_prices import MarketPrices
 from drnflow.data.matching import Code, Matcher
+from drnflow.data.readers import read_rates, read_symbols
 from drnflow.errors import InputError, option
-from drnflow.risk.currencies import HUNDREDTHS, codes_of, whole_currency
 from drnflow.risk.exchange_rates import ExchangeRate, exchange_rate
+from drnflow.settings import FILE_FORMAT, Settings
+
+# Exchanges that quote some stocks in hundredths of their currency, and the code of those.
+HUNDREDTHS = {"GBP": "GBX", "ZAR": "ZAC", "ILS": "ILA"}
+
+_WHOLES = {hundredth: whole for whole, hundredth in HUNDREDTHS.items()}
+_SIGNS = {
+    "$": "USD CAD AUD NZD HKD SGD TWD MXN",
+    "US$": "USD",
+    "C$": "CAD",
+    "CA$": "CAD",
+    "A$": "AUD",
+    "AU$": "AUD",
+    "NZ$": "NZD",
+    "HK$": "HKD",
+    "S$": "SGD",
+    "NT$": "TWD",
+    "MX$": "MXN",
+    "R$": "BRL",
+    "£": "GBP",
+    "P": "GBX",
+    "PENCE": "GBX",
+    "€": "EUR",
+    "¥": "JPY CNY",
+    "\uffe5": "JPY CNY",
+    "円": "JPY",
+    "₹": "INR",
+    "₩": "KRW",
+    "KR": "SEK NOK DKK",
+}
 
 
 class Listing(NamedTuple):
@@ -154,3 +185,41 @@ class Listings:
             name: code for name, code in self.quoted_in.items() if name not in self.market_names
         }
         return {self.matcher.find(name) or name: code for name, code in named.items()}
+
+
+def with_options(listings: Listings, **options: Any) -> Listings:
+    """With any `symbols` and `quoted_in` among the options added, and any `fx` put in."""
+    symbols, rates = options.pop("symbols", None), options.pop("fx", None)
+    settings = Settings(**options)
+    if symbols is None and rates is None and not settings.quoted_in:
+        return listings
+    file_format = settings.model_dump(include=set(FILE_FORMAT))
+    given_symbols = {} if symbols is None else read_symbols(symbols, **file_format)
+    listings = Listings(
+        listings.markets,
+        rates=listings.rates if rates is None else read_rates(rates, **file_format),
+        quoted_in={**listings.quoted_in, **settings.quoted_in},
+        symbols={**listings.symbols, **given_symbols},
+    )
+    listings.require_names(settings.quoted_in)
+    return listings
+
+
+def codes_of(written: str) -> list[str]:
+    """The codes that a file may mean by a code or a sign, the likeliest first.
+
+    >>> codes_of("GBp"), codes_of("gbp"), codes_of("¥"), codes_of("-")
+    (['GBX'], ['GBP'], ['JPY', 'CNY'], [])
+    """
+    code = "GBX" if written == "GBp" else written.upper()
+    return [code] if re.fullmatch("[A-Z]{3}", code) else _SIGNS.get(code, "").split()
+
+
+def whole_currency(code: str) -> str:
+    """GBP for GBX, and any whole currency as it is."""
+    return _WHOLES.get(code, code)
+
+
+def scale_of(code: str) -> float:
+    """What one of `code` is in its whole currency."""
+    return 0.01 if code in _WHOLES else 1.0

@@ -7,7 +7,7 @@ import pandas as pd
 
 from drnflow.data.cleaning.jumps import CHANGING_VERDICTS
 from drnflow.errors import listed, option
-from drnflow.risk.currencies import scale_of
+from drnflow.risk.listings import scale_of
 from drnflow.risk.portfolio import Portfolio
 from drnflow.risk.universe import Universe, Universes
 from drnflow.risk.valuation import LEAST_CAPITAL, Valuation, value

@@ -10,9 +10,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from drnflow.errors import InputError, listed, option
-from drnflow.risk.currencies import HUNDREDTHS, whole_currency
 from drnflow.risk.exchange_rates import HEDGED, hedging_advice
-from drnflow.risk.listings import Listings
+from drnflow.risk.listings import HUNDREDTHS, Listings, whole_currency
 
 
 class Measure(NamedTuple):

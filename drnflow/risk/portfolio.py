@@ -16,7 +16,8 @@ import numpy as np
 import pandas as pd
 
 from drnflow.catalogue import EQUAL
-from drnflow.data.readers import Holdings
+from drnflow.data.readers import Holdings, read_holdings
+from drnflow.errors import InputError
 from drnflow.fingerprints import digest
 from drnflow.risk.exchange_rates import FEWEST_RATES, HEDGED
 from drnflow.risk.listings import Listings
@@ -29,6 +30,7 @@ from drnflow.risk.placement import (
     require_markets,
     with_units,
 )
+from drnflow.settings import FILE_FORMAT, HOLDINGS_COLUMNS, Settings
 
 Source: TypeAlias = (
     "Portfolio | Holdings | Mapping[Any, float] | pd.Series | pd.DataFrame | Path | str"
@@ -184,3 +186,31 @@ class Portfolio:
     def undated(self) -> Self:
         """With its rows held throughout."""
         return replace(self, rows=self.rows.assign(date=np.datetime64("NaT", "ns")))
+
+
+def holdings_of(source: Source, settings: Settings) -> Holdings:
+    """The one way in, for a file, a table, a Series or a mapping."""
+    if isinstance(source, Holdings):
+        return source
+    if isinstance(source, Portfolio | list | tuple | set | np.ndarray):
+        raise InputError("Give holdings as a file, a DataFrame, a Series or a mapping.")
+    return read_holdings(source, **settings.model_dump(include={*FILE_FORMAT, *HOLDINGS_COLUMNS}))
+
+
+def portfolio_in_memory(
+    source: Source, listings: Listings, currency: str | None, options: Mapping[str, Any]
+) -> Portfolio:
+    """For `JointForecast.portfolio`, whose returns are each in their own currency by default.
+
+    So weights, and values that name no currency, need no word on exchange rates.
+    """
+    if isinstance(source, Portfolio):
+        return source
+    settings = Settings(**{name: options[name] for name in options.keys() - {"symbols", "fx"}})
+    currency = normal_currency(settings.currency) or currency
+    if isinstance(source, str) and source == EQUAL:
+        return Portfolio.equal(listings.market_names, listings, currency)
+    holdings = holdings_of(source, settings)
+    matched = Portfolio.matched(holdings, listings, currency=currency, leave_out=settings.leave_out)
+    names_no_money = matched.unit != "shares" and matched.rows["currency"].isna().all()
+    return matched.placed(listings, currency=currency or (HEDGED if names_no_money else None))

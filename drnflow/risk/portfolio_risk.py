@@ -1,6 +1,6 @@
-"""A portfolio's forecast: one to ask questions of, or many at once for a backtest."""
+"""One portfolio's forecast: its quantiles, its holdings' contributions, and its paths."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,25 +8,25 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from drnflow.distributions import Floats, Integers
-from drnflow.distributions.grid import Flags
+from drnflow.distributions import Floats
 from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.errors import InputError
 from drnflow.limits import MAX_SCENARIO_CELLS
-from drnflow.risk.dependence.copula import Copula, join
+from drnflow.risk.dependence.copula import Copula
 from drnflow.risk.dependence.draws import draw
-from drnflow.risk.dependence.estimate import estimate_by_quarter
-from drnflow.risk.dependence.integral import integrate, integrate_holdings
+from drnflow.risk.dependence.integral import PiecewiseUniform, integrate, integrate_holdings
 from drnflow.risk.dependence.mixture import normal_mixture
-from drnflow.risk.dependence.piecewise import PiecewiseUniform
-from drnflow.risk.paths import paths_to
-from drnflow.risk.stock_forecasts import StockForecasts
 
 DRAWS = 20_000  # for what cannot be integrated
 TAILS = {"shortfall_01": 0.01, "shortfall_05": 0.05}
 _PATHS = 10_000
 _EVEN_LEVELS = (np.arange(500) + 0.5) / 500
 _CDF_LEVELS = 1 / (1 + np.exp(np.linspace(14, -14, 2001)))  # dense in the tails
+
+# The fewer, the more a period's volatility may differ from the forecast. This fits how far Dow and
+# FTSE stocks and books wandered beside the size of their returns, on days up to 2011.
+_DEGREES_OF_FREEDOM = 7
+_NEARLY_ALL_LOST = -1 + 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ class PortfolioRisk:
         levels = (random.permutation(n) + random.uniform(0.001, 0.999, n)) / n  # stratified
         # A stress fixes where a path ends, and does not calm it on the way.
         plain = self if self.unstressed is None else self.unstressed()
-        paths = paths_to(
+        paths = _paths_to(
             ends=self.quantile(levels),
             forecast=plain.quantile(_EVEN_LEVELS),
             days=self.horizon,
@@ -110,7 +110,7 @@ class PortfolioRisk:
     @property
     def figures(self) -> Floats:
         """As the tables have them: the nine quantiles, then the shortfalls at 1% and 5%."""
-        return _figures(self.distribution)[0]
+        return stored_figures(self.distribution)[0]
 
     def __repr__(self) -> str:
         spread = "tracking error" if self.relative else "volatility"
@@ -187,8 +187,7 @@ def _from_draws(simple: Floats, weights: Floats) -> tuple[PiecewiseUniform, list
     order, n = outcomes.argsort(), len(outcomes)
     worst = (order[: int(np.ceil(level * n))] for level in TAILS.values())
     in_tails = [weights * simple[:, draws].mean(axis=1, dtype=float) for draws in worst]
-    masses = np.full((1, n - 1), 1 / (n - 1))
-    return PiecewiseUniform(outcomes[order][None, None], masses), in_tails
+    return PiecewiseUniform.of_draws(outcomes), in_tails
 
 
 def _with_contributions(
@@ -225,56 +224,51 @@ def _with_contributions(
     )
 
 
-def forecast_portfolios(
-    returns: pd.DataFrame,
-    origins: Integers,
-    stocks: Mapping[int, StockForecasts],
-    weights: Floats,
-    rates: Collection[str] = (),
-    members: Flags | None = None,
-    led: bool = False,
-) -> dict[int, Floats]:
-    """For each horizon, `PortfolioRisk.figures` of many portfolios: (portfolios, origins, 11).
-
-    `returns`, `rates` and `led` are as for `JointForecast`, and `origins` are rising rows.
-    `stocks` has a forecast for each origin and column, NaN where there is none. `weights` is
-    (portfolios, origins, columns), signed, and 0 for such a stock. If some of the forecasts are
-    proxies, `members` (origins, columns) marks the others.
-    """
-    covered = np.all([~np.isnan(each.quantiles[..., 0]) for each in stocks.values()], axis=0)
-    if weights[:, ~covered].any():
-        raise ValueError("A stock without a forecast must have a weight of 0.")
-    shape = (*weights.shape[:2], len(LEVELS) + len(TAILS))
-    made: dict[int, Floats] = {horizon: np.empty(shape) for horizon in stocks}
-    members = covered if members is None else members
-    for part, dependence in estimate_by_quarter(returns, origins, rates):
-        for horizon, each in stocks.items():
-            shares = np.zeros(covered.shape) if each.results_share is None else each.results_share
-            copula = join(
-                dependence,
-                horizon,
-                quantiles=each.quantiles[part],
-                results_shares=shares[part],
-                members=members[part],
-                led=led,
-            )
-            made[horizon][:, part] = [_forecast(copula, horizon, book) for book in weights[:, part]]
-    return made
-
-
-def _forecast(copula: Copula, horizon: int, weights: Floats) -> Floats:
-    """The figures (origins, 11) of one portfolio, whose weights are (origins, assets)."""
-    assets = np.flatnonzero(weights.any(axis=0))
-    distribution, inexact = integrate(copula.of(assets), weights[:, assets])
-    figures = _figures(distribution)
-    for origin in np.flatnonzero(inexact):
-        assets = np.flatnonzero(weights[origin])
-        draws = draw(copula.of(assets, slice(origin, origin + 1)), horizon, DRAWS, seed=0)
-        distribution, _ = _from_draws(np.expm1(draws), weights[origin, assets])
-        figures[origin] = _figures(distribution)[0]
-    return figures
-
-
-def _figures(distribution: PiecewiseUniform) -> Floats:
+def stored_figures(distribution: PiecewiseUniform) -> Floats:
+    """(distributions, 11): the quantiles at `LEVELS`, and then the shortfalls of `TAILS`."""
     quantiles, shortfalls = distribution.tails(LEVELS)
     return np.hstack([quantiles, shortfalls[:, : len(TAILS)]])
+
+
+def _paths_to(
+    ends: Floats, forecast: Floats, days: int, results_share: float, random: np.random.Generator
+) -> Floats:
+    """Simple returns since the origin, (draws, days), that finish at `ends` (draws,).
+
+    `forecast` has equally likely returns over the horizon, before any stress. `results_share` is
+    the share of their variance that comes on the day of one company's results.
+    """
+    if forecast.min() <= -1:  # a geared or short book can lose more than all, and has no log return
+        paths = _bridges(ends, forecast, days, results_share, random)
+    else:
+        log_ends = np.log1p(np.maximum(ends, _NEARLY_ALL_LOST))
+        paths = np.expm1(_bridges(log_ends, np.log1p(forecast), days, results_share, random))
+    paths[:, -1] = ends
+    return paths
+
+
+def _bridges(
+    ends: Floats, forecast: Floats, days: int, results_share: float, random: np.random.Generator
+) -> Floats:
+    """With the end X, a Brownian motion W, and the share T_d of the variance that day d has seen:
+
+        R_d = T_d X + sigma (W(T_d) - T_d W(1))
+
+    A large end shows that the period was volatile. So sigma is drawn as it would be, given X, if X
+    were a Student t with nu degrees of freedom and the forecast's mean and variance:
+
+        sigma^2 = ((nu - 2) variance + (X - mean)^2) / chi-squared(nu + 1)
+    """
+    draws, nu = len(ends), _DEGREES_OF_FREEDOM
+    sums_of_squares = (nu - 2) * forecast.var() + (ends - forecast.mean()) ** 2
+    sigmas = np.sqrt(sums_of_squares / random.chisquare(nu + 1, draws))
+
+    daily_shares = np.full((draws, days), (1 - results_share) / days)
+    results_days = random.integers(days, size=draws)  # a forecast does not keep the date
+    daily_shares[np.arange(draws), results_days] += results_share
+    elapsed = daily_shares.cumsum(axis=1)
+
+    steps = np.sqrt(daily_shares) * random.standard_normal((draws, days))
+    walks = steps.cumsum(axis=1)
+    bridges = walks - elapsed * walks[:, -1:]
+    return elapsed * ends[:, None] + sigmas[:, None] * bridges

@@ -18,9 +18,8 @@ from drnflow.data.exchanges import named_exchange
 from drnflow.data.matching import Code
 from drnflow.data.readers.holding_rows import CONTRACT, DEBT
 from drnflow.errors import option
-from drnflow.risk.currencies import HUNDREDTHS, codes_of, scale_of, whole_currency
 from drnflow.risk.exchange_rates import known_range
-from drnflow.risk.listings import Listing, Listings
+from drnflow.risk.listings import HUNDREDTHS, Listing, Listings, codes_of, scale_of, whole_currency
 
 TOLERANCE = 1.4  # the factor between a price and its close; a split of 3 for 2 is beyond it
 YEAR = pd.Timedelta(days=365)

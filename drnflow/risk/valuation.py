@@ -9,7 +9,7 @@ import pandas as pd
 from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions import Floats, Integers
 from drnflow.errors import InputError
-from drnflow.risk.currencies import scale_of, whole_currency
+from drnflow.risk.listings import scale_of, whole_currency
 from drnflow.risk.portfolio import Portfolio
 from drnflow.risk.universe import Universe
 

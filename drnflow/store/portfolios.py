@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from drnflow.data.market_prices import MarketPrices
-from drnflow.risk.currencies import HUNDREDTHS, codes_of
 from drnflow.risk.exchange_rates import HEDGED
-from drnflow.risk.listings import Listings
+from drnflow.risk.listings import HUNDREDTHS, Listings, codes_of
 from drnflow.risk.portfolio import Portfolio
 from drnflow.store.folder import WHOLE, RunFolder
 from drnflow.store.inputs import store_input, stored_input

@@ -8,10 +8,10 @@ from drnflow import InputError
 from drnflow.data.cleaning.steps import clean_prices
 from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import Market
+from drnflow.questions.replay import replay
 from drnflow.risk.exchange_rates import daily_returns, exchange_rate
-from drnflow.risk.historical import historical_simulation
 from drnflow.risk.listings import Listings
-from drnflow.risk.replay import replay
+from drnflow.risk.portfolio_figures import historical_simulation
 from drnflow.risk.universe import Universe
 
 LONDON = Market("london", "XLON")

@@ -4,8 +4,8 @@ import pytest
 from scipy import stats
 
 from drnflow.distributions.quantile_functions import LEVELS
-from drnflow.risk.historical import historical_simulation
-from drnflow.risk.portfolio_risk import DRAWS, TAILS, forecast_portfolios
+from drnflow.risk.portfolio_figures import forecast_portfolios, historical_simulation
+from drnflow.risk.portfolio_risk import DRAWS, TAILS
 from drnflow.risk.stock_forecasts import StockForecasts
 from tests.risk.dependence.two_sectors import (
     SECTORS,

@@ -13,9 +13,8 @@ from drnflow.errors import DrnflowError, InputError, option
 from drnflow.fingerprints import digest
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.progress import notify
-from drnflow.risk.context import holdings_of
 from drnflow.risk.listings import Listings
-from drnflow.risk.portfolio import Portfolio, Source
+from drnflow.risk.portfolio import Portfolio, Source, holdings_of
 from drnflow.risk.reconcile import YEAR
 from drnflow.setting_types import checked_name
 from drnflow.settings import Settings

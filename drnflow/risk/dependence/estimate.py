@@ -7,6 +7,7 @@ the same alone and among many.
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,6 @@ from drnflow.risk.dependence.daily import (
 )
 from drnflow.risk.dependence.funds import Fund, find_funds
 from drnflow.risk.dependence.markets import find_markets, lagged_correlations
-from drnflow.risk.dependence.one_factor import fit_factor
 from drnflow.risk.dependence.shrinkage import shrunk_correlations
 
 WINDOW = 1000  # days before the quarter that count
@@ -31,6 +31,9 @@ MEMORY = 1200  # no earlier row makes any difference: the window, a quarter, and
 HALF_LIVES = {30.0: 0.3, 250.0: 0.7}  # in days, with their shares of the weight
 TREND_HALF_LIFE, TURBULENCE_HALF_LIFE = 5.0, 12.0
 TURBULENCE_FLOOR = 0.2  # so that a few still days count for less than a few wild ones
+
+PRIOR_WEIGHT = 0.1  # that a missing day counts for, as a day of an average asset
+_TINY = 1e-12
 
 
 @dataclass(frozen=True)
@@ -116,7 +119,7 @@ def _estimate(
     fits = []
     for number, (assets, market_signs) in enumerate(markets):
         oriented = market_signs * moves[:, assets]
-        fit = fit_factor(oriented, weights)
+        fit = _fit_factor(oriented, weights)
         market_of[assets], signs[assets] = number, market_signs
         signal_to_noise[:, assets] = fit.signal_to_noise[:-1]
         residuals[:, assets] = oriented - np.outer(fit.factor, fit.betas[-1])
@@ -144,6 +147,48 @@ def _estimate(
         ),
         funds=funds,
     )
+
+
+class _FactorFit(NamedTuple):
+    """One market's assets, regressed on their mean."""
+
+    factor: Floats  # (days,): the mean of the moves, and 0 on a holiday
+    factor_variances: Floats  # (origins,)
+    betas: Floats  # (origins, assets)
+    residual_variances: Floats  # (origins, assets)
+
+    @property
+    def signal_to_noise(self) -> Floats:
+        """(origins, assets): the deviation of the factor's part, over that of the residual."""
+        return self.betas * np.sqrt(self.factor_variances[:, None] / self.residual_variances)
+
+
+def _fit_factor(moves: Floats, weights: Floats) -> _FactorFit:
+    """Weighted least squares of `moves` (days, assets), for each row of weights (origins, days).
+
+    An average asset has a beta of 1, and the mean variance about the factor. So that is what a
+    new listing starts as.
+    """
+    seen, moves = (~np.isnan(moves)).astype(float), zero_filled(moves)
+    counts = np.maximum(seen.sum(axis=1), 1)
+    factor = moves.sum(axis=1) / counts
+    dispersions = np.vecdot(moves, moves) / counts - factor**2
+
+    weights = weights * (seen.any(axis=1) + 1e-100)  # the market's holidays do not count
+    weights /= weights.sum(axis=1, keepdims=True)
+    presence = weights @ seen
+    prior = PRIOR_WEIGHT * np.maximum(1 - presence, 0)
+    factor_variances = weights @ factor**2 + _TINY**2
+
+    products = (weights * factor) @ moves
+    factor_squares = (weights * factor**2) @ seen
+    prior_squares = prior * factor_variances[:, None] + _TINY**2
+    betas = (products + prior_squares) / (factor_squares + prior_squares)
+
+    squared_errors = weights @ moves**2 - 2 * betas * products + betas**2 * factor_squares
+    prior_errors = prior * (weights @ dispersions)[:, None]
+    residual_variances = np.maximum((squared_errors + prior_errors) / (presence + prior), _TINY)
+    return _FactorFit(factor, factor_variances, betas, residual_variances)
 
 
 def _residual_correlations(residuals: Floats, weights: Floats) -> Floats:
