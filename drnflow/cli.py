@@ -1,6 +1,7 @@
 """The command line: its options, and failures as one message. The work is in `commands`."""
 
 import argparse
+import gc
 import os
 import re
 import sys
@@ -14,6 +15,7 @@ from drnflow.reports import risk_command as risk
 from drnflow.settings import CUMULATIVE_DEFAULTS, OF_HOLDINGS, Settings
 from drnflow.version import __version__
 
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 _EVERY = set(Settings.model_fields)
 # Each command's summary, and the settings that it takes as options.
 _COMMANDS: dict[str, tuple[str, Collection[str]]] = {
@@ -182,7 +184,12 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run_process() -> NoReturn:
     """`main`, for a process that ends with it."""
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
-    sys.exit(main())
+    # Most objects are the libraries', and live to the end. Searching them for garbage, every few
+    # hundred allocations and again at exit, would take a tenth of a daily run.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    status = main()
+    gc.freeze()
+    sys.exit(status)
 
 
 def _describe(error: Exception) -> str:
