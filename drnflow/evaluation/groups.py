@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from drnflow.catalogue import EQUAL, catalogue
 from drnflow.distributions import Integers
+from drnflow.store.record import rows_by_key
 from drnflow.store.schemas import KINDS, SCHEMAS
 
 
@@ -23,11 +24,10 @@ class Groups:
     def __init__(self, table: pa.Table, by: Sequence[str]) -> None:
         origins = table["origin_date"].to_numpy()
         days, self._day_of_row = np.unique(origins, return_inverse=True)
-        frame = table.select(by).to_pandas(strings_to_categorical=True)
         self._groups: list[Group] = []
         # A model's rows of every kind, on one axis of days, with -1 where it has none.
         self._row_of_day: dict[tuple[Any, ...], Integers] = {}
-        for key, rows in frame.groupby(list(by), observed=True).indices.items():
+        for key, rows in rows_by_key(table.select(by)).items():
             labels = dict(zip(by, key, strict=True))
             rows = rows[np.argsort(origins[rows], kind="stable")]
             self._groups.append(Group(labels, rows))

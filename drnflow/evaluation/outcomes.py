@@ -23,7 +23,7 @@ from drnflow.distributions.scores import coverage, js_divergence, pinball_losses
 from drnflow.features.quantity import Quantity
 from drnflow.features.settled import Settled
 from drnflow.store.by_ticker import cells, stock_quantiles
-from drnflow.store.record import positions_of
+from drnflow.store.record import positions_of, rows_by_key
 from drnflow.store.schemas import (
     BANDS,
     DISPERSION_BAND,
@@ -116,14 +116,17 @@ def evaluate(
 
 
 def _batches(forecasts: pa.Table) -> Iterator[_Batch]:
-    keys = forecasts.select(["lower", "upper"]).to_pandas()
-    keys["bins"] = pc.list_value_length(forecasts["pmf"]).to_numpy()
-    keys["days"] = pc.if_else(forecasts["cumulative"], forecasts["horizon"], 1).to_numpy()
-    for (lower, upper, bins, days), rows in keys.groupby(list(keys)).indices.items():
+    keys = {
+        "lower": forecasts["lower"],
+        "upper": forecasts["upper"],
+        "bins": pc.list_value_length(forecasts["pmf"]),
+        "days": pc.if_else(forecasts["cumulative"], forecasts["horizon"], 1),
+    }
+    for (lower, upper, bins, days), rows in rows_by_key(pa.table(keys)).items():
         masses = pc.list_flatten(forecasts["pmf"].take(rows)).to_numpy()
         pmfs = masses.reshape(-1, bins).astype(np.float64)
         pmfs /= pmfs.sum(axis=1, keepdims=True)  # they were stored in single precision
-        yield _Batch(Grid(float(lower), float(upper), int(bins)), int(days), rows, pmfs)
+        yield _Batch(Grid(lower, upper, bins), days, rows, pmfs)
 
 
 def _forecast_moments(batch: _Batch) -> dict[str, Floats]:

@@ -118,6 +118,37 @@ def _correlation(forecasts: Floats, outcomes: Floats) -> float:
     return np.corrcoef(forecasts, outcomes)[0, 1]
 
 
+def pool_moments(moments: Floats) -> dict[str, float]:
+    """The moments of an equal mixture of distributions, from theirs.
+
+    `moments` is (days, 4): each day's mean, variance, skewness and excess kurtosis.
+
+    One day's returns share that day's market move, and are too few to show the tails. So only
+    when days are pooled should a right forecast's moments equal the realised ones.
+
+    With d a day's mean less the pooled mean, and m2, m3 and m4 its central moments, the mixture's
+    central moments are the averages of m2 + d^2, m3 + 3 m2 d + d^3, and
+    m4 + 4 m3 d + 6 m2 d^2 + d^4.
+
+    >>> pool_moments(np.array([[-1.0, 1, 0, 0], [1, 1, 0, 0]]))["variance"]
+    2.0
+    """
+    mean, m2, skewness, excess_kurtosis = moments.T
+    # Returns that are all equal have no skewness or kurtosis, and add nothing here.
+    m3 = np.nan_to_num(skewness * m2**1.5)
+    m4 = np.nan_to_num((excess_kurtosis + 3) * m2**2)
+    d = mean - mean.mean()
+    variance = np.mean(m2 + d**2)
+    third = np.mean(m3 + 3 * m2 * d + d**3)
+    fourth = np.mean(m4 + 4 * m3 * d + 6 * m2 * d**2 + d**4)
+    return {
+        "mean": float(mean.mean()),
+        "variance": float(variance),
+        "skewness": float(third / variance**1.5),
+        "excess_kurtosis": float(fourth / variance**2 - 3),
+    }
+
+
 def risk_table(portfolios: pa.Table, targets: Sequence[str]) -> pa.Table:
     """A row for each target, kind, horizon, portfolio and model."""
     columns = {name: portfolios[name].to_numpy() for name in ("realized", *PORTFOLIO_FORECAST)}

@@ -34,35 +34,6 @@ UNITS = {
 }
 
 
-def pool_moments(moments: Floats) -> dict[str, float]:
-    """The moments of an equal mixture of distributions, from theirs: (days, 4) as in `MOMENTS`.
-
-    One day's returns share that day's market move, and are too few to show the tails. So only
-    when days are pooled should a right forecast's moments equal the realised ones.
-
-    With d a day's mean less the pooled mean, and m2, m3 and m4 its central moments, the mixture's
-    central moments are the averages of m2 + d^2, m3 + 3 m2 d + d^3, and
-    m4 + 4 m3 d + 6 m2 d^2 + d^4.
-
-    >>> pool_moments(np.array([[-1.0, 1, 0, 0], [1, 1, 0, 0]]))["variance"]
-    2.0
-    """
-    mean, m2, skewness, excess_kurtosis = moments.T
-    # Returns that are all equal have no skewness or kurtosis, and add nothing here.
-    m3 = np.nan_to_num(skewness * m2**1.5)
-    m4 = np.nan_to_num((excess_kurtosis + 3) * m2**2)
-    d = mean - mean.mean()
-    variance = np.mean(m2 + d**2)
-    third = np.mean(m3 + 3 * m2 * d + d**3)
-    fourth = np.mean(m4 + 4 * m3 * d + 6 * m2 * d**2 + d**4)
-    return {
-        "mean": float(mean.mean()),
-        "variance": float(variance),
-        "skewness": float(third / variance**1.5),
-        "excess_kurtosis": float(fourth / variance**2 - 3),
-    }
-
-
 def report(view: View, horizon: int) -> Listing:
     """A row a moment: the newest forecast, and how the record compares with what happened."""
     newest = view.forecasts(horizon).iloc[-1]
@@ -74,7 +45,7 @@ def report(view: View, horizon: int) -> Listing:
     if leading is None:
         return Listing("Of log returns", list(rows.values()), style="narrow")
     forecast, realized = view.scored_moments(horizon, leading["kind"], view.headline)
-    pooled_forecast, pooled_realized = pool_moments(forecast), pool_moments(realized)
+    pooled_forecast, pooled_realized = view.pooled_moments(horizon, leading["kind"], view.headline)
     for column, (name, unit) in enumerate(UNITS.items()):
         correlation = _correlation(forecast[:, column], realized[:, column])
         rows[name]["pooled forecast"] = unit.cell(pooled_forecast[name])

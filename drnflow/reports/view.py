@@ -15,6 +15,7 @@ from drnflow.distributions.forecast import Forecast
 from drnflow.distributions.quantile_functions import QUANTILES
 from drnflow.distributions.samples import dispersions, sample_quantiles
 from drnflow.errors import InputError
+from drnflow.evaluation.summary import pool_moments
 from drnflow.questions.choices import Day, as_day, between, choose, choose_day
 from drnflow.reports.portfolio_view import PortfolioView, read_portfolio_days
 from drnflow.reports.tables import Row, Tables, as_dicts, leading_kind, ordered_kinds
@@ -231,6 +232,14 @@ class View:
         is_scored = ((days["kind"] == kind) & days["realized_mean"].notna()).to_numpy()
         return days[MOMENTS].to_numpy()[is_scored], days[REALIZED_MOMENTS].to_numpy()[is_scored]
 
+    @_cached
+    def pooled_moments(
+        self, horizon: int, kind: str, model: str
+    ) -> tuple[dict[str, float], dict[str, float]]:
+        """Forecast and realised, of all the scored days taken together."""
+        forecast, realized = self.scored_moments(horizon, kind, model)
+        return pool_moments(forecast), pool_moments(realized)
+
     def shares_below(self, horizon: int, kind: str, model: str) -> Floats:
         """The share of returns at or below each of the nine forecast quantiles.
 
@@ -245,7 +254,8 @@ class View:
         returns = self.readable(outcomes.to_numpy())  # (days, stocks)
         counts = np.isfinite(returns).sum(axis=1)
         is_scored = counts > 0
-        below = [(returns <= days[[name]].to_numpy()).sum(axis=1) for name in QUANTILES]
+        quantiles = days[list(QUANTILES)].to_numpy()  # (days, 9)
+        below = [np.count_nonzero(returns <= each[:, None], axis=1) for each in quantiles.T]
         return (np.array(below)[:, is_scored] / counts[is_scored]).mean(axis=1)
 
     @cached_property
@@ -318,15 +328,10 @@ class View:
 
         Each model whose stocks are kept repeats them, which changes no share of them.
         """
-        scored = self._scored_stocks
-        at_horizon = scored[scored["horizon"] == horizon]
-        row, origins = pd.factorize(at_horizon["origin_date"])
-        column = at_horizon.groupby(row).cumcount().to_numpy()
-        returns = np.full((len(origins), column.max(initial=0) + 1), np.nan)
-        returns[row, column] = at_horizon["realized"].to_numpy()
+        rows = self.tables.rows("stocks", ["origin_date", "realized"], keep=True, horizon=horizon)
+        rows = rows.sort_by("origin_date")
+        origins, counts = np.unique(rows["origin_date"].to_numpy(), return_counts=True)
+        is_filled = np.arange(counts.max(initial=0)) < counts[:, None]
+        returns = np.full(is_filled.shape, np.nan)
+        returns[is_filled] = rows["realized"].to_numpy()
         return pd.DataFrame(returns, index=origins)
-
-    @cached_property
-    def _scored_stocks(self) -> pd.DataFrame:
-        rows = self.tables.rows("stocks", ["horizon", "origin_date", "realized"])
-        return rows.drop_null().to_pandas()

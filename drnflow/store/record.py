@@ -5,7 +5,7 @@ The record is the tables of forecasts as they were made, which nothing can rebui
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -78,6 +78,18 @@ def positions_of(rows: pa.Table, among: pa.Table, key: Sequence[str] = KEY) -> I
         codes = codes * len(encoded.dictionary) + encoded.indices.to_numpy()
     wanted, offered = (pa.array(each) for each in np.split(codes, [len(rows)]))
     return pc.index_in(wanted, offered).fill_null(-1).to_numpy()
+
+
+def rows_by_key(keys: pa.Table) -> dict[tuple[Any, ...], Integers]:
+    """For each distinct row of `keys`, the places where it stands, in order.
+
+    >>> rows_by_key(pa.table({"model": ["a", "b", "a"], "horizon": [1, 1, 1]}))
+    {('a', 1): array([0, 2]), ('b', 1): array([1])}
+    """
+    numbered = keys.append_column("row", [np.arange(len(keys))])
+    groups = numbered.group_by(keys.column_names, use_threads=False).aggregate([("row", "list")])
+    distinct = zip(*(groups[name].to_pylist() for name in keys.column_names), strict=True)
+    return dict(zip(distinct, groups["row_list"].to_numpy(), strict=True))
 
 
 def quarters_of(dates: Iterable[pd.Timestamp]) -> list[str]:

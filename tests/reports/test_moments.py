@@ -3,7 +3,8 @@ import pytest
 from matplotlib.figure import Figure
 from scipy import stats
 
-from drnflow.reports.moments import pool_moments, report
+from drnflow.evaluation.summary import pool_moments
+from drnflow.reports.moments import report
 
 
 def four_moments(values):

@@ -161,17 +161,12 @@ def _run(shared: _Shared, unit: Unit) -> _UnitResult:
         if not wanted.all():
             rows = NewRows(*(table.filter(wanted) if len(table) else table for table in rows))
         for quarter, days in quarter_slices(rows.forecasts["origin_date"].to_numpy()).items():
-            pieces[quarter].append(NewRows(rows.forecasts[days], _copy(rows.stock_forecasts[days])))
-
-    rows_by_quarter = {}
-    for quarter in list(pieces):
-        rows = NewRows.joined(pieces.pop(quarter))
-        rows_by_quarter[quarter] = NewRows(*(table.combine_chunks() for table in rows))
-    return _UnitResult(new_fits, rows_by_quarter)
+            pieces[quarter].append(NewRows(*(_copy(table[days]) for table in rows)))
+    return _UnitResult(new_fits, {quarter: NewRows.joined(pieces[quarter]) for quarter in pieces})
 
 
 def _copy(rows: pa.Table) -> pa.Table:
-    """A slice would keep its whole window in memory."""
+    """A slice would keep its whole window in memory, and a worker would send all of it."""
     copies = [pa.concat_batches([batch]) for batch in rows.to_batches()]
     return pa.Table.from_batches(copies, rows.schema)
 

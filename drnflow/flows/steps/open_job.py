@@ -264,7 +264,7 @@ def _led_models(models: Sequence[NamedModel], previous: Manifest | None) -> list
 def _require_stock_models(
     settings: Settings, models: Sequence[NamedModel], recorded: pd.DataFrame
 ) -> None:
-    known = {model.name for model in models} | set(recorded["model"])
+    known = {model.name for model in models} | set(recorded["model"].unique())
     if unknown := set(settings.stock_models) - known:
         raise InputError(
             f"{option('stock_models')} names '{min(unknown)}', which is not in this run. Add it "

@@ -14,7 +14,7 @@ from drnflow.reports.charts.chart import (
     subject,
     with_gaps,
 )
-from drnflow.reports.moments import UNITS, pool_moments
+from drnflow.reports.moments import UNITS
 from drnflow.reports.view import View
 from drnflow.reports.wording import KIND_NAMES, ahead, counted
 
@@ -113,11 +113,11 @@ def _by_horizon(view: View, moment: str, model: str, kind: str) -> Chart:
     unit = UNITS[moment]
     horizons, forecast, realised = [], [], []
     for horizon in view.tables.horizons:
-        forecast_days, realised_days = view.scored_moments(horizon, kind, model)
-        if len(forecast_days):
+        if any(row["model"] == model for row in view.summary_rows(horizon, kind)):
+            pooled_forecast, pooled_realised = view.pooled_moments(horizon, kind, model)
             horizons.append(horizon)
-            forecast.append(pool_moments(forecast_days)[moment] * unit.factor)
-            realised.append(pool_moments(realised_days)[moment] * unit.factor)
+            forecast.append(pooled_forecast[moment] * unit.factor)
+            realised.append(pooled_realised[moment] * unit.factor)
     return Chart(
         heading=unit.label.capitalize(),
         title=f"{_name(moment)} by horizon, pooled over the {KIND_NAMES[kind]}: {model}",
