@@ -40,6 +40,7 @@ _OUTCOME_OF = {
 }
 _MOMENTS = [*_OUTCOME_OF, *_OUTCOME_OF.values()]
 _SKILL_PREFIX = {"cramer": "", "pinball": "pinball_"}  # by the score that skill is measured in
+_NEGLIGIBLE = 1e-6  # of the outcomes' range; pmfs are stored to about seven digits
 _SUMMARY_KEY = ["target", "kind", "horizon", "model"]
 SCORE_COLUMNS = [*GROUP, "origin_date", "n_stocks", *_AVERAGED]
 MOMENT_COLUMNS = [*KEY, *_MOMENTS]
@@ -113,7 +114,10 @@ def _averages(days: Mapping[str, Floats]) -> dict[str, float]:
 
 
 def _correlation(forecasts: Floats, outcomes: Floats) -> float:
-    if len(forecasts) <= 2 or np.ptp(forecasts) == 0 or np.ptp(outcomes) == 0:
+    """NaN where either is constant, as the mean of a model without drift is, but for rounding."""
+    if len(forecasts) <= 2 or np.ptp(outcomes) == 0:
+        return np.nan
+    if np.ptp(forecasts) <= _NEGLIGIBLE * np.ptp(outcomes):
         return np.nan
     return np.corrcoef(forecasts, outcomes)[0, 1]
 

@@ -70,3 +70,11 @@ def test_skewness_is_set_against_that_of_the_returns(backtest_run):
 def test_a_forecast_without_an_outcome_has_its_moments_by_day(unscored_run):
     line = drawn(unscored_run, moment="variance", by="day")["forecast"]
     assert line.get_ydata()[0] == pytest.approx(unscored_run.forecast().variance * 1e4)
+
+
+def test_a_constant_forecast_has_no_correlation_with_the_outcomes(cumulative_run):
+    """EWMA has no drift, so its means differ only by rounding."""
+    backtest = cumulative_run.summary().query("kind == 'backtest'")
+    correlations = backtest.set_index("model")["mean_correlation"]
+    assert correlations["ewma"].isna().all()
+    assert correlations["persistence"].notna().all()
