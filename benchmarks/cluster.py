@@ -15,8 +15,7 @@ from benchmarks.common import markdown, price_files
 from drnflow import Settings, Sweep
 from drnflow.flows import jobs
 from drnflow.flows import sweep as sweeping
-from drnflow.flows.executors.dask_cluster import ClusterExecutor
-from drnflow.flows.executors.local import Executor
+from drnflow.flows.executors import ClusterExecutor, Executor
 from drnflow.flows.steps.resolve_settings import Request
 
 

@@ -11,7 +11,7 @@ from benchmarks.plain_drn import fit_plain, reference_optimum
 from drnflow import Settings
 from drnflow.data.markets import current_time
 from drnflow.features.period import last_covered_date
-from drnflow.flows.executors.local import single_threaded_libraries
+from drnflow.flows.executors import single_threaded_libraries
 from drnflow.flows.steps.build_history import Target, prepare
 from drnflow.flows.steps.load_prices import receive_prices
 from drnflow.flows.steps.load_side_inputs import SideInputs

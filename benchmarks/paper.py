@@ -10,7 +10,7 @@ import pandas as pd
 from benchmarks.common import MARKETS, markdown
 from benchmarks.paper_pairs import mixtures, ornstein_uhlenbeck
 from benchmarks.paper_stocks import stocks
-from drnflow.flows.executors.local import single_threaded_libraries
+from drnflow.flows.executors import single_threaded_libraries
 
 # Milliseconds a prediction.
 TABLE_5 = {

@@ -1,27 +1,29 @@
 """Daily rows -> the two tables that sum a run up, `summary` and `risk`."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from drnflow.catalogue import EQUAL, HISTORICAL
+from drnflow.catalogue import EQUAL, HISTORICAL, catalogue
 from drnflow.distributions import Floats, Integers
 from drnflow.errors import InputError
-from drnflow.evaluation.groups import Group, Groups, in_reading_order
 from drnflow.evaluation.risk import ROUNDING, ExactTest, joint_loss, risk_backtest, verdict_p_value
 from drnflow.evaluation.skill import measure_skill
-from drnflow.store.record import positions_of
+from drnflow.store.record import positions_of, rows_by_key
 from drnflow.store.schemas import (
     COVERAGES,
     GROUP,
     KEY,
+    KINDS,
     PORTFOLIO_FORECAST,
     REFERENCES,
     RISK_TESTS,
+    SCHEMAS,
     SKILLS,
     STOCK_REFERENCES,
     STOCK_SCORES,
@@ -44,6 +46,39 @@ _NEGLIGIBLE = 1e-6  # of the outcomes' range; pmfs are stored to about seven dig
 _SUMMARY_KEY = ["target", "kind", "horizon", "model"]
 SCORE_COLUMNS = [*GROUP, "origin_date", "n_stocks", *_AVERAGED]
 MOMENT_COLUMNS = [*KEY, *_MOMENTS]
+
+
+class Group(NamedTuple):
+    labels: dict[str, Any]  # such as its target, kind, horizon and model
+    rows: Integers  # of the table, in order of origin
+
+
+class Groups:
+    """A table's rows, grouped by the columns `by`."""
+
+    def __init__(self, table: pa.Table, by: Sequence[str]) -> None:
+        origins = table["origin_date"].to_numpy()
+        days, self._day_of_row = np.unique(origins, return_inverse=True)
+        self._groups: list[Group] = []
+        # A model's rows of every kind, on one axis of days, with -1 where it has none.
+        self._row_of_day: dict[tuple[Any, ...], Integers] = {}
+        for key, rows in rows_by_key(table.select(by)).items():
+            labels = dict(zip(by, key, strict=True))
+            rows = rows[np.argsort(origins[rows], kind="stable")]
+            self._groups.append(Group(labels, rows))
+            series = _series(labels["model"], labels)
+            row_of_day = self._row_of_day.setdefault(series, np.full(len(days), -1))
+            row_of_day[self._day_of_row[rows]] = rows
+
+    def __iter__(self) -> Iterator[Group]:
+        return iter(self._groups)
+
+    def paired_rows(self, group: Group, model: str) -> Integers:
+        """For each of a group's rows, the row in which `model` forecasts the same, or -1."""
+        row_of_day = self._row_of_day.get(_series(model, group.labels))
+        if row_of_day is None:
+            return np.full(len(group.rows), -1)
+        return row_of_day[self._day_of_row[group.rows]]
 
 
 def summarise(
@@ -204,3 +239,30 @@ def _joint_losses(
         figures[f"skill_vs_historical_{tail}"] = skill.skill
         figures[f"p_value_vs_historical_{tail}"] = skill.p_value
     return figures
+
+
+def in_reading_order(table: str, records: list[dict[str, Any]], targets: Sequence[str]) -> pa.Table:
+    """Records as a table, by target, kind, horizon, portfolio and model. What one lacks is null."""
+    schema = SCHEMAS[table]
+    if not records:
+        return schema.empty_table()
+    is_cumulative = bool(records[0]["cumulative"])
+    models = catalogue(is_cumulative).ordered({record["model"] for record in records})
+
+    def order(record: dict[str, Any]) -> tuple[Any, ...]:
+        portfolio = record.get("portfolio", EQUAL)
+        return (
+            targets.index(record["target"]),
+            KINDS.index(record["kind"]),
+            record["horizon"],
+            portfolio != EQUAL,
+            portfolio,
+            models.index(record["model"]),
+        )
+
+    frame = pd.DataFrame(sorted(records, key=order), columns=schema.names)
+    return pa.Table.from_pandas(frame, schema, preserve_index=False)
+
+
+def _series(model: str, labels: dict[str, Any]) -> tuple[Any, ...]:
+    return model, labels["target"], labels["horizon"], labels.get("portfolio")

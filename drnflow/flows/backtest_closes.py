@@ -16,7 +16,7 @@ from drnflow.errors import InputError
 from drnflow.features.model_inputs import FEWEST_STOCKS, Source, read_prices, require_daily
 from drnflow.features.period import on_own_days
 from drnflow.flows import jobs
-from drnflow.flows.executors.local import Executor
+from drnflow.flows.executors import Executor
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.reports.run import Run
 from drnflow.risk.model import RiskModel

@@ -10,7 +10,7 @@ from drnflow.data.markets import current_time
 from drnflow.errors import DrnflowError, InputError, option
 from drnflow.features.diagnostics import support_misfit
 from drnflow.features.period import DAY, last_covered_date, last_priced_date, latest_date_anywhere
-from drnflow.flows.executors.local import Executor
+from drnflow.flows.executors import Executor
 from drnflow.flows.steps.build_history import Prepared, prepare
 from drnflow.flows.steps.late_data import (
     absence_notices,

@@ -9,7 +9,7 @@ import pandas as pd
 from drnflow.errors import InputError
 from drnflow.flows import jobs
 from drnflow.flows import sweep as sweeping
-from drnflow.flows.executors.local import Executor
+from drnflow.flows.executors import Executor
 from drnflow.flows.prefect_setup import wants_prefect
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.models.interface import Model

@@ -28,7 +28,7 @@ from drnflow.data.yahoo.downloads import YahooUnavailableError
 from drnflow.errors import DrnflowError, InputError
 from drnflow.flows import jobs
 from drnflow.flows import prefect_page as page
-from drnflow.flows.executors.local import Executor, Output
+from drnflow.flows.executors import Executor, Output, cluster_executor
 from drnflow.flows.server.session import prefect_session
 from drnflow.flows.steps.resolve_settings import Request
 from drnflow.flows.sweep import sweep
@@ -205,7 +205,5 @@ def flow_executor(settings: Settings) -> Iterator[Executor]:
     if settings.dask is None:
         yield PrefectExecutor()
     else:
-        from drnflow.flows.executors.dask_cluster import cluster_executor
-
         with cluster_executor(settings.dask, PrefectExecutor()) as executor:
             yield executor

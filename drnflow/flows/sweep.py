@@ -17,7 +17,7 @@ from drnflow.features.period import last_covered_date, last_finished_date
 from drnflow.features.windows import windows_around_gaps
 from drnflow.files import locked, replacing
 from drnflow.fingerprints import digest
-from drnflow.flows.executors.local import Executor
+from drnflow.flows.executors import Executor
 from drnflow.flows.steps.build_history import Target, prepare
 from drnflow.flows.steps.load_prices import receive_prices, with_start
 from drnflow.flows.steps.load_side_inputs import load_side_inputs

@@ -19,7 +19,7 @@ from drnflow.features.period import used_dates, warm_up_start
 from drnflow.features.settled import Settled
 from drnflow.features.windows import Window, windows_around_gaps
 from drnflow.fingerprints import digest
-from drnflow.flows.executors.local import THREADS, map_on_threads
+from drnflow.flows.executors import THREADS, map_on_threads
 from drnflow.flows.steps.load_side_inputs import SideInputs
 from drnflow.risk.universe import Universes
 from drnflow.settings import Settings

@@ -10,8 +10,7 @@ from drnflow.data.markets import find_market
 from drnflow.data.matching import Matcher
 from drnflow.data.readers import file_findings, read_members
 from drnflow.errors import InputError, option
-from drnflow.flows.steps.read_files import file_options
-from drnflow.flows.steps.resolve_settings import Request
+from drnflow.flows.steps.resolve_settings import Request, file_options
 from drnflow.settings import Settings
 from drnflow.store.folder import RunFolder
 from drnflow.store.inputs import stored_input

@@ -9,8 +9,7 @@ from drnflow.data.market_prices import MarketPrices
 from drnflow.data.readers import read_events, read_feature, read_rates, read_symbols
 from drnflow.errors import InputError
 from drnflow.flows.steps.mode import Mode
-from drnflow.flows.steps.read_files import file_options
-from drnflow.flows.steps.resolve_settings import Request
+from drnflow.flows.steps.resolve_settings import Request, file_options
 from drnflow.progress import notify
 from drnflow.risk.exchange_rates import inverse_pair
 from drnflow.risk.listings import Listings

@@ -13,7 +13,7 @@ import pyarrow as pa
 from drnflow.data.markets import current_time
 from drnflow.distributions.grid import Flags
 from drnflow.features.windows import Window
-from drnflow.flows.executors.local import Executor
+from drnflow.flows.executors import Executor
 from drnflow.flows.steps.build_history import Prepared, Target, Timeline
 from drnflow.flows.steps.plan import Plan, Series
 from drnflow.models.registry import NamedModel, with_members

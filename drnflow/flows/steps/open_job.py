@@ -16,7 +16,7 @@ from drnflow.errors import DrnflowError, InputError, option
 from drnflow.features.period import last_finished_date, last_priced_date
 from drnflow.features.windows import require_room
 from drnflow.fingerprints import digest
-from drnflow.flows.executors.local import Executor
+from drnflow.flows.executors import Executor
 from drnflow.flows.steps.load_portfolios import Portfolios, load_portfolios, with_earlier_choices
 from drnflow.flows.steps.load_prices import receive_prices, with_start
 from drnflow.flows.steps.load_side_inputs import SideInputs, load_side_inputs

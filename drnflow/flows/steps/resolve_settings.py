@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import BUILT_IN_CALENDARS, find_market
+from drnflow.data.readers.hints import Options
 from drnflow.errors import InputError, option
 from drnflow.flows.steps.mode import ConflictError
 from drnflow.settings import CUMULATIVE_DEFAULTS, OF_HOLDINGS, Settings, merged
@@ -69,6 +70,13 @@ def remembered(settings: Settings) -> dict[str, Any]:
     """The part of the settings that a folder keeps. A start not yet settled follows the prices."""
     unsettled = {"start"} - settings.model_fields_set
     return to_jsonable_python(settings.model_dump(exclude=_OF_ONE_RUN | unsettled))
+
+
+def file_options(settings: Settings) -> Options:
+    """What the settings say about any file, as the keywords of every reader."""
+    return Options(
+        date_order=settings.date_order, decimal=settings.decimal, encoding=settings.encoding
+    )
 
 
 def resolve(request: Request, manifest: Manifest | None, has_results: bool) -> Settings:

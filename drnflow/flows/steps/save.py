@@ -17,7 +17,7 @@ from drnflow.evaluation.summary import (
     risk_table,
     summarise,
 )
-from drnflow.flows.executors.local import map_on_threads
+from drnflow.flows.executors import map_on_threads
 from drnflow.flows.steps.build_history import Prepared
 from drnflow.flows.steps.make_forecasts import NewRows, make_forecasts
 from drnflow.flows.steps.mode import Mode

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from drnflow.catalogue import EQUAL
 from drnflow.evaluation.portfolios import earlier_origins, portfolio_forecasts
 from drnflow.features.period import DAY
-from drnflow.flows.executors.local import map_on_threads
+from drnflow.flows.executors import map_on_threads
 from drnflow.flows.steps.build_history import Prepared
 from drnflow.flows.steps.open_job import Job
 from drnflow.flows.steps.plan import Plan

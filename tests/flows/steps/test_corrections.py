@@ -5,7 +5,7 @@ from drnflow import InputError, Settings
 from drnflow.data.cleaning.steps import clean_prices
 from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import Market
-from drnflow.flows.steps.read_files import with_corrections
+from drnflow.flows.steps.load_prices import with_corrections
 
 DAYS = pd.to_datetime(["2024-03-27", "2024-03-28", "2024-04-02"]).as_unit("ns")
 

@@ -17,7 +17,7 @@ from drnflow.features.history import History
 from drnflow.features.panel import Panel
 from drnflow.features.quantity import Quantity
 from drnflow.features.windows import Window
-from drnflow.flows.executors.local import single_threaded_libraries
+from drnflow.flows.executors import single_threaded_libraries
 from drnflow.models import State
 from drnflow.models.registry import build_models
 from drnflow.models.rivals import mlp

@@ -1,1 +1,0 @@
-"""Where a job's units run: in this process, or on a Dask cluster."""
