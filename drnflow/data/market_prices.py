@@ -58,6 +58,19 @@ class MemberList:
         return member
 
 
+def merged_spells(spells: pd.DataFrame, gap_days: tuple[int, int] = (0, 0)) -> pd.DataFrame:
+    """`spells`, with one row where a ticker joins again as it leaves.
+
+    `gap_days` gives the fewest and the most days from leaving to joining that count as that.
+    """
+    spells = spells.sort_values(["ticker", "joined"], na_position="first")
+    gaps = spells["joined"] - spells.groupby("ticker")["left"].shift()
+    starts_anew = ~gaps.dt.days.between(*gap_days)
+    runs = spells.groupby(starts_anew.cumsum())
+    merged = runs.first(skipna=False).assign(left=runs["left"].last(skipna=False))
+    return merged.reset_index(drop=True)
+
+
 @dataclass(frozen=True)
 class MarketPrices:
     """Closes before cleaning.

@@ -9,7 +9,7 @@ import index_constitution
 import pandas as pd
 from pytickersymbols import PyTickerSymbols
 
-from drnflow.data.market_prices import Finding, MemberList
+from drnflow.data.market_prices import Finding, MemberList, merged_spells
 from drnflow.data.markets import Market
 from drnflow.data.yahoo.client import yahoo_symbol
 from drnflow.errors import InputError, option
@@ -198,13 +198,5 @@ def dated_dow() -> tuple[pd.DataFrame, list[Finding]]:
             joined = reused_until
         if not left <= joined:
             spells.append((_DOW_SUCCESSORS.get(symbol, symbol), joined, left))
-    return _joined_spells(pd.DataFrame(spells, columns=["ticker", "joined", "left"])), findings
-
-
-def _joined_spells(spells: pd.DataFrame) -> pd.DataFrame:
-    """One row for spells that follow on each other, as they do when a company changes its name."""
-    spells = spells.sort_values(["ticker", "joined"])
-    before = spells.shift()
-    starts = (spells["ticker"] != before["ticker"]) | (spells["joined"] != before["left"])
-    ends = starts.shift(-1, fill_value=True)
-    return spells[starts].assign(left=spells["left"][ends].to_numpy())
+    # A company that changed its name has two spells, one straight after the other.
+    return merged_spells(pd.DataFrame(spells, columns=["ticker", "joined", "left"])), findings

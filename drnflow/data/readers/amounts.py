@@ -24,33 +24,43 @@ _MOST_LEVERAGE = 10  # gross weights above this are no fractions of a portfolio
 
 
 def is_sum(total: Floats, parts: Floats, label: str) -> Flags:
-    """Whether `total` is the sum of `parts` on their last axis, but for rounding.
+    """Whether `total` is the sum of `parts` on their last axis, to 0.5% of the gross.
 
-    A `label` of one word may be a ticker. TOTAL or Net is one if the weights need it to make 1.
+    The sum may be net or gross or, under a `label` such as "Total long", that of one side. TOTAL and
+    Net are also tickers, and count as stocks where the weights need them to make 1 or 100.
     """
     net, gross = np.nansum(parts, axis=-1), np.nansum(np.abs(parts), axis=-1)
-    longs, shorts = (net + gross) / 2, (net - gross) / 2  # as in "Total long"
+    longs, shorts = (net + gross) / 2, (net - gross) / 2
     sums = [net, gross] if label.isalpha() else [net, gross, longs, shorts]
     adds_up = np.any([np.abs(np.abs(each) - np.abs(total)) <= gross / 200 for each in sums], axis=0)
+    if label not in ("TOTAL", "Net"):
+        return adds_up
     completes = [np.isclose(gross + np.abs(total), whole, rtol=0.005) for whole in (1, 100)]
-    return adds_up & ~(np.any(completes, axis=0) & (label in ("TOTAL", "Net")))
+    return adds_up & ~np.any(completes, axis=0)
 
 
-def in_their_unit(
-    table: Table, columns: Sequence[Column], numbers: Floats, may_be_money: bool = False
+def weights_or_money(
+    table: Table, columns: Sequence[int], numbers: Floats, *, may_be_money: bool = False
 ) -> tuple[Unit, Floats]:
-    """(rows, columns) as fractions of the capital, unless they may be money and are too large."""
-    written = [at for at, column in enumerate(columns) if table.body[column].dtype.kind == "O"]
-    has_percent = {at: table.matching(columns[at], f".*{PERCENT}.*") for at in written}
+    """What amounts of no stated unit are, and `numbers` (rows, columns) in that unit.
+
+    They are percentages if they have % signs or add up to 100, and fractions if they are small.
+    Otherwise they are money, where the table allows that, or else are refused.
+    """
+    has_percent = np.zeros(numbers.shape, bool)
+    for place, column in enumerate(columns):
+        if table.has_text(column):
+            has_percent[:, place] = table.matching(column, f".*{PERCENT}.*")
     says_percent = len(columns) == 1 and re.search(_PERCENT_TITLE, table.label(columns[0]))
-    if any(map(np.any, has_percent.values())):
-        problem = "this weight has no % sign, and others have. Write them all alike."
-        for at, column in enumerate([] if says_percent else columns):
-            table.refuse(
-                ~has_percent.get(at, np.False_) & (np.abs(numbers[:, at]) > 0), column, problem
-            )
+    if has_percent.any():
+        if not says_percent:
+            lacks_percent = ~has_percent & (np.abs(numbers) > 0)
+            problem = "this weight has no % sign, and others have. Write them all alike."
+            for column, rows in zip(columns, lacks_percent.T, strict=True):
+                table.refuse_rows(rows, column, problem)
         return "weight", numbers / 100
-    days = pd.factorize(table.days, use_na_sentinel=False)[0]
+
+    days, _ = pd.factorize(table.days, use_na_sentinel=False)  # all one, if there are no dates
     net = np.bincount(days, np.nansum(numbers, axis=1))
     gross = np.bincount(days, np.nansum(np.abs(numbers), axis=1))
     if gross.max() <= _MOST_LEVERAGE and not table.currencies:
@@ -61,7 +71,8 @@ def in_their_unit(
                 column=columns[0],
             )
         return "weight", numbers
-    add_up_to_100 = (np.isclose([net, gross], 100, atol=2).any(axis=0) | (gross == 0)).all()
+    near_100 = np.isclose(net, 100, atol=2) | np.isclose(gross, 100, atol=2)
+    add_up_to_100 = (near_100 | (gross == 0)).all()
     if (says_percent or add_up_to_100) and not table.currencies:
         table.notes.append("read the weights as percentages")
         return "weight", numbers / 100

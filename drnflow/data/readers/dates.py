@@ -26,12 +26,13 @@ _DAY = (
     rf"(?:\d{{1,4}}|[a-z]{{3,9}}){_GAP}(?:\d{{1,2}}|[a-z]{{3,9}}){_GAP}\d{{1,4}}"
     rf"|\d\d?(?:{_MONTH})\d{{2,4}}"  # Stata and SAS
 )
-_TIME = r"(?P<hour>\d\d?):(?P<minute>\d\d)[:.\d]* ?(?P<half>[ap]m)?"
+_TIME = r"(?P<hour>\d\d?):(?P<minute>\d\d)[:.\d]* ?(?P<am_or_pm>[ap]m)?"
 _ZONE = r" ?(?P<zone>z|(?:utc|gmt)?[+-]\d\d:?\d\d|utc|[a-z]{2,3}t)?"
+# A date with any weekday, time and zone, from 2024-01-31 to Wed, 31 Jan 2024 16:00 EST.
 _WRITTEN = rf"(?i)^{_WEEKDAY}(?P<day>{_DAY})[.日일]?(?:[t, ]+{_TIME})?{_ZONE}$"
 CLOCK = f"{_TIME}{_ZONE}"  # a time of day, such as 16:30:00 or 4:30 pm EST
 _COMPACT = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
-# 20240131, or a count of days, seconds or their thousandths. A column's name tells it from a price.
+# 20240131, a count of days, or one of seconds to nanoseconds. Only a title tells it from a price.
 _NUMBERED = r"^(?:(?:19|2\d|99)\d{6}|\d{5}(?:\.\d+)?|\d{9,10}(?:\d{3}){0,3})(?:\.0)?$"
 _DAY_ZERO = {"a spreadsheet's": "1899-12-30", "Stata's": "1960-01-01", "R's": "1970-01-01"}
 
@@ -45,7 +46,7 @@ _FORMATS = (
 _ORDERS: dict[str, DateOrder] = {"%d-%m": "day", "%m-%d": "month"}
 _IS_WRITTEN, _IS_NUMBERED = re.compile(_WRITTEN).match, re.compile(_NUMBERED).match
 _UNLIKE = "is not a date, or not in the form of the others. Write them all alike, as 2024-01-31."
-_FIRST_EVENING_MINUTE = 10 * 60  # midnight in the zone furthest east, as a time in UTC
+_FIRST_EVENING_MINUTE = 10 * 60  # midnight in the zone furthest east is 10:00 in UTC
 
 
 def looks_like_date(cell: str, named: bool = False) -> bool:
@@ -63,19 +64,19 @@ def dated_rows(table: Table, column: Column, named: bool = True) -> Flags:
     return table.matching(column, f"{_WRITTEN}|{_NUMBERED}" if named else _WRITTEN)
 
 
-def take_dates(table: Table, column: Column, tidy: bool = False) -> None:
-    """Turn a column into the table's `days`. With `tidy`, rows without a date leave the table."""
+def take_dates(table: Table, column: Column, *, drop_undated: bool = False) -> None:
+    """Turn a column into the table's `days`. A row without a date is refused, or else dropped."""
     if column is None:
         return
     cells = table.body[column]
     is_naive_stamp = isinstance(cells.dtype, np.dtype) and cells.dtype.kind == "M"
     days = _iso_days(pa.array(cells) if is_naive_stamp else table.raw_text(column))
     if days is None:
-        if tidy:
+        if drop_undated:
             _drop_undated(table, column)
         days = read_dates(table, [column])[:, 0]
     table.days = days
-    table.refuse(np.isnat(table.days), column, "the date is empty. Fill it in.")
+    table.refuse_rows(np.isnat(table.days), column, "the date is empty. Fill it in.")
     check_years(table, table.days, column)
     table.columns.remove(column)
 
@@ -83,10 +84,11 @@ def take_dates(table: Table, column: Column, tidy: bool = False) -> None:
 def _drop_undated(table: Table, column: int) -> None:
     """Remove blank rows, remarks, repeated headers and footers, but never a day's numbers."""
     # A column is in one form, so the commoner of the two forms tells which rows have a date.
-    dated = max(table.matching(column, _WRITTEN), table.matching(column, _NUMBERED), key=np.sum)
-    last = np.flatnonzero(dated).max(initial=0)
+    written, numbered = table.matching(column, _WRITTEN), table.matching(column, _NUMBERED)
+    dated = max(written, numbered, key=np.sum)
+    last_dated = np.flatnonzero(dated).max(initial=0)
     for row, cells in zip(np.flatnonzero(~dated).tolist(), table.cells(~dated), strict=True):
-        is_footer = row > last and not re.match(r"\d", cells[column])
+        is_footer = row > last_dated and not re.match(r"\d", cells[column])
         if not is_footer and cells not in table.header and any(map(looks_like_number, cells)):
             problem = "is not a date, and the row holds numbers. Write its date like the others"
             raise table.error(f"{cells[column]!r} {problem}, or remove the row.", row, column)
@@ -97,7 +99,7 @@ def _drop_undated(table: Table, column: int) -> None:
 
 def check_years(table: Table, days: Days, column: Column) -> None:
     outside = (days < EARLIEST) | (days >= LATEST)
-    table.refuse(outside, column, "the date is out of range. Correct the year.")
+    table.refuse_rows(outside, column, "the date is out of range. Correct the year.")
 
 
 def read_dates(table: Table, columns: list[Column], empty: str = MISSING) -> Days:
@@ -122,6 +124,7 @@ def _iso_days(cells: pa.Array) -> Days | None:
 
 
 def _parse(table: Table, text: pa.Array, error: _Error) -> Days:
+    """The dates of distinct cells, none of which is empty."""
     if (days := _iso_days(text)) is not None:
         return days
     if _IS_NUMBERED(text[0].as_py()):
@@ -134,7 +137,7 @@ def _parse(table: Table, text: pa.Array, error: _Error) -> Days:
     dashed = pc.replace_substring_regex(dashed, r"(\d)([a-z]{3})(\d)", r"\1-\2-\3")
     dashed = pc.replace_substring_regex(dashed, _GAP, "-")
     dashed = pc.replace_substring(dashed, "sept-", "sep-")
-    days = _in_one_format(table, text.to_pylist(), dashed.to_pandas(), error)
+    days = _in_one_format(table, dashed.to_pandas(), written=text.to_pylist(), error=error)
     return _undo_utc(table, days, text)
 
 
@@ -148,55 +151,67 @@ def _numbered_stamps(text: pa.Array, error: _Error, notes: list[str]) -> Days:
         return pd.to_datetime(compact, format="%Y%m%d", errors="coerce").to_numpy("datetime64[D]")
     if digits > 8:
         notes.append("read the dates as times since 1970 in UTC")
-        seconds = numbers / 1000 ** ((digits - 8) // 3)  # 10 digits are seconds, 13 thousandths
-        return pd.to_datetime(seconds.where(seconds.between(1e8, 7e9)), unit="s").to_numpy()
+        seconds = numbers / 1000 ** ((digits - 8) // 3)  # 10 digits are seconds, 13 milliseconds
+        from_1973_to_2191 = seconds.between(1e8, 7e9)
+        return pd.to_datetime(seconds.where(from_1973_to_2191), unit="s").to_numpy()
+
+    day_counts = numbers.where(numbers < 1e5)
     readings = {
-        whose: pd.to_datetime(numbers.where(numbers < 1e5), unit="D", origin=zero).to_numpy("M8[D]")
-        for whose, zero in _DAY_ZERO.items()
+        program: pd.to_datetime(day_counts, unit="D", origin=zero).to_numpy("M8[D]")
+        for program, zero in _DAY_ZERO.items()
     }
-    whose = "a spreadsheet's"
+    program = "a spreadsheet's"
     if numbers.max() < 30_000:  # before 1982 in a spreadsheet, and a recent day in the others
-        # Calendars do not reach that far back, and the three readings fall on different weekdays.
-        fits = {name: np.is_busday(days).sum() for name, days in readings.items()}
-        whose, second, _ = sorted(fits, key=lambda name: -fits[name])
-        if fits[whose] == fits[second]:
-            either = f"{readings[whose][0]} or {readings[second][0]}"
+        # The three readings fall on different days of the week. The right one has most weekdays.
+        weekdays = {name: np.is_busday(days).sum() for name, days in readings.items()}
+        program, runner_up, _ = sorted(weekdays, key=lambda name: -weekdays[name])
+        if weekdays[program] == weekdays[runner_up]:
+            either = f"{readings[program][0]} or {readings[runner_up][0]}"
             raise error(text[0].as_py(), f"could be {either}. Write the dates as 2024-01-31.")
-    notes.append(f"read the dates as {whose} day numbers, which count from {_DAY_ZERO[whose]}")
-    return readings[whose]
+    notes.append(f"read the dates as {program} day numbers, which count from {_DAY_ZERO[program]}")
+    return readings[program]
 
 
-def _in_one_format(table: Table, text: list[str], cells: pd.Series, error: _Error) -> Days:
-    """`cells` are those of `text`, with a dash between day, month and year."""
+def _in_one_format(table: Table, dashed: pd.Series, *, written: list[str], error: _Error) -> Days:
+    """The dates, by the one format that reads them all.
+
+    `dashed` has a dash between day, month and year, and `written` has the same cells as they came.
+    """
 
     def read(form: str) -> Days:
-        return pd.to_datetime(cells, format=form, errors="coerce").to_numpy("datetime64[D]")
+        return pd.to_datetime(dashed, format=form, errors="coerce").to_numpy("datetime64[D]")
 
-    readings = {form: read(form) for form in _FORMATS if _fits(cells[0], form)}
-    whole = {form: days for form, days in readings.items() if not np.isnat(days).any()}
-    if not whole:
-        unread = min(map(np.isnat, readings.values()), key=np.sum, default=np.ones(1, bool))
-        raise error(text[unread.argmax()], _UNLIKE)
+    readings = {form: read(form) for form in _FORMATS if _fits(dashed[0], form)}
+    if not readings:
+        raise error(written[0], _UNLIKE)
+    forms = [form for form, days in readings.items() if not np.isnat(days).any()]
+    if not forms:
+        fewest_unread = min(map(np.isnat, readings.values()), key=np.sum)
+        raise error(written[fewest_unread.argmax()], _UNLIKE)
 
-    order = table.hints.date_order
-    (form, days), *others = whole.items()  # of two readings, the first has the day first
-    if others and order is None and (differs := days != others[0][1]).any():
-        at = int(differs.argmax())
-        raise error(
-            text[at],
-            f"could be {days[at]} or {others[0][1][at]}, and no other date tells which. "
-            f"Give {option('date_order', 'day')} or {option('date_order', 'month')}.",
-        )
-    if others and order == "month":
-        form, days = others[0]
-    found_order = _ORDERS.get(form[:5])
-    if found_order and (order or not others):  # 09/09/2015 alone shows no order
-        table.date_orders.add(found_order)
-        table.notes.append(f"read the dates {found_order} first")
+    form, given_order = forms[0], table.hints.date_order
+    reads_two_ways = len(forms) > 1
+    if reads_two_ways:
+        day_first, month_first = readings[forms[0]], readings[forms[1]]
+        differs = day_first != month_first
+        if given_order == "month":
+            form = forms[1]
+        elif given_order is None and differs.any():
+            row = int(differs.argmax())
+            raise error(
+                written[row],
+                f"could be {day_first[row]} or {month_first[row]}, and no other date tells which. "
+                f"Give {option('date_order', 'day')} or {option('date_order', 'month')}.",
+            )
+    days, order = readings[form], _ORDERS.get(form[:5])
+    if order and (given_order or not reads_two_ways):  # 09/09/2015 alone shows no order
+        table.date_orders.add(order)
+        table.notes.append(f"read the dates {order} first")
     if form.endswith("%y"):
         year_first = read("%y-%m-%d")
+        # Days of the month that are taken for years would spread the dates over decades.
         if not np.isnat(year_first).any() and np.ptp(year_first) < np.ptp(days):
-            raise error(text[0], "may start with its year. Write years in full.")
+            raise error(written[0], "may start with its year. Write years in full.")
         table.notes.append("read two-digit years as 1969 to 2068")
     return days
 
@@ -212,41 +227,43 @@ def _fits(cell: str, form: str) -> bool:
 def clock_times(text: pa.Array) -> tuple[pd.Series, pd.Series]:
     """The time of day that ends each cell, in minutes after midnight or else 0, and its zone."""
     parts = pc.extract_regex(pc.utf8_lower(text), f"{CLOCK}$")
-    hour, minute, half, zone = (
-        parts.field(name).to_pandas() for name in ("hour", "minute", "half", "zone")
+    hour, minute, am_or_pm, zone = (
+        parts.field(name).to_pandas() for name in ("hour", "minute", "am_or_pm", "zone")
     )
-    hours, minutes = hour.str.zfill(1).astype(int), minute.str.zfill(1).astype(int)
-    hours = hours.where(half == "", hours % 12 + 12 * (half == "pm"))
+    hours, minutes = hour.replace("", "0").astype(int), minute.replace("", "0").astype(int)
+    hours = hours.where(am_or_pm == "", hours % 12 + 12 * (am_or_pm == "pm"))
     return 60 * hours + minutes, zone
 
 
 def _undo_utc(table: Table, days: Days, text: pa.Array) -> Days:
-    """Local midnights east of Greenwich, once converted to UTC, fall on the evening before.
+    """`days`, with stamps that were local midnights moved on to their own dates.
 
-    The trading days tell them from closing times: they fall a day too early.
+    Midnight in Tokyo is 15:00 UTC on the day before, which could also be a time of closing. So
+    stamps in the evening are moved to the next day only if more of them then fall on trading days
+    or, in a tie, if they are midnights at the exchange.
     """
     if not pc.any(pc.match_substring(text, ":")).as_py():
         return days
     times, zones = clock_times(text)
-    minutes, in_utc = times.to_numpy(), zones.str.fullmatch("(z|utc|gmt)?[-+:0]*").to_numpy()
+    minutes = times.to_numpy()
+    in_utc = zones.str.fullmatch("(z|utc|gmt)?[-+:0]*").to_numpy()  # or in no zone
     evening = in_utc & (minutes >= _FIRST_EVENING_MINUTE) & (minutes % 30 == 0)
     if not evening.any():
         return days
     moved = days + evening.astype("timedelta64[D]")
     if (market := table.hints.market) and market.calendar:
-        judge = f"the {market.calendar} calendar"
+        basis = f"the {market.calendar} calendar"
         open_days = market.trading_days(pd.Timestamp(days.min()), pd.Timestamp(moved.max()))
-        fit, moved_fit = (
-            np.isin(each, open_days.to_numpy("M8[D]")).sum() for each in (days, moved)
-        )
+        is_open = partial(np.isin, test_elements=open_days.to_numpy("M8[D]"))
+        gain = is_open(moved).sum() - is_open(days).sum()
         stamps = pd.DatetimeIndex((days + minutes.astype("m8[m]"))[evening], tz="UTC")
         midnights = (stamps.tz_convert(market.time_zone()).hour == 0).all()
     else:
-        judge = "a week of Monday to Friday, for want of a calendar"
-        fit, moved_fit = (np.is_busday(each).sum() for each in (days, moved))
-        midnights = (minutes[evening] == 23 * 60).all()
-    if moved_fit > fit or (moved_fit == fit and midnights):
-        table.notes.append(f"gave evening stamps the next date, as midnights in UTC, by {judge}")
+        basis = "a week of Monday to Friday, for want of a calendar"
+        gain = np.is_busday(moved).sum() - np.is_busday(days).sum()
+        midnights = (minutes[evening] == 23 * 60).all()  # no exchange closes then
+    if gain > 0 or (gain == 0 and midnights):
+        table.notes.append(f"gave evening stamps the next date, as midnights in UTC, by {basis}")
         return moved
     table.notes.append("took the dates as written, whatever their times of day")
     return days

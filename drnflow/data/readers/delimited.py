@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable
 from itertools import islice, repeat
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
@@ -20,56 +19,52 @@ from drnflow.errors import InputError, option
 # Given a file's name and top rows, finds the header's rows and the body's first, or raises.
 HeaderFinder = Callable[[str, Rows, Hints], tuple[list[int], int]]
 
-_WIDE = 20  # columns, among which one that begins empty is a stock that lists later
+# In a table of more columns than this, one that begins empty is taken for a stock that lists later.
+_WIDE = 20
+# 1.5, 1,25 or 1.2345: without three digits after it, the mark cannot be grouping thousands.
 _SURE_DECIMAL = re.compile(r"-?\d+([.,])(?:\d\d?|\d{4,})")
 
 
-def split_text(origin: str, data: bytes, find_header: HeaderFinder, hints: Hints) -> Table:
+def split_text(data: bytes, find_header: HeaderFinder, hints: Hints, *, origin: str) -> Table:
     """The table in `data`, under the header that `find_header` finds among its top rows."""
     if hints.encoding != "utf-8" or not data.isascii():  # ASCII is UTF-8 as it stands
         data = _decoded(origin, data, hints.encoding).encode()
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
     top_lines = list(islice(io.BytesIO(data), TOP_ROWS))
     separator = _separator(top_lines)
     top = [_split(line.decode(), separator) for line in top_lines]
     header, start = find_header(origin, top, hints)
     width = max(len(top[row]) for row in header or range(len(top)))
-    length = data.count(b"\n") + (not data.endswith(b"\n")) - start
-    check_cells(origin, length, width)
-    if length == 0:
-        return with_header(origin, top, header, pd.DataFrame(columns=range(width)), hints)
+    line_count = data.count(b"\n") + (not data.endswith(b"\n"))
+    body_length = line_count - start
+    check_cells(origin, body_length, width)
 
     below = memoryview(data)[sum(map(len, top_lines[:start])) :]
-    mark = _sure_decimal_mark(top[start] if start < len(top) else [])
-    body = _read_numbers(below, separator, width, top[start:], mark) if mark else None
-    uneven: dict[int, list[str]] = {}  # the rows with too many or too few cells, by line number
+    first_rows = [_padded(cells, width) for cells in top[start:]]
+    mark = _sure_decimal_mark(first_rows[0]) if first_rows else None
+    body = _read_with_floats(below, first_rows, separator=separator, mark=mark) if mark else None
+    uneven: dict[int, list[str]] = {}
     if body is None:
         mark = None
-        body, skipped = _read_text(below, separator, width)
-        uneven = {start + number: _split(line, separator) for number, line in skipped.items()}
-
-    line_numbers = np.arange(len(body) + len(uneven)) + start + 1
-    if len(line_numbers) < length and data.count(b'"') % 2:
+        body, uneven = _read_as_text(below, separator, width)
+    if len(body) < body_length and data.count(b'"') % 2:
         raise InputError(f'{origin}: a quote (") is never closed, and hides the rows after it.')
-    body.index = pd.Index(line_numbers[~np.isin(line_numbers, list(uneven))])
-    if uneven:
-        rows = [_padded(cells, width) for cells in uneven.values()]
-        body = pd.concat([body, pd.DataFrame(rows, list(uneven), dtype="str")]).sort_index()
+    body.index = pd.RangeIndex(start + 1, start + len(body) + 1)
 
-    table = with_header(origin, top[:start], header, body, hints)
+    table = table_with_header(body, hints, above=top[:start], header=header, origin=origin)
     table.point_is_decimal = separator == ","
     table.decimal = mark
-    table.misfits = {
-        number: len(cells)
-        for number, cells in uneven.items()
-        if any(cells[width:]) or any(table.header[-1][len(cells) :])
-    }
+    for row, cells in uneven.items():
+        overflows, lacks_titled_cells = any(cells[width:]), any(table.header[-1][len(cells) :])
+        if overflows or lacks_titled_cells:
+            table.uneven_rows[body.index[row]] = len(cells)
     return table
 
 
 def _separator(lines: list[bytes]) -> str:
-    """The mark that most lines have. Commas count for less: titles and decimals hold them too."""
+    """The mark that most lines have. Commas count for less: captions and decimals hold them too."""
     weights = {"\t": 1.0, ";": 1.0, "|": 1.0, ",": 0.8}
     return max(weights, key=lambda mark: weights[mark] * sum(ord(mark) in line for line in lines))
 
@@ -87,17 +82,18 @@ def _sure_decimal_mark(cells: list[str]) -> DecimalMark | None:
     return "point" if marks == {"."} else "comma"
 
 
-def with_header(
-    origin: str, above: Rows, header: list[int], body: pd.DataFrame, hints: Hints
+def table_with_header(
+    body: pd.DataFrame, hints: Hints, *, above: Rows, header: list[int], origin: str
 ) -> Table:
-    """A table from a body and the rows above it, of which those at `header` name the columns."""
-    levels = [_padded(above[row], body.shape[1]) for row in header] or [[""] * body.shape[1]]
+    """A table from a body and the rows `above` it, of which those at `header` name the columns."""
+    width = body.shape[1]
+    levels = [_padded(above[row], width) for row in header] or [[""] * width]
     if len(levels) > 1 and sum(map(bool, levels[-1])) == 1:  # pandas names its index in this row
         *levels, index = levels
         levels = [[name or old for name, old in zip(index, row, strict=True)] for row in levels]
-    table = Table(origin, levels, body, hints)
-    titles = {row + 1: cells for row, cells in enumerate(above) if row not in header}
-    table.set_aside("above the table", shown_rows(titles))
+    table = Table(origin, levels, body, hints=hints)
+    captions = {row + 1: cells for row, cells in enumerate(above) if row not in header}
+    table.set_aside("above the table", shown_rows(captions))
     return table
 
 
@@ -123,38 +119,49 @@ def _decoded(origin: str, data: bytes, encoding: str) -> str:
         ) from error
 
 
-def _read_numbers(
-    data: memoryview, separator: str, width: int, top: Rows, mark: DecimalMark
+def _read_with_floats(
+    data: memoryview, first_rows: Rows, *, separator: str, mark: DecimalMark
 ) -> pd.DataFrame | None:
-    """The quick way, which only a tidy file allows: columns of decimals are read as floats."""
+    """The quick way: columns of decimals are read as floats. None if a cell or a row misfits."""
     point = "." if mark == "point" else ","
-    decimal = re.compile(rf"-?\d+[{point}]\d+").fullmatch
-    # Whole numbers stay text, since they may be dates, or tickers such as 0005.
-    types = [
-        pa.float64()
-        if any(map(decimal, cells)) or (width > _WIDE and set(cells) <= set(COMMON_MISSING))
-        else pa.large_string()
-        for cells in zip(*(_padded(row, width) for row in top), strict=True)
-    ]
+    is_decimal = re.compile(rf"-?\d+[{point}]\d+").fullmatch
+    is_wide = len(first_rows[0]) > _WIDE
+    types = []
+    for cells in zip(*first_rows, strict=True):
+        lists_later = is_wide and set(cells) <= set(COMMON_MISSING)
+        # Whole numbers stay text, since they may be dates, or tickers such as 0005.
+        is_float = any(map(is_decimal, cells)) or lists_later
+        types.append(pa.float64() if is_float else pa.large_string())
     rules = pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False)
     try:
-        return _read(data, types, rules, point)
+        return _read(data, types, rules, point=point)
     except pa.ArrowInvalid:
         return None
 
 
-def _read_text(data: memoryview, separator: str, width: int) -> tuple[pd.DataFrame, dict[int, str]]:
-    """The rows of `width` cells, as text, and the other lines by their number."""
-    uneven: dict[int, str] = {}
+def _read_as_text(
+    data: memoryview, separator: str, width: int
+) -> tuple[pd.DataFrame, dict[int, list[str]]]:
+    """All rows, cut or padded to `width`, and by position the cells of those that needed it."""
+    if not data:
+        return pd.DataFrame(columns=range(width)), {}
+    uneven_lines: dict[int, str] = {}
 
     def keep_aside(row: pyarrow.csv.InvalidRow) -> str:
-        uneven[row.number] = row.text
+        uneven_lines[row.number - 1] = row.text
         return "skip"
 
     rules = pyarrow.csv.ParseOptions(
         delimiter=separator, ignore_empty_lines=False, invalid_row_handler=keep_aside
     )
-    return _read(data, [pa.large_string()] * width, rules), uneven
+    even = _read(data, [pa.large_string()] * width, rules)
+    if not uneven_lines:
+        return even, {}
+    uneven = {row: _split(line, separator) for row, line in uneven_lines.items()}
+    even.index = pd.RangeIndex(len(even) + len(uneven)).drop(list(uneven))
+    padded = [_padded(cells, width) for cells in uneven.values()]
+    body = pd.concat([even, pd.DataFrame(padded, list(uneven), dtype="str")])
+    return body.sort_index(), uneven
 
 
 def _read(
@@ -163,12 +170,15 @@ def _read(
     names = [str(position) for position in range(len(types))]
     # Arrow numbers rows only on one thread, and each block costs it time for every column.
     threads = rules.invalid_row_handler is None
-    block = max(len(data) // (min(pa.cpu_count(), 4) if threads else 1) + 1, 1 << 20)
+    block_count = min(pa.cpu_count(), 4) if threads else 1
+    block_size = max(len(data) // block_count + 1, 1 << 20)
     cells = pyarrow.csv.read_csv(
         pa.BufferReader(data),
-        pyarrow.csv.ReadOptions(column_names=names, use_threads=threads, block_size=block),
-        rules,
-        pyarrow.csv.ConvertOptions(
+        read_options=pyarrow.csv.ReadOptions(
+            column_names=names, use_threads=threads, block_size=block_size
+        ),
+        parse_options=rules,
+        convert_options=pyarrow.csv.ConvertOptions(
             column_types=dict(zip(names, types, strict=True)),
             null_values=COMMON_MISSING,
             decimal_point=point,

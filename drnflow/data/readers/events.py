@@ -19,7 +19,7 @@ _KINDS = {"ticker": "results_ticker", "date": "results_date", "timing": "timing"
 _NEW_YORK_OPEN, _NEW_YORK_CLOSE = 9 * 60 + 30, 16 * 60  # in minutes after midnight
 _NEW_YORK_ZONE = r"|e[sd]?t|(utc|gmt)?-0[45]:?00"
 _UTC = r"z|utc|gmt|(utc|gmt)?\+00:?00"
-_NEW_YORK_TICKER = r"[A-Z]+([-./][ABC])?( U[SNQW] Equity)?"
+_NEW_YORK_TICKER = r"[A-Z]+([-./][ABC])?( U[SNQW] Equity)?"  # AAPL or BRK-B, with no suffix
 
 
 def read_events(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
@@ -33,13 +33,14 @@ def read_events(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
     _drop_other_events(table)
     if columns["ticker"] is None and table.name.isupper() and names.looks_like_ticker(table.name):
         table.notes.append("has no ticker column, so its name is the ticker")
-        rows = take_records(table, columns, ["date"], _NOT_ANNOUNCED).assign(ticker=table.name)
+        rows = take_records(table, columns, required=["date"], undated=_NOT_ANNOUNCED)
+        rows["ticker"] = table.name
     else:
-        rows = take_records(table, columns, ["ticker", "date"], _NOT_ANNOUNCED)
+        rows = take_records(table, columns, required=["ticker", "date"], undated=_NOT_ANNOUNCED)
 
     stock_days = [rows["ticker"], rows["date"]]
     stated = _stated_timings(table, columns["timing"])
-    table.refuse(
+    table.refuse_rows(
         stated.groupby(stock_days).transform("nunique") > 1,
         columns["timing"],
         "another row gives this ticker and date the other timing. Keep one.",
@@ -47,28 +48,34 @@ def read_events(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
     timings = stated.groupby(stock_days).first()
     for column in (columns["timing"], columns["date"]):
         by_clock = _clock_timings(table, column, rows["ticker"]).groupby(stock_days)
-        timings = timings.fillna(by_clock.first().where(by_clock.nunique() == 1))
+        agreed = by_clock.first().where(by_clock.nunique() == 1)
+        timings = timings.fillna(agreed)
 
     events = timings.reset_index(name="timing")
     if repeats := len(rows) - len(events):
         table.notes.append(f"kept one of each repeated row ({repeats:,} repeats)")
-    events.attrs["notes"] = table.signed_notes()
+    events.attrs["notes"] = table.attributed_notes()
     return events
 
 
 def _drop_other_events(table: Table) -> None:
     """Where a column gives each event's type, keep only results."""
-    column = table.column("event_type")
-    is_results = table.meaning(column, "results_event") | table.matching(column, MISSING)
+    column = table.only_column("event_type")
+    is_results = table.rows_meaning(column, "results_event") | table.matching(column, MISSING)
     table.drop_rows("events that are not results", ~is_results)
 
 
 def _stated_timings(table: Table, column: Column) -> pd.Series:
     """Each row's timing where a word gives it. A cell that is no timing or time is refused."""
-    before, after = table.meaning(column, "before_open"), table.meaning(column, "after_close")
-    unstated = table.matching(column, f"{MISSING}|{CLOCK}") | table.meaning(column, "no_timing")
+    before, after = (
+        table.rows_meaning(column, "before_open"),
+        table.rows_meaning(column, "after_close"),
+    )
+    unstated = table.matching(column, f"{MISSING}|{CLOCK}") | table.rows_meaning(
+        column, "no_timing"
+    )
     advice = "write before_open or after_close, or leave it empty."
-    table.refuse(~(before | after | unstated), column, advice)
+    table.refuse_rows(~(before | after | unstated), column, advice)
     return _timings(before, after)
 
 
@@ -82,10 +89,12 @@ def _clock_timings(table: Table, column: Column, tickers: pd.Series) -> pd.Serie
     is_timed = (minutes > 0) & tickers.str.fullmatch(_NEW_YORK_TICKER)
     in_utc = zones.str.fullmatch(_UTC)
     is_timed &= in_utc | zones.str.fullmatch(_NEW_YORK_ZONE)
-    if in_utc.any():  # the evening before in New York is before this day's open too
+    if in_utc.any():
         days = pd.DatetimeIndex(table.days)
-        new_york = days.tz_localize("America/New_York").tz_convert(None)
-        minutes -= in_utc * ((new_york - days) // pd.Timedelta(minutes=1)).to_numpy()
+        new_york_midnights = days.tz_localize("America/New_York").tz_convert(None)
+        minutes_behind_utc = ((new_york_midnights - days) // pd.Timedelta(minutes=1)).to_numpy()
+        # A negative time is the evening before, which is before this day's open too.
+        minutes -= in_utc * minutes_behind_utc
     before = is_timed & (minutes < _NEW_YORK_OPEN)
     after = is_timed & (minutes >= _NEW_YORK_CLOSE)
     if (before | after).any():

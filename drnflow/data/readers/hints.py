@@ -21,10 +21,14 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Hints:
-    """One set serves all the files of a kind, so a header applies to the files that have it.
+    """One set serves all the files of a kind, so a title applies to the files that have it.
 
-    `columns` has each role, such as "close", that an option can name, with the header given.
-    `used` gathers the roles whose header some file has had.
+    Attributes:
+        columns: For each role that an option can name, such as "close", the title that it gave.
+        market: Its trading days decide the date of a time stamp in the evening.
+        expects_prices: Whether to refuse returns, volumes and percentages.
+        used: The roles whose given title some file has had. Reading adds to it, and `check_used`
+            looks at it once all the files are read.
     """
 
     date_order: DateOrder | None = None
@@ -32,19 +36,21 @@ class Hints:
     encoding: str = "utf-8"
     columns: dict[str, str | None] = field(default_factory=dict)
     market: Market | None = None
-    expects_prices: bool = False  # so that returns, volumes and percentages are refused
+    expects_prices: bool = False
     used: set[str] = field(default_factory=set)
 
-    def named(self, role: str, titles: list[str]) -> list[int]:
-        """The positions of the header given for `role`. Letter case matters only among twins."""
-        if not (header := (self.columns.get(role) or "").strip()):
+    def chosen(self, role: str, titles: list[str]) -> list[int]:
+        """The columns that the user chose for `role`. An exact match wins over another case."""
+        given = (self.columns.get(role) or "").strip()
+        if not given:
             return []
-        exact = [at for at, title in enumerate(titles) if title == header]
-        return exact or [at for at, t in enumerate(titles) if t.casefold() == header.casefold()]
+        exact = [col for col, title in enumerate(titles) if title == given]
+        any_case = [col for col, title in enumerate(titles) if title.casefold() == given.casefold()]
+        return exact or any_case
 
     def find(self, role: str, titles: list[str]) -> list[int]:
-        """The positions of the header given for `role`, or else of its most trusted name."""
-        return self.named(role, titles) or names.best(titles, role)
+        """The columns that the user chose for `role`, or else those with its most trusted name."""
+        return self.chosen(role, titles) or names.best_matches(titles, role)
 
     def advice(self, role: str, titles: list[str]) -> str:
         """The end of a refusal: the columns found, and how to name the one that has `role`."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from drnflow import limits
+from drnflow.data.market_prices import merged_spells
 from drnflow.data.matching import ticker_of
 from drnflow.data.readers import names
 from drnflow.data.readers.dates import (
@@ -21,7 +22,7 @@ from drnflow.data.readers.dates import (
     read_dates,
 )
 from drnflow.data.readers.formats import Source, load_table
-from drnflow.data.readers.headers import titled_row
+from drnflow.data.readers.headers import row_naming_roles
 from drnflow.data.readers.hints import Hints, Options
 from drnflow.data.readers.numbers import MISSING, is_missing
 from drnflow.data.readers.table import (
@@ -66,30 +67,37 @@ def read_members(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
     """
     table = load_table(source, _find_header, Hints(**options))
     check_limit(table.origin, len(table.body), limits.MAX_DAYS, "rows")
-    columns = ticker, joined, left, dated = _find_columns(table)
-    table.drop_rows("holdings that are not stocks", table.labelled("asset_class", "not_stock"))
-    sides: list[Column] = [joined, left] if dated is None else [dated, dated]
+    columns = _find_columns(table)
+    ticker, joined, left, snapshot = columns
+    table.drop_rows("holdings that are not stocks", table.rows_of_class("not_stock"))
+    sides: list[Column] = [joined, left] if snapshot is None else [snapshot, snapshot]
     has_date = dated_rows(table, sides[0]) | dated_rows(table, sides[1])
     table.drop_remarks(table.matching(ticker, f"|{_REMARK}") & ~has_date)
     table.refuse_empty(ticker)
     if table.body.empty:
         raise table.error("there are no rows of members. Give a row a ticker.")
 
-    days = read_dates(table, sides, _OPEN_ENDED).T
-    days[0, days[0] < EARLIEST] = "NaT"
-    days[1, days[1] >= LATEST] = "NaT"  # such as 9999-12-31
-    for side, column in zip(days, sides, strict=True):
-        check_years(table, side, column)
-    _check_one_index(table, columns, days[0], days[1])
+    starts, ends = read_dates(table, sides, _OPEN_ENDED).T
+    starts[starts < EARLIEST] = "NaT"
+    ends[ends >= LATEST] = "NaT"  # such as 9999-12-31
+    check_years(table, starts, sides[0])
+    check_years(table, ends, sides[1])
+    _check_one_index(table, columns, starts=starts, ends=ends)
+
     # Under the header that drnflow writes, a cell is one ticker whatever it holds.
-    whole = [title.lower() for title in table.titles] == ["ticker", "joined", "left"]
-    lists = [[cell] if whole else _split(cell) for cell in table.text(ticker).to_pylist()]
-    joins, leaves = days.astype("M8[ns]")
-    rows = pd.DataFrame({"ticker": lists, "joined": joins, "left": leaves}).explode("ticker")
+    is_own_header = [title.lower() for title in table.titles] == ["ticker", "joined", "left"]
+    lists = [[cell] if is_own_header else _split(cell) for cell in table.text(ticker).to_pylist()]
+    rows = pd.DataFrame(
+        {"ticker": lists, "joined": starts.astype("M8[ns]"), "left": ends.astype("M8[ns]")}
+    )
+    rows = rows.explode("ticker")  # the index keeps each ticker's row of the table
     rows["ticker"] = rows["ticker"].map(cache(ticker_of))
-    spells = _from_rows(table, rows, left) if dated is None else _from_snapshots(table, rows, dated)
+    if snapshot is None:
+        spells = _from_rows(table, rows, left)
+    else:
+        spells = _from_snapshots(table, rows, snapshot)
     check_limit(table.origin, spells["ticker"].nunique(), limits.MAX_TICKERS, "tickers")
-    spells.attrs["notes"] = table.signed_notes()
+    spells.attrs["notes"] = table.attributed_notes()
     return spells
 
 
@@ -99,25 +107,31 @@ def _find_header(origin: str, top: Rows, hints: Hints) -> tuple[list[int], int]:
     # Only the top row of a bare list can be its header: further down, RIC or NAME is a ticker.
     headers = []
     for row, cells in enumerate(top):
-        names_ticker = bool(names.best(cells, "ticker"))
+        names_ticker = bool(names.best_matches(cells, "ticker"))
         is_in_list = (
             names_ticker and cells[0].isupper() and _is_list(top[:row]) and _is_list([cells])
         )
         headers.append(cells if names_ticker and not is_in_list else [])
-    if (header := titled_row(headers, hints, ("ticker", "joined", "left"), least=1)) is not None:
+    header = row_naming_roles(headers, hints, ("ticker", "joined", "left"), least=1)
+    if header is not None:
         return [header], header + 1
     if _is_list(top):
         return [], 0
-    # Above spells there may be a title, but a row of three names would be their header.
-    start = next((at for at, row in enumerate(top) if sum(map(bool, row)) > 2 or _is_spell(row)), 0)
+    # Spells without a header may have a caption above them, which has fewer than three cells.
+    is_past_caption = [sum(map(bool, cells)) > 2 or _is_spell(cells) for cells in top]
+    start = int(np.argmax(is_past_caption))
     if _is_spell(top[start]):
         return [], start
-    if any(len(names.best(row, "change")) > 1 and names.best(row, "date") for row in rows):
+    if any(
+        len(names.best_matches(row, "change")) > 1 and names.best_matches(row, "date")
+        for row in rows
+    ):
         raise InputError(f"{origin}: {_CHANGES}")
     raise NoTableError(f"{origin}: no column of tickers is in {listed(rows[0])}. {_HEADER}")
 
 
 def _is_spell(cells: list[str]) -> bool:
+    """Whether a row is a ticker, a date, and a cell for a second date."""
     dated = [looks_like_date(cell) or is_compact_date(cell) for cell in cells[:2]]
     return len(cells) >= 3 and not any(cells[3:]) and dated == [False, True]
 
@@ -137,23 +151,25 @@ def _find_columns(table: Table) -> _Columns:
         form = "a ticker and its dates" if spells else "a ticker"
         table.notes.append(f"has no header, so each row is {form}")
         return _Columns(ticker=0, joined=1, left=2) if spells else _Columns(ticker=0)
-    if not (tickers := names.best(titles, "ticker")) and len(titles) > 1:
-        raise table.refusal("found no column of tickers", "ticker")
+    if not (tickers := names.best_matches(titles, "ticker")) and len(titles) > 1:
+        raise table.role_error("found no column of tickers", "ticker")
     # The first column of tickers may hold only the index's own.
-    ticker = max(tickers, key=lambda at: len(table.distinct(at)) > 1, default=0)
-    joined = table.column("joined")
-    left = table.column("left", names.ranked(table.columns, titles, "left"))
-    dates = names.best(titles, "date") if joined is None and left is None else []
+    ticker = max(tickers, key=lambda col: len(table.distinct(col)) > 1, default=0)
+    joined = table.only_column("joined")
+    left = table.only_column("left", names.ranked(table.columns, titles, "left"))
+    dates = names.best_matches(titles, "date") if joined is None and left is None else []
     columns = _Columns(ticker, joined, left, snapshot=next(iter(dates), None))
     if joined is None or left is None:
         for column in table.columns:
-            if column not in columns and (problem := _doubt(table, columns, column)):
+            if column not in columns and (
+                problem := _bearing_on_membership(table, columns, column)
+            ):
                 raise table.error(problem, column=column)
     table.set_aside_columns(list(columns))
     return columns
 
 
-def _doubt(table: Table, columns: _Columns, column: int) -> str | None:
+def _bearing_on_membership(table: Table, columns: _Columns, column: int) -> str | None:
     """How a column that is not read may bear on who is a member."""
     if not (cells := [cell for cell in table.distinct(column) if not is_missing(cell)]):
         return None
@@ -162,8 +178,9 @@ def _doubt(table: Table, columns: _Columns, column: int) -> str | None:
         return _CHANGES
     if len(cells) > 1 and all(names.means(cell, "status", "change") for cell in cells):
         return "it may say who is a member. Keep only the members' rows, and remove the column."
-    repeats = set(dates) == {None} and len(table.distinct(ticker)) < 0.9 * len(table.body)
-    if repeats and all(re.fullmatch(_PERIOD, cell) for cell in cells):
+    is_undated = set(dates) == {None}
+    tickers_repeat = len(table.distinct(ticker)) < 0.9 * len(table.body)
+    if is_undated and tickers_repeat and all(re.fullmatch(_PERIOD, cell) for cell in cells):
         return "it holds years or months. Write each as 2024-01-01, and call the column 'date'."
     if any(map(looks_like_date, cells)) or all(map(is_compact_date, cells)):
         return (
@@ -173,7 +190,7 @@ def _doubt(table: Table, columns: _Columns, column: int) -> str | None:
     return None
 
 
-def _check_one_index(table: Table, columns: _Columns, starts: Days, ends: Days) -> None:
+def _check_one_index(table: Table, columns: _Columns, *, starts: Days, ends: Days) -> None:
     """Refuse a column of a few labels that is called an index, or lists a stock twice at once."""
     rows = pd.DataFrame(
         {"ticker": table.text(columns.ticker).to_pandas(), "from": starts, "to": ends}
@@ -187,8 +204,10 @@ def _check_one_index(table: Table, columns: _Columns, starts: Days, ends: Days) 
         if column in columns or not 1 < len(labels) < len(rows):
             continue
         cells = table.text(column).to_pandas()[rows.index]
-        twice = np.mean(at_once & (cells != cells.shift()))  # a stray twin is no second index
-        if names.means(title, "index") or (2 * len(labels) <= len(rows) and twice > 0.02):
+        under_two_labels = at_once & (cells != cells.shift())
+        has_few_labels = len(labels) <= len(rows) / 2
+        # One stock that is listed twice may be a slip, so it takes 2% of the rows.
+        if names.means(title, "index") or (has_few_labels and under_two_labels.mean() > 0.02):
             raise table.error(
                 f"it names several indices, {listed(labels)}. Keep only the rows of one, or "
                 "remove the column if their members together make the market.",
@@ -208,13 +227,15 @@ def _split(cell: str) -> list[str]:
 def _from_rows(table: Table, spells: pd.DataFrame, left: Column) -> pd.DataFrame:
     """Spells from a row each, whose end is the first day out or the last day in."""
     rows = spells[~spells.index.duplicated()]
-    table.refuse(
-        (spells.groupby(level=0).size() > 1) & rows[["joined", "left"]].notna().any(axis=1),
+    has_several_tickers = spells.groupby(level=0).size() > 1
+    has_date = rows[["joined", "left"]].notna().any(axis=1)
+    table.refuse_rows(
+        has_several_tickers & has_date,
         None,
         "the cell holds several tickers. Give each a row, under the header ticker, joined, left, "
         "or, if they are all the members on that day, call the dates 'date'.",
     )
-    table.refuse(
+    table.refuse_rows(
         rows["left"] < rows["joined"], left, "it left before it joined. Correct the dates."
     )
     if repeats := spells.duplicated().sum():
@@ -223,14 +244,16 @@ def _from_rows(table: Table, spells: pd.DataFrame, left: Column) -> pd.DataFrame
     if left is None or spells["left"].isna().all() or not _ends_are_last_days(table, left, spells):
         return spells
     table.notes.append("took each end date as the stock's last day in the index")
-    spells = _joined_up(spells, _DAY, _WEEKEND * _DAY)
+    spells = merged_spells(spells, gap_days=(1, _WEEKEND))
     return spells.assign(left=spells["left"] + _DAY)
 
 
 def _ends_are_last_days(table: Table, left: int, spells: pd.DataFrame) -> bool:
     """The title says so, or else spells start just after others end, and not on the day itself."""
-    if (said := names.rank(table.titles[left], "left")) in (0, 1):
-        return said == 1  # by the entries of "left" in words.toml
+    first_day_out, last_day_in = 0, 1  # the entries of "left" in words.toml
+    meaning = names.rank(table.titles[left], "left")
+    if meaning in (first_day_out, last_day_in):
+        return meaning == last_day_in
     starts = spells["joined"].dropna().unique()
     ends = spells["left"].dropna().drop_duplicates()
     same_day = ends.isin(starts).sum()
@@ -247,9 +270,9 @@ def _ends_are_last_days(table: Table, left: int, spells: pd.DataFrame) -> bool:
 def _from_snapshots(table: Table, rows: pd.DataFrame, column: int) -> pd.DataFrame:
     """Spells from the full list of each date, which holds until the next date."""
     undated = rows["joined"].isna().groupby(level=0).any()
-    table.refuse(undated, column, "the date is empty. Fill it in.")
-    stay = staying_shares(rows.rename(columns={"joined": "date"}))
-    if stay and (np.median(stay) < 0.5 or min(stay) == 0):
+    table.refuse_rows(undated, column, "the date is empty. Fill it in.")
+    overlaps = overlaps_between_dates(rows.rename(columns={"joined": "date"}))
+    if overlaps and (np.median(overlaps) < 0.5 or min(overlaps) == 0):
         raise table.error(
             "it holds dates of unknown meaning, since one date's tickers are mostly not the next "
             "one's. Call it 'joined' or 'left', or list every member on each date.",
@@ -257,26 +280,18 @@ def _from_snapshots(table: Table, rows: pd.DataFrame, column: int) -> pd.DataFra
         )
     rows = rows.drop_duplicates().sort_values(["ticker", "joined"], ignore_index=True)
     dates = rows["joined"].drop_duplicates().sort_values()
-    if not stay:
+    if not overlaps:
         table.notes.append(
             f"lists the members of {dates.iloc[0]:%F} only, so each counts throughout"
         )
-        return rows[["ticker"]].reindex(columns=rows.columns).astype(rows.dtypes)
+        return rows.assign(joined=pd.NaT, left=pd.NaT).astype(rows.dtypes)
     table.notes.append(f"took each date's tickers as all the members ({len(dates):,} dates)")
-    rows["left"] = rows["joined"].map(dates.shift(-1).set_axis(dates))
-    return _joined_up(rows, pd.Timedelta(0), pd.Timedelta(0))
+    next_date = dates.shift(-1).set_axis(dates)
+    rows["left"] = rows["joined"].map(next_date)
+    return merged_spells(rows)
 
 
-def _joined_up(spells: pd.DataFrame, least: pd.Timedelta, most: pd.Timedelta) -> pd.DataFrame:
-    """One spell for each run of a ticker's that have gaps of these lengths between them."""
-    spells = spells.sort_values(["ticker", "joined"], na_position="first")
-    gaps = spells["joined"] - spells.groupby("ticker")["left"].shift()
-    runs = spells.groupby((~gaps.between(least, most)).cumsum())
-    joined_up = runs.first(skipna=False).assign(left=runs["left"].last(skipna=False))
-    return joined_up.reset_index(drop=True)
-
-
-def staying_shares(rows: pd.DataFrame) -> list[float]:
-    """How much of each date's tickers the next date has. It is little unless each list is whole."""
+def overlaps_between_dates(rows: pd.DataFrame) -> list[float]:
+    """The share of each date's tickers that the next date has. It is high if each list is whole."""
     lists = [set(tickers) for _, tickers in rows.groupby("date")["ticker"]]
     return [len(old & new) / max(len(old), len(new)) for old, new in pairwise(lists)]

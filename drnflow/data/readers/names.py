@@ -14,16 +14,21 @@ def _without_accents(text: str) -> str:
 
 _WORDS = tomllib.loads(files(__package__).joinpath("words.toml").read_text(encoding="utf-8"))
 CLOSES = ("close", "vague_close")
-FIELDS = (*CLOSES, "other_field")
+FIELDS = (*CLOSES, "other_field")  # any of a stock's series
 
 _TICKER = re.compile(r"[A-Z]{1,5}|[A-Z]*[\d.^=&/-][A-Z\d.^=&/-]*|.+ (Equity|Index)")
 _UNNAMED = re.compile(r"|Unnamed: \d+|index|#")
+# What a title is compared without: "4. " before it, a unit in brackets after it, and punctuation.
 _DECORATION = re.compile(r"^\d\. |\((?!adj).*\)$|[\W_]")
 
 
 @lru_cache(maxsize=100_000)
 def rank(name: str, *kinds: str) -> int | None:
-    """Which entry of these kinds in words.toml a name fits, counting from the most trusted."""
+    """Which entry of these kinds in words.toml a name fits, where 0 is the most trusted.
+
+    >>> [rank(name, "close") for name in ("Adj Close", "PX_LAST", "Volume")]
+    [0, 1, None]
+    """
     found = _any_of(kinds).fullmatch(_bare(name))
     return None if found is None else int(str(found.lastgroup).removeprefix("rank"))
 
@@ -35,19 +40,24 @@ def _bare(name: str) -> str:
 
 @cache
 def _any_of(kinds: tuple[str, ...]) -> re.Pattern[str]:
+    """One pattern for these kinds, with a group for each entry: rank0, rank1 and so on."""
     entries = ["|".join(_without_accents(each).split()) for kind in kinds for each in _WORDS[kind]]
-    return re.compile("|".join(f"(?P<rank{at}>{entry})" for at, entry in enumerate(entries)))
+    return re.compile(
+        "|".join(f"(?P<rank{number}>{entry})" for number, entry in enumerate(entries))
+    )
 
 
 def means(name: str, *kinds: str) -> bool:
+    """Whether a name fits any entry of these kinds."""
     return rank(name, *kinds) is not None
 
 
 def surely_means(name: str, kind: str) -> bool:
+    """Whether a name fits the most trusted entry of this kind."""
     return rank(name, kind) == 0
 
 
-def best(names: list[str], *kinds: str) -> list[int]:
+def best_matches(names: list[str], *kinds: str) -> list[int]:
     """The positions of the names that fit the most trusted entry that any of them fits."""
     ranks = {name: rank(name, *kinds) for name in set(names)}
     top = min((found for found in ranks.values() if found is not None), default=-1)
@@ -56,16 +66,16 @@ def best(names: list[str], *kinds: str) -> list[int]:
 
 def ranked(columns: list[int], titles: list[str], *kinds: str) -> list[int]:
     """Those of the columns whose titles fit, from the most trusted to the least."""
-    ranks = {at: found for at in columns if (found := rank(titles[at], *kinds)) is not None}
+    ranks = {col: found for col in columns if (found := rank(titles[col], *kinds)) is not None}
     return sorted(ranks, key=ranks.__getitem__)
 
 
-def is_other_field(name: str) -> bool:
+def is_surely_other_field(name: str) -> bool:
     """Whether a name is surely neither a close nor a ticker, as Volume is and HIGH is not."""
-    return surely_means(name, "other_field") and not is_symbol(name)
+    return surely_means(name, "other_field") and not is_short_symbol(name)
 
 
-def is_symbol(name: str) -> bool:
+def is_short_symbol(name: str) -> bool:
     """Whether a header looks like a ticker, whatever else it may mean: PX, HIGH, SYM."""
     return bool(re.fullmatch("[A-Z]{1,4}", name))
 

@@ -14,12 +14,13 @@ from drnflow.data.readers.table import PADDING, TOP_ROWS, Column, Table
 from drnflow.distributions import Floats
 from drnflow.errors import InputError, listed, option
 
+# Nothing, dashes or points, n/a, NaN, NaT, null, or a spreadsheet's error such as #REF!
 MISSING = r"(?i)^(?:|[-\x2e?–—]+|n[./]?a\.?|na[nt]|null|none|<na>|#n/a.*|#[a-z/0]+[!?])$"  # noqa: RUF001
-COMMON_MISSING = ["", "null", "NA", "#N/A", "-"]
+COMMON_MISSING = ["", "null", "NA", "#N/A", "-"]  # all that the quick ways know
 CURRENCY = r"(?:[A-Z]{0,2}[$£€¥￥₹₩円]|USD|EUR|GB[PXp]|JPY|CHF|CAD|AUD|HKD|SEK|NOK|DKK|kr|p)"
 PERCENT = "[%\uff05]"
-_NEGATIVE = r"^\( ?(.*?) ?\)$|^(.*\d) ?-$"  # as accountants write it
-_SPACE = " '\u2019\u00a0\u202f"
+_NEGATIVE = r"^\( ?(.*?) ?\)$|^(.*\d) ?-$"  # (1.5) or 1.5-, as accountants write it
+_SPACE = " '\u2019\u00a0\u202f"  # spaces and apostrophes, which may group thousands
 
 
 def _number(decimal: str, thousands: str) -> str:
@@ -39,6 +40,7 @@ def looks_like_number(cell: str) -> bool:
 
 
 def _fitting_marks(cell: str) -> list[str]:
+    """The decimal marks, "point" or "comma", with which a cell is a number."""
     bare = re.sub(CURRENCY, "", cell).strip(PADDING + "%()\u2212-")
     return [mark for mark, pattern in _FORMATS.items() if re.match(pattern, bare)]
 
@@ -49,21 +51,22 @@ def is_missing(cell: str) -> bool:
 
 def read_numbers(table: Table, columns: Sequence[Column]) -> Floats:
     """The columns as an array of (rows, columns), with NaN where a number is marked as missing."""
-    numeric = {at for at, dtype in enumerate(table.body.dtypes) if dtype.kind in "fiu"}
-    stored = [column for column in columns if column in numeric]
-    written = [column for column in columns if column not in numeric]
-    if stored and table.decimal == "comma":
+    numeric = {col for col, dtype in enumerate(table.body.dtypes) if dtype.kind in "fiu"}
+    of_numbers = [column for column in columns if column in numeric]
+    of_text = [column for column in columns if column not in numeric]
+    if of_numbers and table.decimal == "comma":
         table.notes.append(_COMMA_NOTE)
     parts = []
-    if written:
-        text = pa.chunked_array([table.raw_text(column) for column in written])
-        read = _plain_numbers(table, text) or _formatted_numbers(table, written, text)
-        parts.append(read.to_numpy().reshape(len(written), -1).T)
-    if stored:
-        parts.append(table.body[stored].to_numpy(np.float64, na_value=np.nan))
+    if of_text:
+        # End to end, so that one format has to fit them all.
+        text = pa.chunked_array([table.raw_text(column) for column in of_text])
+        parsed = _plain_numbers(table, text) or _formatted_numbers(table, of_text, text)
+        parts.append(parsed.to_numpy().reshape(len(of_text), -1).T)
+    if of_numbers:
+        parts.append(table.body[of_numbers].to_numpy(np.float64, na_value=np.nan))
     numbers = parts[0]
-    if written and stored:
-        order = pd.Index(written + stored).get_indexer(pd.Index(columns))
+    if of_text and of_numbers:
+        order = pd.Index(of_text + of_numbers).get_indexer(pd.Index(columns))
         numbers = np.hstack(parts)[:, order]
     if (infinite := np.isinf(numbers)).any():
         rows = table.body.index[infinite.any(axis=1)]
@@ -72,21 +75,23 @@ def read_numbers(table: Table, columns: Sequence[Column]) -> Floats:
     return numbers
 
 
-def probe(table: Table, columns: Sequence[Column]) -> Floats:
+def numbers_or_nan(table: Table, columns: Sequence[Column]) -> Floats:
     """Each column read alone and without notes, and NaN for one that is not all numbers."""
     scratch = replace(table, notes=[], currencies=set())
     values = np.full((len(table.body), len(columns)), np.nan)
-    for at, column in enumerate(columns):
-        with suppress(InputError):
-            values[:, at] = np.nan if column is None else read_numbers(scratch, [column])[:, 0]
+    for position, column in enumerate(columns):
+        if column is not None:
+            with suppress(InputError):
+                values[:, position] = read_numbers(scratch, [column])[:, 0]
     return values
 
 
 def _plain_numbers(table: Table, text: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """The quick way: the numbers, if they have no marks but a sure decimal one."""
+    """The quick way: the numbers if their only mark is surely a decimal one, and else None."""
     sample = text[-_SAMPLE:]
 
     def is_decimal(mark: str) -> bool:
+        """Whether it has other than three digits after it, and so cannot group thousands."""
         return _any_match(sample, rf"[{mark}](?:\d\d?|\d{{4,}})$")
 
     comma = table.decimal == "comma" or not (table.point_is_decimal or is_decimal("."))
@@ -113,13 +118,14 @@ def _formatted_numbers(
     def error(faulty: pa.ChunkedArray, problem: str) -> InputError:
         return table.cell_error(columns, text.filter(faulty)[0].as_py(), problem)
 
-    bare = _without_signs(table, text)
+    bare = _bare_numbers(table, text)
     fits = {mark: pc.match_substring_regex(bare, pattern) for mark, pattern in _FORMATS.items()}
     readings = {
         mark: _as_floats(bare, mark) for mark in fits if pc.all(fits[mark], min_count=0).as_py()
     }
     if not readings:
-        misfits = pc.invert(max(fits.values(), key=lambda flags: pc.sum(flags).as_py()))
+        best_fit = max(fits.values(), key=lambda flags: pc.sum(flags).as_py())
+        misfits = pc.invert(best_fit)
         if pc.all(pc.ends_with(text.filter(misfits), "%")).as_py():
             raise error(misfits, "looks like a return. Give closing prices.")
         advice = "Correct it"
@@ -129,8 +135,10 @@ def _formatted_numbers(
         raise error(misfits, f"is not a number, or not in the form of the others. {advice}.")
 
     mark = next(iter(readings))
-    if len(readings) == 2 and pc.any(differs := pc.not_equal(*readings.values())).as_py():
-        mark = _settled_mark(table, has_commas=_any_match(bare, ","))
+    if len(readings) == 2:
+        differs = pc.not_equal(readings["point"], readings["comma"])
+        if pc.any(differs).as_py():
+            mark = _mark_shown_elsewhere(table, has_commas=_any_match(bare, ","))
     if not mark:
         raise error(
             differs,
@@ -142,7 +150,7 @@ def _formatted_numbers(
     return readings[mark]
 
 
-def _without_signs(table: Table, text: pa.ChunkedArray) -> pa.ChunkedArray:
+def _bare_numbers(table: Table, text: pa.ChunkedArray) -> pa.ChunkedArray:
     """The cells without currency or percent signs, with a plain minus, and null where missing."""
     bare = pc.if_else(pc.match_substring_regex(text, MISSING), None, text)
     if faults := pc.unique(text.filter(pc.ends_with(text, "!"))).to_pylist():
@@ -153,7 +161,7 @@ def _without_signs(table: Table, text: pa.ChunkedArray) -> pa.ChunkedArray:
     if not _any_match(bare, r"[^-\d., ]"):
         return bare
     bare = pc.utf8_normalize(bare, "NFKC")
-    bare = pc.replace_substring_regex(bare, "(?i)^[+-]?(inf(inity)?|∞)$", "1e999")
+    bare = pc.replace_substring_regex(bare, "(?i)^[+-]?(inf(inity)?|∞)$", "1e999")  # reads as inf
     marks = pc.extract_regex(bare, f"(?P<mark>{CURRENCY})").drop_null()
     if found := sorted(pc.unique(pc.struct_field(marks, "mark")).to_pylist()):
         table.currencies.update(found)
@@ -169,15 +177,16 @@ def _any_match(text: pa.ChunkedArray, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
 
 
-def _settled_mark(table: Table, has_commas: bool) -> str:
+def _mark_shown_elsewhere(table: Table, has_commas: bool) -> str:
     """The decimal mark of numbers that read both ways, or "" if nothing else in the table tells."""
     if table.point_is_decimal and not (table.decimal or has_commas):
         return "point"
     fitting = [_fitting_marks(cell) for row in table.cells(slice(TOP_ROWS)) for cell in row]
     shown = {marks[0] for marks in fitting if len(marks) == 1}
     if table.point_is_decimal and table.currencies & set("$£¥円"):
-        shown.add("point")
-    return table.decimal or table.hints.decimal or (shown.pop() if len(shown) == 1 else "")
+        shown.add("point")  # these currencies are not written with a decimal comma
+    only_shown = shown.pop() if len(shown) == 1 else ""
+    return table.decimal or table.hints.decimal or only_shown
 
 
 def _as_floats(text: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:

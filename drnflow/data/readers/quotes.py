@@ -15,84 +15,107 @@ from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
 from drnflow.errors import InputError, listed, option
 
-_CLEARLY = 0.1  # in log returns: less than any split, and more than a day's chance
+# A factor may add this much to the sum of absolute log returns: under any split, but over noise.
+_FACTOR_TOLERANCE = 0.1
 
 
 @dataclass
 class Quotes:
     """The closes of one table, still in its rows.
 
-    `owners` gives positions in `tickers` and broadcasts against `prices`: it is a row for a wide
-    table, and a column for a long one.
+    Attributes:
+        row_numbers: (rows,), as the user sees them.
+        days: (rows,).
+        stock_index: Whose each price is, as a position in `tickers`. It is (1, stocks) for a wide
+            table and (rows, 1) for a long one, so either way it broadcasts against `prices`.
+        prices: (rows, stocks) for a wide table, and (rows, 1) for a long one.
+        adjusted: By ticker, whether its column's title says so.
+        wide: Whether each ticker is the whole title of a column.
+        ids: The permanent id beside each ticker, if the table has them.
+        factors: Shaped as `prices`, which they are yet to adjust.
     """
 
     origin: str
     row_numbers: pd.Index
     days: Days
     tickers: list[str]
-    owners: Integers
+    stock_index: Integers
     prices: Floats
-    adjusted: Flags  # by ticker
-    wide: bool = False  # whether the tickers are whole headers
-    ids: list[str] | None = None  # the permanent one beside each ticker
-    factors: Floats | None = None  # shaped as `prices`, which they are yet to adjust
+    adjusted: Flags
+    wide: bool = False
+    ids: list[str] | None = None
+    factors: Floats | None = None
     factor_title: str = ""
 
 
 def take_quotes(
-    table: Table, labels: list[str], owners: Integers, choices: list[list[int]], fields: list[str]
+    table: Table,
+    *,
+    labels: list[str],
+    stock_index: Integers,
+    choices: list[list[int]],
+    fields: list[str],
 ) -> Quotes:
     """Each stock's prices, from the best of its columns that has any.
 
     Args:
         table: With its `days`.
         labels: The stocks, as the table writes them.
-        owners: As in `Quotes`.
+        stock_index: As in `Quotes`.
         choices: Columns, best first: a list for each stock, or one for all in a long table.
         fields: What each column of the table holds, such as "Adj Close".
     """
-    _check_extent(table.origin, len(pd.unique(table.days.view(np.int64))), len(set(labels)))
+    _check_extent(table.origin, table.day_count(), len(set(labels)))
     columns = np.array([ranked[0] for ranked in choices])
     prices = read_numbers(table, columns.tolist())
-    taken = best = np.broadcast_to(columns, len(labels))
+    best = np.broadcast_to(columns, len(labels))
+    taken = best  # by stock, the column that its prices come from
     for rank in range(1, max(map(len, choices))):
-        priced = np.broadcast_to(owners, prices.shape)[~np.isnan(prices)]
-        lacking = np.bincount(priced, minlength=len(labels)) == 0
+        priced_stocks = np.broadcast_to(stock_index, prices.shape)[~np.isnan(prices)]
+        lacking = np.bincount(priced_stocks, minlength=len(labels)) == 0
         if not lacking.any():
             break
         columns = np.array([ranked[min(rank, len(ranked) - 1)] for ranked in choices])
-        prices = np.where(lacking[owners], read_numbers(table, columns.tolist()), prices)
+        prices = np.where(lacking[stock_index], read_numbers(table, columns.tolist()), prices)
         taken = np.where(lacking, columns, taken)
-    if others := [labels[at] for at in np.flatnonzero(taken != best)]:
+    if others := [labels[stock] for stock in np.flatnonzero(taken != best)]:
         table.notes.append(f"took the next best close for {listed(others)}, which lack the best")
-    tickers = _spelled(table, labels, owners)
+    tickers = _spelled(table, labels, stock_index)
     if np.isnan(prices).all():
         table.set_aside("what has no prices", tickers)
-    adjusted = np.array([names.surely_means(fields[at], "close") for at in taken.tolist()])
+    adjusted = np.array([names.surely_means(fields[col], "close") for col in taken.tolist()])
     return Quotes(
         table.origin,
         table.body.index,
         days=table.days,
         tickers=tickers,
-        owners=owners,
+        stock_index=stock_index,
         prices=prices,
         adjusted=adjusted,
     )
 
 
-def _spelled(table: Table, labels: list[str], owners: Integers) -> list[str]:
+def _spelled(table: Table, labels: list[str], stock_index: Integers) -> list[str]:
     """The labels as tickers. Mixed case stays where it tells two shares apart: BCPC, BCpC."""
     tickers = [ticker_of(label) for label in labels]
     if tickers == labels:
         return tickers
     table.notes.append("wrote the tickers in capitals, without stray spaces")
-    position = {label: at for at, label in enumerate(labels)}
-    for at, label in enumerate(labels):
-        twin = position.get(tickers[at], at)
-        if twin != at and label.upper() == tickers[at] and not label.islower():
-            rows, twins_rows = ((owners == each).any(axis=1) for each in (at, twin))
-            if len(owners) == 1 or np.isin(table.days[rows], table.days[twins_rows]).any():
-                tickers[at] = label
+
+    def share_a_day(one: int, other: int) -> bool:
+        if len(stock_index) == 1:  # a wide table
+            return True
+        stock_of_row = stock_index[:, 0]
+        return bool(
+            np.isin(table.days[stock_of_row == one], table.days[stock_of_row == other]).any()
+        )
+
+    position = {label: stock for stock, label in enumerate(labels)}
+    for stock, label in enumerate(labels):
+        in_capitals = position.get(tickers[stock], stock)
+        is_mixed_case = label.upper() == tickers[stock] and not label.islower()
+        if in_capitals != stock and is_mixed_case and share_a_day(stock, in_capitals):
+            tickers[stock] = label
     return tickers
 
 
@@ -116,8 +139,10 @@ def assemble(origin: str, parts: list[Quotes], notes: list[str]) -> tuple[pd.Dat
     if alike.any():
         notes.append(f"kept apart tickers that look alike: {listed(tickers[alike].tolist())}")
     adjusted = all(part.adjusted.all() or part.factor_title for part in parts)
+
     first = parts[0]
     if len(parts) == 1 and first.wide and first.prices.shape == (len(dates), len(tickers)):
+        # One wide table without repeats needs at most to be sorted.
         prices = first.prices if (np.diff(rows) > 0).all() else first.prices[rows.argsort()]
         return pd.DataFrame(prices, dates, tickers), adjusted
 
@@ -125,10 +150,11 @@ def assemble(origin: str, parts: list[Quotes], notes: list[str]) -> tuple[pd.Dat
     places = []
     ends = np.cumsum([len(part.days) for part in parts])
     for part, its_rows in zip(parts, np.split(rows, ends[:-1]), strict=True):
-        columns = np.array([column_of[ticker] for ticker in part.tickers])[part.owners]
+        columns = np.array([column_of[ticker] for ticker in part.tickers])[part.stock_index]
         places.append(columns * len(dates) + its_rows[:, None])
 
     def placed(parts_values: list[Floats | None]) -> pd.DataFrame:
+        """One frame from an array for each part. Of repeats, the last one stays."""
         cells = np.full(len(dates) * len(tickers), np.nan)
         for values, place in zip(parts_values, places, strict=True):
             if values is not None:
@@ -143,7 +169,7 @@ def assemble(origin: str, parts: list[Quotes], notes: list[str]) -> tuple[pd.Dat
         notes.append(f"kept one of each repeated price ({repeats:,} repeats)")
     for title in sorted({part.factor_title for part in parts} - {""}):
         factors = placed([part.factors if part.factor_title == title else None for part in parts])
-        closes, applied = _with_factors(closes, factors, title, notes)
+        closes, applied = _with_factors(closes, factors, title=title, notes=notes)
         adjusted &= applied
     return closes, adjusted
 
@@ -166,50 +192,60 @@ def _named_by_permanent_ids(parts: list[Quotes], notes: list[str]) -> list[Quote
 
 
 def _with_factors(
-    closes: pd.DataFrame, factors: pd.DataFrame, title: str, notes: list[str]
+    closes: pd.DataFrame, factors: pd.DataFrame, *, title: str, notes: list[str]
 ) -> tuple[pd.DataFrame, bool]:
-    """The closes adjusted as `title` implies, unless that adds jumps; and whether all now are."""
-    given = factors.where(factors > 0).transform(np.log)
-    cumulative = given.ffill().bfill().fillna(0.0)
-    splits = given.fillna(0.0)
+    """The closes adjusted as `title` implies, unless that adds jumps; and whether all now are.
+
+    A cumulative factor f gives p(t) / f(t) or p(t) f(t), depending on the vendor. Split ratios r
+    give p(t) divided by the product of r(s) over all s > t. Both frames are (days, tickers).
+    """
+    log_factors = factors.where(factors > 0).transform(np.log)
+    cumulative = log_factors.ffill().bfill().fillna(0.0)
+    splits = log_factors.fillna(0.0)
     later_splits = splits[::-1].cumsum()[::-1] - splits
     ways = [  # in the order of the entries of "factor" in words.toml
         ("divided by", -cumulative),
         ("multiplied by", cumulative),
         ("divided by each later", -later_splits),
     ]
-    way, scale = ways[names.rank(title, "factor") or 0]
-    logs = closes.where(closes > 0).transform(np.log)
-    moves, scaled_moves = (np.nansum(each.ffill().diff().abs()) for each in (logs, logs + scale))
-    if scaled_moves > moves + _CLEARLY:
+    way, log_scale = ways[names.rank(title, "factor") or 0]
+    log_closes = closes.where(closes > 0).transform(np.log)
+    if _total_variation(log_closes + log_scale) > _total_variation(log_closes) + _FACTOR_TOLERANCE:
         notes.append(f"did not apply {title!r}, since it would add jumps to the closes")
         return closes, False
     notes.append(f"adjusted the closes: each is {way} {title!r}")
-    has_factors = given.notna().any() | closes.isna().all()
-    return closes * np.exp(scale), bool(has_factors.all())
+    has_factors = log_factors.notna().any() | closes.isna().all()
+    return closes * np.exp(log_scale), bool(has_factors.all())
+
+
+def _total_variation(log_closes: pd.DataFrame) -> float:
+    return float(np.nansum(log_closes.ffill().diff().abs()))
 
 
 def _check_repeats_agree(parts: list[Quotes], places: list[Integers], frame: pd.DataFrame) -> None:
     """Refuse a price that another one, for the same ticker and day, has written over."""
     closes = frame.to_numpy().T.ravel()
-    for part, place in zip(parts, places, strict=True):
-        for row, column in np.argwhere(~np.isnan(part.prices) & (closes[place] != part.prices)):
-            spot = place[row, column]
-            ticker, price = frame.columns[spot // len(frame)], part.prices[row, column]
-            rival, rival_row = next(
-                (other, found[0])
-                for other, theirs in zip(parts, places, strict=True)
-                for found in np.argwhere((theirs == spot) & (other.prices == closes[spot]))
-            )
-            where = "" if rival.origin == part.origin else f"{rival.origin}, "
-            advice = (
-                "rows belong to different stocks, name them in a column called 'ticker', or give "
-                f"that column's header with {option('ticker_column')}."
-            )
-            if where and part.wide:
-                advice = f"each file is one stock's, add {option('close_column', ticker)}"
-            raise InputError(
-                f"{part.origin}, row {part.row_numbers[row]}: {ticker} closes at {price} on "
-                f"{part.days[row]}, but at {closes[spot]} in {where}row "
-                f"{rival.row_numbers[rival_row]}. Keep one a day for each ticker; where {advice}"
-            )
+    for part, its_places in zip(parts, places, strict=True):
+        overwritten = ~np.isnan(part.prices) & (closes[its_places] != part.prices)
+        if not overwritten.any():
+            continue
+        row, column = np.argwhere(overwritten)[0]
+        place, price = its_places[row, column], part.prices[row, column]
+        ticker, other_price = frame.columns[place // len(frame)], closes[place]
+        other, other_row = next(
+            (other, other_row)
+            for other, other_places in zip(parts, places, strict=True)
+            for other_row, _ in np.argwhere((other_places == place) & (other.prices == other_price))
+        )
+        other_file = "" if other.origin == part.origin else f"{other.origin}, "
+        advice = (
+            "rows belong to different stocks, name them in a column called 'ticker', or give "
+            f"that column's header with {option('ticker_column')}."
+        )
+        if other_file and part.wide:  # then the "ticker" may be an unknown word for a close
+            advice = f"each file is one stock's, add {option('close_column', ticker)}"
+        raise InputError(
+            f"{part.origin}, row {part.row_numbers[row]}: {ticker} closes at {price} on "
+            f"{part.days[row]}, but at {other_price} in {other_file}row "
+            f"{other.row_numbers[other_row]}. Keep one a day for each ticker; where {advice}"
+        )

@@ -11,8 +11,8 @@ from drnflow.data.readers.hints import Hints, Options
 from drnflow.errors import InputError, listed
 
 _PAIR = re.compile(r"([A-Z]{3})[-/._ ]?([A-Z]{3})(?:=X?| CURNCY)?")
-_YAHOO_PAIR = re.compile(r"([A-Z]{3})=X")  # so many for a dollar
-_FRED_PAIR = re.compile(r"DEX(..)(..)")  # so many of the first country's for one of the second's
+_YAHOO_PAIR = re.compile(r"([A-Z]{3})=X")  # JPY=X is the yen that a dollar buys
+_FRED_PAIR = re.compile(r"DEX(..)(..)")  # DEXUSUK is the dollars that a pound buys
 _FRED_CURRENCIES = {
     "AL": "AUD",
     "BZ": "BRL",
@@ -42,6 +42,7 @@ _FRED_CURRENCIES = {
 
 def read_feature(source: Source, **options: Unpack[Options]) -> pd.Series | pd.DataFrame:
     """By date: one Series, or a column a ticker. Its notes are in `attrs["notes"]`."""
+    # Unnamed, a Series would have no title, and its own name might read as a field's.
     named = source.rename("VALUE") if isinstance(source, pd.Series) else source
     reading = read_with_hints(named, Hints(**options))
     values = reading.closes.iloc[:, 0] if reading.closes.shape[1] == 1 else reading.closes
@@ -67,9 +68,10 @@ def read_rates(source: Source, **options: Unpack[Options]) -> pd.DataFrame:
             "its own as its header, such as GBPUSD for the dollars that a pound buys."
         )
     rates = reading.closes.set_axis(pairs, axis=1).dropna(axis=1, how="all")
-    for pair in rates.columns[(rates <= 0).any()]:
-        day = (rates[pair] <= 0).idxmax()
-        raise InputError(f"{origin}: {pair} is not above 0 on {day:%F}. Correct it, or empty it.")
+    for pair in rates:
+        if len(days := rates.index[rates[pair] <= 0]):
+            problem = f"{pair} is not above 0 on {days[0]:%F}"
+            raise InputError(f"{origin}: {problem}. Correct it, or empty it.")
     rates.attrs["notes"] = reading.notes
     return rates
 

@@ -27,24 +27,29 @@ def read_symbols(source: Source | Mapping[str, str], **options: Unpack[Options])
         return {}
     columns = [column for column in table.columns if not table.is_empty(column)]
     # Headers such as Ticker and ISIN say which is which, in any order and among other columns.
-    known = names.ranked(columns, table.titles, "ticker")[:2]
-    if len({names.rank(table.titles[column], "ticker") for column in known}) == 2:
-        columns = known[::-1] if names.surely_means(table.titles[known[0]], "ticker") else columns
+    known = names.ranked(columns, table.titles, "ticker")
+    ranks = [names.rank(table.titles[column], "ticker") for column in known]
+    if len(known) >= 2 and ranks[0] == 0 and ranks[1] != 0:
+        ticker_column, code_column = known[:2]
+        columns = [code_column, ticker_column]
     if len(columns) != 2:
         raise table.error(f"it has {len(columns)} filled columns. {_LAYOUT}")
     for column in columns:
         table.refuse_empty(column)
     pairs = pd.DataFrame({"code": table.tickers(columns[0]), "ticker": table.tickers(columns[1])})
     conflicting = pairs.duplicated("code") & ~pairs.duplicated()
-    table.refuse(conflicting, columns[0], "the code has another ticker above. Keep one.")
+    table.refuse_rows(conflicting, columns[0], "the code has another ticker above. Keep one.")
     return dict(zip(pairs["code"], pairs["ticker"], strict=True))
 
 
 def _find_header(origin: str, top: Rows, hints: Hints) -> tuple[list[int], int]:
-    """The first row of two cells. A header that is not known as one maps a code that none has."""
+    """The first row of two cells, which is the header or else the first pair.
+
+    A header that is not known as one does no harm: it maps a code that no file has.
+    """
     for row, cells in enumerate(top):
         if sum(map(bool, cells)) > 1:
             titles = [cell for cell in cells if names.means(cell, "ticker")]
-            is_header = any(not names.is_symbol(title) for title in titles)
+            is_header = any(not names.is_short_symbol(title) for title in titles)
             return ([row], row + 1) if is_header else ([], row)
     raise NoTableError(f"{origin}: found no row of two cells. {_LAYOUT}")

@@ -86,12 +86,12 @@ def test_permanent_ids_name_the_stocks_when_tickers_cannot(tmp_path, becomes):
     np.testing.assert_array_equal(closes, CLOSES)
 
 
-def test_a_conflict_names_the_column_that_settles_it():
+def test_a_conflict_names_both_rows():
     bonds = LONG[BEFORE].assign(close=99.0, board="debt")
     table = pd.concat([LONG.assign(board="main"), bonds], ignore_index=True)
     with pytest.raises(
         InputError,
-        match=r"NA has two .*'board' is 'main' and 'debt'.* rows of one.*ticker_column",
+        match=r"row 5: NA closes at 89.52 .* at 99.0 in row 150. Keep one.*ticker_column",
     ):
         read_closes(table)
     assert_reads(table[table["board"] == "main"], CLOSES)

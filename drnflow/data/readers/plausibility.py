@@ -10,34 +10,34 @@ from drnflow.data.readers.table import Days, Table
 from drnflow.distributions import Floats
 from drnflow.errors import InputError, listed, option
 
-_ROWS = 200  # as many as are looked at
+_ROWS = 200  # of a table, which are enough to judge it by
 _MOST_FIELDS = 16  # a table with more columns is not one stock's
-_SHORT, _LONG = 20, 100  # rows: fewer than the first show little, and the second show enough
+_FEW_ROWS = 20  # under which stocks may well keep together by chance
+_MANY_ROWS = 100  # over which they do not
 
 
 def check_are_stocks(table: Table, columns: list[int], values: Floats) -> None:
     """Refuse a wide table of prices whose values show that its columns are not all stocks."""
     titles = [table.titles[column] for column in columns]
-    if table.as_given or not table.hints.expects_prices:
-        return
-    if _one_stocks_prices(values, titles):
+    if _are_fields_of_one_stock(values, titles):
         problem = "the columns keep together as one stock's highs, lows and closes do"
     elif odd := _not_prices(values, titles, table.days):
         kinds = " or ".join(sorted(set(odd.values())))
-        problem = f"the values of {listed([titles[at] for at in odd])} look like {kinds}"
+        problem = f"the values of {listed([titles[col] for col in odd])} look like {kinds}"
     else:
         return
     problem += ", and no column is known to be a close (if all are stocks, give a long table)"
-    raise table.refusal(problem, "close")
+    raise table.role_error(problem, "close")
 
 
 def _top_days(values: Floats) -> Floats:
     """The first rows, less the weekends and holidays that some vendors fill with the last day's."""
     top = values[:_ROWS]
-    return top[np.append(True, np.diff(np.nan_to_num(top), axis=0).any(axis=1))]
+    has_changed = np.diff(np.nan_to_num(top), axis=0).any(axis=1)
+    return top[np.append(True, has_changed)]
 
 
-def _one_stocks_prices(values: Floats, titles: list[str]) -> bool:
+def _are_fields_of_one_stock(values: Floats, titles: list[str]) -> bool:
     """Whether a narrow table's columns are fields of one stock, such as its high, low and close.
 
     Different stocks may keep together by chance for a while, and classes of one share for ever.
@@ -52,17 +52,20 @@ def _one_stocks_prices(values: Floats, titles: list[str]) -> bool:
     different = np.unique(rows, axis=1)
     is_rebased = np.isin(rows[0].round(6), (1, 100, 1000)).all()
     bounded = 0 if is_rebased or len(rows) < 4 else _count_bounded(different)
-    if 2 * sum(names.looks_like_ticker(titles[at]) for at in group) > len(group):
-        return len(rows) >= _SHORT and bounded >= 2
+    ticker_count = sum(names.looks_like_ticker(titles[col]) for col in group)
+    if ticker_count > len(group) / 2:
+        return len(rows) >= _FEW_ROWS and bounded >= 2
     seldom_traded = different.shape[1] <= len(group) - 3  # its open, high, low and close are one
-    return seldom_traded or len(rows) >= _LONG or bounded >= (1 if len(rows) >= _SHORT else 2)
+    bounded_needed = 1 if len(rows) >= _FEW_ROWS else 2
+    return seldom_traded or len(rows) >= _MANY_ROWS or bounded >= bounded_needed
 
 
 def _count_bounded(values: Floats) -> int:
     """How many columns have a high above them and a low below them on nearly every day."""
     # (columns, columns): whether the first is hardly ever below the second, as it is of itself.
     is_above = (values[:, :, None] < values[:, None, :]).mean(axis=0) <= 0.02
-    return int(((is_above.sum(axis=0) > 1) & (is_above.sum(axis=1) > 1)).sum())
+    has_high, has_low = is_above.sum(axis=0) > 1, is_above.sum(axis=1) > 1
+    return int((has_high & has_low).sum())
 
 
 def _tied_columns(values: Floats) -> list[int]:
@@ -83,13 +86,14 @@ def _tied_columns(values: Floats) -> list[int]:
 
 def _not_prices(values: Floats, titles: list[str], days: Days) -> dict[int, str]:
     """The columns that look like something else than prices, and like what."""
-    kinds = {"ids": _ids(values, titles), "returns": _returns(values)}
-    if np.ptp(days) <= np.timedelta64(10 * len(days), "D"):  # from month to month, prices jump too
-        kinds["volumes"] = _volumes(values)
-    return {at: kind for kind, found in kinds.items() for at in found}
+    kinds = {"ids": _id_columns(values, titles), "returns": _return_columns(values)}
+    is_daily_or_weekly = np.ptp(days) <= np.timedelta64(10 * len(days), "D")
+    if is_daily_or_weekly:  # from month to month, prices jump about as volumes do
+        kinds["volumes"] = _volume_columns(values)
+    return {col: kind for kind, found in kinds.items() for col in found}
 
 
-def _volumes(values: Floats) -> list[int]:
+def _volume_columns(values: Floats) -> list[int]:
     """The columns of large numbers that jump about from day to day."""
     top = _top_days(values)
     large = np.flatnonzero((top >= 1000).sum(axis=0) > max(len(top) / 2, 10))
@@ -98,24 +102,27 @@ def _volumes(values: Floats) -> list[int]:
     return large[jumps > len(top) / 2].tolist()
 
 
-def _ids(values: Floats, titles: list[str]) -> list[int]:
+def _id_columns(values: Floats, titles: list[str]) -> list[int]:
     """The columns of one large whole number, unless that may be a halted stock's price."""
     if len(titles) > 4 or len(values) <= 10:
         return []
-    fixed = (values == values[0] // 1).all(axis=0) & (values[0] >= 1000)
-    return [at for at in np.flatnonzero(fixed).tolist() if not names.looks_like_ticker(titles[at])]
+    fixed = (values == np.floor(values[0])).all(axis=0) & (values[0] >= 1000)
+    return [
+        col for col in np.flatnonzero(fixed).tolist() if not names.looks_like_ticker(titles[col])
+    ]
 
 
-def _returns(values: Floats) -> list[int]:
+def _return_columns(values: Floats) -> list[int]:
     """The columns that look like returns."""
     signed = np.flatnonzero(np.fmin.reduce(values) < 0).tolist()
-    return [at for at in signed if _are_returns(values[np.abs(values[:, at]) > 0, at])]
+    return [col for col in signed if _are_returns(values[np.abs(values[:, col]) > 0, col])]
 
 
 def _are_returns(series: Floats) -> bool:
     """The sign keeps changing and the size jumps about, unlike a negative adjusted price's."""
     size = np.abs(series)
-    if np.count_nonzero(np.diff(series < 0)) < max(2, 0.2 * len(series)):
+    sign_changes = np.count_nonzero(np.diff(series < 0))
+    if sign_changes < max(2, 0.2 * len(series)):
         return False
     return bool(np.abs(np.diff(size)).mean() > 0.3 * size.mean())
 
@@ -146,14 +153,16 @@ def check_are_prices(origin: str, closes: pd.DataFrame) -> None:
     if np.isnan(lowest).all():
         raise InputError(f"{origin}: every price is missing. Export it again.")
     advice = f"Give closing prices, or name their column with {option('close_column')}."
-    if 2 * len(_volumes(values)) > len(lowest):
+    if 2 * len(_volume_columns(values)) > len(lowest):
         raise InputError(f"{origin}: the values jump about as volumes do. {advice}")
-    small = {at: values[~np.isnan(values[:, at]), at] for at in np.flatnonzero(lowest < 1).tolist()}
-    ratios = [at for at, series in small.items() if _are_ratios(series)]
+    small = {
+        col: values[~np.isnan(values[:, col]), col] for col in np.flatnonzero(lowest < 1).tolist()
+    }
+    gross_returns = [col for col, series in small.items() if _are_gross_returns(series)]
     # One price may well hover about 1, but not most of a market's.
-    if 2 * len(ratios) <= len(lowest) or sum(len(small[at]) for at in ratios) < 50:
-        ratios = []
-    if found := _returns(values) + ratios:
+    if 2 * len(gross_returns) <= len(lowest) or sum(len(small[col]) for col in gross_returns) < 50:
+        gross_returns = []
+    if found := _return_columns(values) + gross_returns:
         sample = ", ".join(f"{value:.4g}" for value in small[found[0]][:4])
         raise InputError(
             f"{origin}: the values of {listed(closes.columns[found].tolist())} look like returns "
@@ -161,7 +170,7 @@ def check_are_prices(origin: str, closes: pd.DataFrame) -> None:
         )
 
 
-def _are_ratios(series: Floats) -> bool:
+def _are_gross_returns(series: Floats) -> bool:
     """One plus a return is on either side of 1 as by the toss of a coin."""
     above = series[series != 1] > 1
     return len(above) >= 10 and (above[1:] != above[:-1]).mean() > 0.35
