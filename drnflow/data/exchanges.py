@@ -13,7 +13,13 @@ class Exchange(NamedTuple):
 
 
 def _exchange(currency: str, calendars: str, suffixes: str, names: str) -> Exchange:
-    return Exchange(currency, *(tuple(words.split()) for words in (calendars, suffixes, names)))
+    """A row of the table below, where spaces separate the items of each list."""
+    return Exchange(
+        currency,
+        calendars=tuple(calendars.split()),
+        suffixes=tuple(suffixes.split()),
+        names=tuple(names.split()),
+    )
 
 
 NEW_YORK = _exchange(
@@ -62,4 +68,6 @@ BY_NAME = {name: each for each in EXCHANGES for name in (*each.names, *each.cale
 def named_exchange(text: str) -> Exchange | None:
     """The one that a cell names, such as XLON, NASDAQ or New York Stock Exchange Inc."""
     words = text.upper().split()
-    return BY_NAME.get("_".join(words[:2])) or BY_NAME.get("".join(words[:1]))
+    if not words:
+        return None
+    return BY_NAME.get("_".join(words[:2])) or BY_NAME.get(words[0])

@@ -14,7 +14,10 @@ from drnflow.distributions.grid import Flags
 
 
 class Finding(NamedTuple):
-    """A row of the `quality` table. `ticker` is None where it concerns the whole market."""
+    """A row of the `quality` table: what was `seen` in the data, and what was `done` about it.
+
+    `ticker` is None where it concerns the whole market, and `date` where it concerns no one day.
+    """
 
     market: str
     ticker: str | None
@@ -43,7 +46,7 @@ class MemberList:
 
     spells: pd.DataFrame
     version: str  # the file, or the package and its release
-    survivors_only: bool  # today's members stand in for the past
+    survivors_only: bool  # it has only today's members, so a backtest has survivorship bias
 
     def on(self, dates: pd.DatetimeIndex, tickers: Sequence[str]) -> Flags:
         """(dates, tickers), whether each was a member on each of the sorted dates."""
@@ -75,13 +78,20 @@ def merged_spells(spells: pd.DataFrame, gap_days: tuple[int, int] = (0, 0)) -> p
 class MarketPrices:
     """Closes before cleaning.
 
-    `closes` has a sorted, unique datetime64[ns] index of naive midnights named "date", a float64
-    column a ticker, and NaN where there is no price. `splits` has the columns ticker, date and
-    ratio (new shares for each old one), and is None where the source does not report splits.
-    `corrections` has the columns ticker, date, verdict (real, bad_price or split) and ratio.
-    `currencies` gives the code, such as USD, GBP or GBX (pence), in which the source says that a
-    ticker's newest close is quoted. A ticker for which nothing states one is absent.
-    Past its calendar's end, `market` is given the holidays that the closes show.
+    Attributes:
+        market: Past its calendar's end, it is given the holidays that the closes show.
+        closes: A sorted, unique datetime64[ns] index of naive midnights named "date", a float64
+            column a ticker, and NaN where there is no price.
+        source: A path, "Yahoo" or the like, for messages and the run's record.
+        splits: The columns ticker, date and ratio (new shares for each old one), or None where the
+            source does not report splits.
+        adjusted: Whether the source says that its closes are adjusted for splits.
+        corrections: The columns ticker, date, verdict (real, bad_price or split) and ratio.
+        date_order: That of its file, if the dates had to show it.
+        renamed: New tickers, by their old ones.
+        currencies: The code, such as USD, GBP or GBX (pence), in which the source says that a
+            ticker's newest close is quoted. A ticker for which nothing states one is absent.
+        unlinked_days: The first day of each delivery that shared no day with the stored closes.
     """
 
     market: Market
@@ -91,13 +101,13 @@ class MarketPrices:
     splits: pd.DataFrame | None = None
     members: MemberList | None = None
     findings: list[Finding] = field(default_factory=list)
-    adjusted: bool = False  # the source says that its closes are adjusted for splits
+    adjusted: bool = False
     corrections: pd.DataFrame | None = None
-    date_order: Literal["day", "month"] | None = None  # of its file, if the dates had to show it
-    renamed: Mapping[str, str] = field(default_factory=dict)  # new tickers, by their old ones
+    date_order: Literal["day", "month"] | None = None
+    renamed: Mapping[str, str] = field(default_factory=dict)
     currencies: Mapping[str, str] = field(default_factory=dict)
     seams: tuple[Seam, ...] = ()
-    unlinked_days: tuple[pd.Timestamp, ...] = ()  # first days of deliveries that shared no day
+    unlinked_days: tuple[pd.Timestamp, ...] = ()
 
     def __post_init__(self) -> None:
         # Done here, so that everything that counts this market's days counts the same ones.
@@ -105,7 +115,7 @@ class MarketPrices:
 
     @property
     def survivors_only(self) -> bool:
-        """Whether today's members may stand in for the past ones."""
+        """Whether the stocks that have since left the market may be missing."""
         return self.members.survivors_only if self.members else not self.simulated
 
     @cached_property

@@ -54,7 +54,7 @@ class Market:
     name: str
     calendar: str | None  # without one, prices can be read and cleaned, but no day foreseen
     holidays: tuple[pd.Timestamp, ...] = ()
-    # In place of a calendar, a backtest can go by the days on which the prices moved.
+    # Trading days that replace the calendar's: those on which the prices moved.
     own_days: pd.DatetimeIndex | None = field(default=None, compare=False, repr=False)
 
     def closing_times(self, first: pd.Timestamp, last: pd.Timestamp) -> "pd.Series[pd.Timestamp]":
@@ -77,8 +77,12 @@ class Market:
 
     def extended(self, days: pd.DatetimeIndex, count: int) -> pd.DatetimeIndex:
         """`days`, an unbroken run of trading days, and the `count` that are expected to follow."""
-        first, last = (days[-1] + pd.Timedelta(days=ahead) for ahead in (1, 2 * count + 60))
-        return pd.DatetimeIndex(days.append(self.trading_days(first, last)[:count]), name="date")
+        first = days[-1] + pd.Timedelta(days=1)
+        last = days[-1] + pd.Timedelta(
+            days=2 * count + 60
+        )  # with room for any weekends and holidays
+        following = self.trading_days(first, last)[:count]
+        return pd.DatetimeIndex(days.append(following), name="date")
 
     def time_zone(self) -> str:
         """The name of the exchange's time zone."""
@@ -107,6 +111,7 @@ class Market:
 
 
 def current_time() -> pd.Timestamp:
+    """Now, in UTC."""
     return pd.Timestamp.now("UTC")
 
 
@@ -114,7 +119,7 @@ def find_market(name: str, calendars: Mapping[str, str]) -> Market:
     """The market called `name`, on the calendar given for it or else its built-in one."""
     calendar = calendars.get(name, BUILT_IN_CALENDARS.get(name))
     if calendar is None or calendar in BUILT_IN_CALENDARS.values():
-        return Market(name, calendar)
+        return Market(name, calendar)  # without the slow import of exchange_calendars
     code = exchange_codes().get(calendar.upper())
     if code is None:
         raise InputError(
@@ -167,6 +172,7 @@ def _from_record(record: dict[str, Any]) -> Schedule:
 
 
 def _build_record(code: str, first_year: int, last_year: int) -> dict[str, Any]:
+    """A schedule as JSON: days since 1970, and each one's close in minutes after local midnight."""
     from exchange_calendars import get_calendar
 
     first, last = pd.Timestamp(first_year, 1, 1), pd.Timestamp(last_year, 12, 31)
@@ -174,13 +180,13 @@ def _build_record(code: str, first_year: int, last_year: int) -> dict[str, Any]:
         calendar = get_calendar(code, start=first, end=last)
     except ValueError:  # it covers fewer years, and only a built calendar tells which
         built = get_calendar(code)
-        span = max(first, built.bound_min() or first), min(last, built.bound_max() or last)
-        calendar = get_calendar(code, *span)
+        start = max(first, built.bound_min() or first)
+        calendar = get_calendar(code, start=start, end=min(last, built.bound_max() or last))
     local = calendar.closes.dt.tz_convert(calendar.tz).dt.tz_localize(None)
     minutes = (local - local.index) // pd.Timedelta(minutes=1)
 
     end = calendar.bound_max()
-    if end is not None:
+    if end is not None:  # after it, every usual weekday closes at the latest usual time
         later = pd.bdate_range(end, last, freq="C", weekmask=calendar.weekmask)
         usual = minutes.iloc[-20:].mode().iloc[-1]
         minutes = pd.concat([minutes, pd.Series(usual, later[later > end], dtype=int)])

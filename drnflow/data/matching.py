@@ -86,12 +86,13 @@ class Matcher:
         self.tickers = list(tickers)
         self._symbols = {_spelling(code): ticker for code, ticker in (symbols or {}).items()}
         self._calendars = calendars or {}
-        # Reversed, so that a ticker that is given twice is the first of them.
-        self._positions = {ticker: at for at, ticker in reversed([*enumerate(self.tickers)])}
+        # Reversed, so that a ticker that is given twice keeps its first position.
+        numbered = reversed(list(enumerate(self.tickers)))
+        self._positions = {ticker: position for position, ticker in numbered}
 
     def exactly(self, code: object) -> Any | None:
         """The ticker that `code` is, or that `symbols` says it is."""
-        code = self._meant(code)
+        code = self._after_symbols(code)
         return code if code in self._positions else self._by_spelling.get(_spelling(code))
 
     def is_mapped(self, code: object) -> bool:
@@ -102,10 +103,12 @@ class Matcher:
         """Every ticker that `code` could mean, in the order of the tickers."""
         if self.is_mapped(code) and (ticker := self.exactly(code)) is not None:
             return [ticker]
-        code = self._meant(code)
+        code = self._after_symbols(code)
         root, exchange = Code.of(code)
         alike = self._by_root.get(root, [])
-        return [each for each in alike if exchange in (None, self.exchange_of(each) or NEW_YORK)]
+        if exchange is None:
+            return list(alike)
+        return [ticker for ticker in alike if (self.exchange_of(ticker) or NEW_YORK) == exchange]
 
     def find(self, code: object) -> Any | None:
         """The ticker that `code` means, or None if there is none, or more than one."""
@@ -129,13 +132,14 @@ class Matcher:
     def nearest(self, code: object) -> list[str]:
         """Up to three tickers that are spelled most like `code`, for a message."""
         alike = difflib.get_close_matches(_spelling(code), self._by_spelling)
-        return [str(self._by_spelling[each]) for each in alike or [*self._by_spelling][:3]]
+        spellings = alike or list(self._by_spelling)[:3]
+        return [str(self._by_spelling[spelling]) for spelling in spellings]
 
     def exchange_of(self, ticker: Any) -> Exchange | None:
         """Where one of the tickers trades, by its suffix or else its market's calendar."""
         return Code.of(ticker).exchange or BY_CALENDAR.get(self._calendars.get(ticker) or "")
 
-    def _meant(self, code: object) -> object:
+    def _after_symbols(self, code: object) -> object:
         return self._symbols.get(_spelling(code), code) if self._symbols else code
 
     @cached_property

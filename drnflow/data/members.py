@@ -42,6 +42,7 @@ _DOW_REUSED_UNTIL = {
     "WX": "1997-03-17",
     "Z": "1997-03-17",
 }
+# "; 34 years ago ( 1991-03-01 )", in the text on when a company was founded
 _AGE = re.compile(r"; (\d+) years ago \( (\d{4})-(\d\d)-(\d\d) \)")
 
 _SPELL_TYPES = {"ticker": "str", "joined": "datetime64[ns]", "left": "datetime64[ns]"}
@@ -78,6 +79,7 @@ def _from_settings(market: str, tickers: Sequence[str]) -> MemberList:
 
 
 def _packaged(market: str, today: pd.Timestamp) -> tuple[MemberList, list[Finding]]:
+    """A built-in index's members, from the installed packages."""
     if market not in INDEX_NAMES:
         raise InputError(
             f"Members are built in for {', '.join(INDEX_NAMES)}, but not for "
@@ -85,25 +87,27 @@ def _packaged(market: str, today: pd.Timestamp) -> tuple[MemberList, list[Findin
             f"{option('members', 'PATH', market)} or {option('prices', 'PATH', market)}."
         )
     symbols, listed_on = listed_symbols(market), listing_date()
-    version = release("pytickersymbols")
+    source = release("pytickersymbols")
     if market == "dow30":
         spells, findings = dated_dow()
         # The two packages are released apart. The one that saw the index last names its members.
         if listed_on is not None and listed_on > _last_change(spells):
             spells = _with_members(spells, symbols, listed_on)
-        version = f"{release('index-constitution')}, {version}"
-        return MemberList(_tidy(spells), version, survivors_only=False), findings
+        source = f"{release('index-constitution')}, {source}"
+        return MemberList(_tidy(spells), source, survivors_only=False), findings
 
     findings = []
     review = last_review(market, today)
     if review is not None and (listed_on is None or listed_on < review):
         age = "has no date" if listed_on is None else f"dates from about {listed_on:%Y-%m-%d}"
-        seen = f"the list in {version} {age}; the index was last reviewed on {review:%Y-%m-%d}"
+        seen = f"the list in {source} {age}; the index was last reviewed on {review:%Y-%m-%d}"
         done = (
             f"used as it is; upgrade pytickersymbols, or give {option('members', 'PATH', market)}"
         )
-        findings.append(Finding(market, None, review, "old_member_list", seen, done))
-    return MemberList(_open_spells(symbols), version, survivors_only=True), findings
+        findings.append(
+            Finding(market, ticker=None, date=review, kind="old_member_list", seen=seen, done=done)
+        )
+    return MemberList(_open_spells(symbols), source, survivors_only=True), findings
 
 
 def _with_members(spells: pd.DataFrame, members: set[str], day: pd.Timestamp) -> pd.DataFrame:
@@ -115,7 +119,8 @@ def _with_members(spells: pd.DataFrame, members: set[str], day: pd.Timestamp) ->
     leaving = spells["left"].isna() & spells["ticker"].isin(leavers)
     ended = spells.assign(left=spells["left"].mask(leaving, day))
     spells = pd.concat([ended, _open_spells(joiners).assign(joined=day)])
-    return _tidy(spells[spells["joined"] != spells["left"]])
+    is_empty = spells["joined"] == spells["left"]
+    return _tidy(spells[~is_empty])
 
 
 def _current_members(spells: pd.DataFrame) -> set[str]:
@@ -138,6 +143,7 @@ def _tidy(spells: pd.DataFrame) -> pd.DataFrame:
 
 
 def release(package: str) -> str:
+    """A package's name and its installed version."""
     return f"{package} {version(package)}"
 
 
@@ -157,11 +163,11 @@ def listing_date() -> pd.Timestamp | None:
         _AGE.search(str(stock.get("metadata", {}).get("founded")))
         for stock in PyTickerSymbols().get_all_stocks()
     )
-    birthdays = [
-        pd.Timestamp(int(age[1]) + int(age[2]), int(age[3]), int(age[4]))
-        for age in ages
-        if age and (age[3], age[4]) != ("02", "29")
-    ]
+    birthdays = []
+    for age in filter(None, ages):
+        years, year, month, day = map(int, age.groups())
+        if (month, day) != (2, 29):
+            birthdays.append(pd.Timestamp(year + years, month, day))
     return max(birthdays, default=None)
 
 
@@ -170,7 +176,7 @@ def last_review(market: str, today: pd.Timestamp) -> pd.Timestamp | None:
     first = today - pd.DateOffset(years=1)
     if market == "ftse100":
         third_fridays = pd.date_range(first, today, freq="WOM-3FRI")
-        reviews = third_fridays[third_fridays.month % 3 == 0] + pd.Timedelta(days=3)
+        reviews = third_fridays[third_fridays.month % 3 == 0] + pd.Timedelta(days=3)  # Mondays
     elif market == "nikkei225":
         month_starts = pd.date_range(first, today, freq="BMS")
         reviews = month_starts[month_starts.month.isin([4, 10])]
@@ -194,9 +200,11 @@ def dated_dow() -> tuple[pd.DataFrame, list[Finding]]:
                 "has since passed to another security"
             )
             done = "left out for those days, which keeps some survivorship bias"
-            findings.append(Finding("dow30", symbol, until, "reused_symbol", seen, done))
+            findings.append(
+                Finding("dow30", symbol, until, kind="reused_symbol", seen=seen, done=done)
+            )
             joined = reused_until
-        if not left <= joined:
+        if not left <= joined:  # also true where either is NaT
             spells.append((_DOW_SUCCESSORS.get(symbol, symbol), joined, left))
     # A company that changed its name has two spells, one straight after the other.
     return merged_spells(pd.DataFrame(spells, columns=["ticker", "joined", "left"])), findings

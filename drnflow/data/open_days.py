@@ -8,10 +8,10 @@ import pandas as pd
 from drnflow.data.markets import LONGEST_GAP, Market
 from drnflow.distributions.grid import Flags, Floats, Integers
 
-FEWEST_FOR_CONSENSUS = 5  # stocks, whose moves can speak for their market
+FEWEST_FOR_CONSENSUS = 5  # stocks that it takes for their moves to show the market's
 _SATURDAY, _SUNDAY = 5, 6
 _YEAR = 260  # rows
-_FEWEST_HOLIDAYS = 3  # in a year
+_FEWEST_HOLIDAYS = 3  # weekdays missing in a year, which show that a table leaves out holidays
 _ROUNDING = 1e-4  # a close that fills a holiday may be adjusted and rounded anew
 
 
@@ -32,12 +32,13 @@ def moving_share(closes: pd.DataFrame) -> "pd.Series[float]":
     # Among a few stocks, such as two bill funds, tiny moves are no sign of a holiday.
     rounding = _ROUNDING if values.shape[1] >= FEWEST_FOR_CONSENSUS else 0
     repeated = (ratios >= 1 - rounding) & (ratios <= 1 + rounding)
-    usual = pd.Series(priced.sum(axis=1), closes.index).rolling(LONGEST_GAP, min_periods=1).max()
-    return (priced & ~repeated).sum(axis=1) / usual.clip(lower=1)
+    priced_count = pd.Series(priced.sum(axis=1), closes.index)
+    usual_count = priced_count.rolling(LONGEST_GAP, min_periods=1).max()
+    return (priced & ~repeated).sum(axis=1) / usual_count.clip(lower=1)
 
 
 def active_days(share: "pd.Series[float]") -> pd.DatetimeIndex:
-    """The dates with more new closes than the few strays that vendors have on a holiday."""
+    """The dates whose `moving_share` is over the tenth that stray closes make on a holiday."""
     return pd.DatetimeIndex(share.index[share > 0.1])
 
 
@@ -50,23 +51,28 @@ def shown_trading_days(closes: pd.DataFrame) -> pd.DatetimeIndex:
     active = active_days(moving_share(closes))
     if closes.shape[1] < FEWEST_FOR_CONSENSUS:
         active = active.union(_unfilled_weekdays(closes))
-    weekdays = pd.DatetimeIndex(closes.index).day_of_week
-    if not ((weekdays == _SATURDAY).any() and (weekdays == _SUNDAY).any()):
-        return active
-    moved = np.abs(price_ratios(closes.to_numpy(np.float64)) - 1) > 0
-    moves = moved.sum(axis=0)
-    # Each weekday has a seventh of a coin's moves. Some exchanges trade on Sundays.
-    fewest = np.minimum(
-        moved[weekdays == _SATURDAY].sum(axis=0), moved[weekdays == _SUNDAY].sum(axis=0)
-    )
-    is_coin = fewest > moves / 20
-    is_stock = ~is_coin & (moves >= LONGEST_GAP)
-    if not (is_coin.any() and is_stock.any()):
+    is_stock = _stocks_among_coins(closes)
+    if not is_stock.any():
         return active
     stock_days = active_days(moving_share(closes.loc[:, is_stock]))
     # A long pause is no holiday. There, as before the stocks begin, the coins' weekdays count.
     idle = active[active.day_of_week < _SATURDAY].difference(stock_days)
     return stock_days.union(idle[_pause_lengths(idle, stock_days) > LONGEST_GAP])
+
+
+def _stocks_among_coins(closes: pd.DataFrame) -> Flags:
+    """(tickers,): those that rest at weekends, if others, such as crypto coins, trade every day."""
+    no_stocks = np.zeros(closes.shape[1], bool)
+    day_of_week = pd.DatetimeIndex(closes.index).day_of_week
+    saturdays, sundays = day_of_week == _SATURDAY, day_of_week == _SUNDAY
+    if not (saturdays.any() and sundays.any()):
+        return no_stocks
+    moved = np.abs(price_ratios(closes.to_numpy(np.float64)) - 1) > 0
+    move_count = moved.sum(axis=0)
+    # A coin has a seventh of its moves on each day. Both days count, as some exchanges use Sundays.
+    weekend_moves = np.minimum(moved[saturdays].sum(axis=0), moved[sundays].sum(axis=0))
+    is_coin = weekend_moves > move_count / 20
+    return ~is_coin & (move_count >= LONGEST_GAP) if is_coin.any() else no_stocks
 
 
 def _unfilled_weekdays(closes: pd.DataFrame) -> pd.DatetimeIndex:
@@ -91,21 +97,25 @@ def marked_lately(marked: Flags, days: int) -> Flags:
     return lately
 
 
-def own_holidays(priced: Flags, member: Flags, at_once: bool) -> Flags:
+def own_holidays(priced: Flags, member: Flags, *, at_once: bool) -> Flags:
     """Where some stocks are shut while others trade, as in a table that merges exchanges.
 
     A tenth of the stocks or more lack a close together. A vendor's slip looks the same, so unless
     `at_once` it counts only for stocks to which it happened twice before within a year.
+    All arrays are (days, tickers).
     """
     expected = marked_lately(priced, LONGEST_GAP) & member
     absent = expected & ~priced
-    count, due = absent.sum(axis=1), expected.sum(axis=1)
-    some_but_not_all = (count >= np.maximum(2, 0.1 * due)) & (count < 0.9 * due)
+    absent_count, expected_count = absent.sum(axis=1), expected.sum(axis=1)
+    some_but_not_all = (absent_count >= np.maximum(2, 0.1 * expected_count)) & (
+        absent_count < 0.9 * expected_count
+    )
     rows = np.flatnonzero(some_but_not_all)
     began = absent[rows] & priced[rows - 1]  # so that several days running count once
     on_holiday = np.zeros_like(priced)
     for place, row in enumerate(rows):
-        times_in_the_last_year = began[rows.searchsorted(row - _YEAR) : place].sum(axis=0)
+        year_ago = rows.searchsorted(row - _YEAR)
+        times_in_the_last_year = began[year_ago:place].sum(axis=0)
         on_holiday[row] = absent[row] & (at_once | (times_in_the_last_year >= 2))
     return on_holiday
 

@@ -27,7 +27,7 @@ SIMULATED_CALENDARS = {name: design.calendar for name, design in _DESIGNS.items(
 
 _SECTORS = ("banks", "energy", "health", "technology")
 _DRIFT = 2e-4  # a day
-_REACTION = 3.5  # the jump on results, in a stock's own daily deviations
+_REACTION = 3.5  # the jump on results, in units of the stock's daily residual volatility
 _SECTOR_SHARE = 0.25  # of the variance that a stock has apart from the market
 
 
@@ -50,11 +50,17 @@ def simulate_markets(
 
     With `results`, a stock jumps on the dates that `simulated_results` gives. `feature` is a dated
     series of multipliers near 1: each scales all moves after its date, up to the next one's.
+
+    Before those two, stock i's log return on day t is
+
+        r(i, t) = drift + beta(i) f(t) + sigma(i, t) (sqrt(s) z(sector, t) + sqrt(1 - s) e(i, t))
+
+    where f is its market's factor, s is 0.25, and z and e are Student's t with a variance of 1.
     """
     random = np.random.default_rng(seed)
     sector_random, results_random = random.spawn(2)
     days = pd.bdate_range(start, end, name="date").as_unit("ns")
-    turbulence, common, afternoon = _world(random, len(days))
+    turbulence, common, afternoon = _global_factors(random, len(days))
 
     multiplier = np.ones((len(days), 1))
     if feature is not None:
@@ -64,9 +70,10 @@ def simulate_markets(
     for name, design in _DESIGNS.items():
         count = stocks or design.stocks
         # New York has its afternoon on the day, and the others feel it on the next.
-        lead = design.day_before * np.append(0, afternoon[:-1]) if design.day_before else afternoon
+        afternoon_before = np.append(0, afternoon[:-1])
+        from_new_york = design.day_before * afternoon_before if design.day_before else afternoon
         local = 0.004 * turbulence[:, 0] * _fat_tailed(random, (len(days),))
-        factor = design.same_day * common + lead + local
+        factor = design.same_day * common + from_new_york + local
         volatility = random.uniform(0.008, 0.018, count) * np.sqrt(turbulence)
         volatility *= _clustered_volatility(random, len(days), count)
         betas = random.uniform(0.6, 1.4, count)
@@ -92,7 +99,7 @@ def simulate_markets(
     return markets
 
 
-def _world(random: np.random.Generator, days: int) -> tuple[Floats, Floats, Floats]:
+def _global_factors(random: np.random.Generator, days: int) -> tuple[Floats, Floats, Floats]:
     """A volatility multiplier (days, 1), and the common factor and New York's afternoon (days,)."""
     crash = int(0.7 * days)
     turbulence = _clustered_volatility(random, days, 1)
@@ -131,6 +138,7 @@ def simulated_results(closes: pd.DataFrame) -> pd.DataFrame:
 
 
 def _reaction_cells(days: pd.DatetimeIndex, tickers: pd.Index) -> tuple[Integers, Integers]:
+    """The rows and columns of the returns that react to `simulated_results`."""
     dates = simulated_results(pd.DataFrame(index=days, columns=tickers))
     due = dates["date"].mask(dates["timing"] == "after_close", dates["date"] + pd.Timedelta(days=1))
     inside = due.between(days[0], days[-1])

@@ -4,9 +4,9 @@ Every dividend and split rescales all earlier adjusted closes, so two deliveries
 scales, and putting them side by side would make a false return. The days that they share give the
 ratio.
 
-A vendor that adjusts for a split rescales all earlier closes, so no single delivery shows a jump.
-But if the stored closes were delivered before the split, and the new ones share no day with them,
-the two are on different scales. A *seam* is a day with a jump that no one delivery has shown.
+Where they share no day, the ratio is unknown, and a split between them shows as a jump in the
+joined closes, though neither delivery has one. Such a day is a *seam*. A *delivery* is what a
+source gives at one time: one download, or one state of a file.
 """
 
 from collections.abc import Iterator, Sequence
@@ -29,6 +29,8 @@ _SAME_MOVE = 1e-6
 
 
 class SeamJump(NamedTuple):
+    """The move of a stock's price across a seam."""
+
     ticker: str
     day_before: pd.Timestamp  # of the last close on the old scale
     day: pd.Timestamp
@@ -64,6 +66,7 @@ def spliced(stored: Floats, new: Floats, breaks: Flags | bool = False) -> Floats
     shared = np.flatnonzero(shared_days(stored, new))
     if len(shared):
         ratios = new[shared] / stored[shared]
+        # Shared days have the same number here if no gap or break lies between them.
         stretches = (np.isnan(stored) | breaks).cumsum()[shared]
         lacking = np.flatnonzero(np.isnan(new) & ~np.isnan(stored))
         # Many lacking days have the same next shared day, and so the same scale.
@@ -79,12 +82,13 @@ def _scale(ratios: Floats, stretches: Integers, place: int) -> float:
     So one corrected close does not pass for a dividend. Only days in one unbroken stretch of stored
     closes are sure to share a scale, so fewer than three may count.
     """
-    nearest = slice(place, place + 3) if place < len(ratios) else slice(None, -4, -1)
+    last_three_backwards = slice(None, -4, -1)
+    nearest = slice(place, place + 3) if place < len(ratios) else last_three_backwards
     in_one_stretch = stretches[nearest] == stretches[nearest][0]
-    votes = ratios[nearest][in_one_stretch].tolist()
-    if len(votes) == 2:
-        votes.append(1.0)  # of two that differ, the smaller change wins
-    return sorted(votes)[len(votes) // 2]
+    candidates = ratios[nearest][in_one_stretch].tolist()
+    if len(candidates) == 2:
+        candidates.append(1.0)  # of two that differ, the smaller change wins
+    return sorted(candidates)[len(candidates) // 2]
 
 
 def find_seams(
@@ -95,15 +99,16 @@ def find_seams(
     `stored` and `delivered` are (days, tickers), on the rows and columns of `joined`.
     """
     moves = _log_moves(joined.to_numpy())
+    is_jump = np.abs(moves) > SMALLEST_JUMP
     seams = []
-    for column in np.flatnonzero((np.abs(moves) > SMALLEST_JUMP).any(axis=0)).tolist():
+    for column in np.flatnonzero(is_jump.any(axis=0)).tolist():
         both = np.column_stack([stored[:, column], delivered[:, column]])
-        before, now = _log_moves(both).T
-        for row in np.flatnonzero(np.abs(moves[:, column]) > SMALLEST_JUMP).tolist():
+        stored_moves, delivered_moves = _log_moves(both).T
+        for row in np.flatnonzero(is_jump[:, column]).tolist():
             seam = Seam(joined.columns[column], joined.index[row])
             move = moves[row, column]
-            shown_now = abs(now[row] - move) < _SAME_MOVE
-            shown_before = abs(before[row] - move) < _SAME_MOVE and seam not in stored_seams
+            shown_now = abs(delivered_moves[row] - move) < _SAME_MOVE
+            shown_before = abs(stored_moves[row] - move) < _SAME_MOVE and seam not in stored_seams
             if not (shown_now or shown_before):
                 seams.append(seam)
     return tuple(seams)
@@ -139,6 +144,7 @@ def unexplained_jumps(received: MarketPrices, last_day: pd.Timestamp) -> list[Se
 
 
 def _uncorrected_jumps(received: MarketPrices) -> Iterator[SeamJump]:
+    """The jumps that are left at the seams once the user's corrections are applied."""
     dates = pd.DatetimeIndex(received.closes.index)
     as_received = received.closes.to_numpy(np.float64)
     corrected = as_received.copy()
@@ -153,9 +159,10 @@ def _uncorrected_jumps(received: MarketPrices) -> Iterator[SeamJump]:
             continue
         rows = [earlier[-1], later[0]]
         move = np.diff(np.log(corrected[rows, column])).item()
-        is_given_a_split = abs(np.diff(np.log(as_received[rows, column])) - move) > _SAME_MOVE
+        move_as_received = np.diff(np.log(as_received[rows, column])).item()
+        is_given_a_split = abs(move_as_received - move) > _SAME_MOVE
         if abs(move) > SMALLEST_JUMP and not (vouched[rows[1], column] or is_given_a_split):
-            yield SeamJump(ticker, dates[rows[0]], dates[rows[1]], move)
+            yield SeamJump(ticker, day_before=dates[rows[0]], day=dates[rows[1]], move=move)
 
 
 def _log_moves(closes: Floats) -> Floats:

@@ -1,1 +1,1 @@
-"""Closes as received -> clean closes, with all that was done listed."""
+"""Taking vendors' faults out of closes. `steps.clean_prices` is the way in."""

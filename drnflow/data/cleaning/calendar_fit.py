@@ -10,7 +10,7 @@ from drnflow.data.markets import Market, exchange_codes
 from drnflow.data.open_days import active_days, moving_share
 from drnflow.errors import InputError, option
 
-_FEWEST_MISFITS = 4  # fewer may be chance, or the vendor's slips
+_FEWEST_DISAGREEMENTS = 4  # fewer may be chance, or the vendor's slips
 _LIKELIEST = (  # tried first, since each calendar takes time to build
     *("XNYS", "XLON", "XTKS", "XETR", "XPAR", "XHKG", "XSHG", "XTSE", "XASX", "XBOM"),
     *("XSWX", "XMIL", "XMAD", "XSTO", "XSES", "XTAI", "BVMF", "XJSE", "XKRX"),
@@ -26,7 +26,7 @@ class _Fit(NamedTuple):
     idle_when_open: pd.DatetimeIndex
 
     @property
-    def misfits(self) -> pd.DatetimeIndex:
+    def disagreements(self) -> pd.DatetimeIndex:
         return self.moved_when_shut.union(self.idle_when_open)
 
 
@@ -40,8 +40,11 @@ def check_calendar(market: Market, closes: pd.DataFrame) -> list[Finding]:
         return []
     years = (active[-1] - active[0]).days / 365
 
+    def days_of(calendar: str) -> pd.DatetimeIndex:
+        return Market(market.name, calendar).trading_days(active[0], active[-1])
+
     def fit(calendar: str) -> _Fit:
-        days = Market(market.name, calendar).trading_days(active[0], active[-1])
+        days = days_of(calendar)
         return _Fit(
             calendar,
             moved_when_shut=most_moved.difference(days),
@@ -61,15 +64,16 @@ def check_calendar(market: Market, closes: pd.DataFrame) -> list[Finding]:
             if not _is_doubtful(best, years):
                 break
     # In a table that merges exchanges, some stocks trade on the holidays of each.
-    best_days = Market(market.name, best.calendar).trading_days(active[0], active[-1])
-    merges_exchanges = _is_often(len(active.difference(best_days)), years)
+    merges_exchanges = _is_often(len(active.difference(days_of(best.calendar))), years)
     if best is not given and not merges_exchanges:
         raise _wrong_calendar(market, given, best)
     if not _is_often(len(given.moved_when_shut), years):
         return []
     seen = f"most prices moved on {len(given.moved_when_shut)} days when {market.calendar} was shut"
     done = "left out; no other exchange's calendar fits them either"
-    return [Finding(market.name, None, None, "wrong_calendar", seen, done)]
+    return [
+        Finding(market.name, ticker=None, date=None, kind="wrong_calendar", seen=seen, done=done)
+    ]
 
 
 def calendar_ending(market: Market, last: pd.Timestamp) -> list[Finding]:
@@ -82,7 +86,9 @@ def calendar_ending(market: Market, last: pd.Timestamp) -> list[Finding]:
         "every later weekday counts as a trading day until the prices show a holiday; "
         "a newer exchange-calendars may know them"
     )
-    return [Finding(market.name, None, end, "calendar_ended", seen, done)]
+    return [
+        Finding(market.name, ticker=None, date=end, kind="calendar_ended", seen=seen, done=done)
+    ]
 
 
 def _stock_exchanges() -> list[str]:
@@ -96,34 +102,35 @@ def _occasions(days: pd.DatetimeIndex) -> int:
 
 
 def _is_doubtful(fit: _Fit, years: float) -> bool:
-    """Whether misfits come yearly, as holidays do, and not as a vendor's scattered slips."""
+    """Whether disagreements come yearly, as holidays do, and not as a vendor's scattered slips."""
     idle = fit.idle_when_open
-    most_on_one_date = np.bincount(idle.month * 31 + idle.day).max(initial=0)
+    date_in_year = idle.month * 31 + idle.day
+    most_on_one_date = np.bincount(date_in_year).max(initial=0)
     idle_on_a_fixed_date = most_on_one_date >= max(2, years / 3)
     trades_on_holidays = len(fit.moved_when_shut) >= max(1, years / 3)
-    return _is_often(_occasions(fit.misfits), years) and (
-        trades_on_holidays or idle_on_a_fixed_date
-    )
+    often_disagree = _is_often(_occasions(fit.disagreements), years)
+    return often_disagree and (trades_on_holidays or idle_on_a_fixed_date)
 
 
 def _is_often(count: int, years: float) -> bool:
-    return count >= max(_FEWEST_MISFITS, years)
+    return count >= max(_FEWEST_DISAGREEMENTS, years)
 
 
 def _fits_better(one: _Fit, other: _Fit) -> bool:
     """Whether the prices side with `one` on nearly all the days when the two calendars differ."""
-    won, lost = other.misfits.difference(one.misfits), one.misfits.difference(other.misfits)
-    return _occasions(won) >= _FEWEST_MISFITS and 10 * len(lost) <= len(won)
+    won = other.disagreements.difference(one.disagreements)
+    lost = one.disagreements.difference(other.disagreements)
+    return _occasions(won) >= _FEWEST_DISAGREEMENTS and 10 * len(lost) <= len(won)
 
 
 def _wrong_calendar(market: Market, given: _Fit, best: _Fit) -> InputError:
     signs = []
-    if len(days := given.moved_when_shut.difference(best.misfits)):
+    if len(days := given.moved_when_shut.difference(best.disagreements)):
         signs.append(
             f"they move on {len(days)} day(s) when {given.calendar} was shut "
             f"(such as {days[-1]:%Y-%m-%d})"
         )
-    if len(days := given.idle_when_open.difference(best.misfits)):
+    if len(days := given.idle_when_open.difference(best.disagreements)):
         signs.append(
             f"they stand still or are absent on {len(days)} day(s) when {given.calendar} was open "
             f"(such as {days[-1]:%Y-%m-%d})"

@@ -13,7 +13,7 @@ from drnflow.distributions.grid import Flags, Floats
 def apply_corrections(
     received: MarketPrices, dates: pd.DatetimeIndex, prices: Floats
 ) -> tuple[Flags, list[Finding]]:
-    """Change `prices` in place. Gives the cells vouched for as real, and a finding a correction."""
+    """Change `prices` in place. Gives the cells vouched for as real, and the findings."""
     vouched = np.zeros_like(prices, bool)
     if received.corrections is None:
         return vouched, []
@@ -32,7 +32,7 @@ def apply_corrections(
         row, column = int(dates.searchsorted(date)), received.closes.columns.get_loc(ticker)
         closes = prices[:, column]  # a view
         move = _move_into(closes, row)
-        if obstacle := _obstacle(closes[row], move, verdict, ratio):
+        if obstacle := _obstacle(verdict, ratio, price=closes[row], move=move):
             findings.append(finding(kind="unused_correction", done=f"not used: {obstacle}"))
         elif verdict == "real":
             vouched[row, column] = True
@@ -53,7 +53,7 @@ def _move_into(series: Floats, row: int) -> float | None:
     return float(np.log(series[row] / earlier[-1])) if len(earlier) and series[row] > 0 else None
 
 
-def _obstacle(price: float, move: float | None, verdict: str, ratio: float) -> str:
+def _obstacle(verdict: str, ratio: float, *, price: float, move: float | None) -> str:
     """Why the correction cannot be used, or "" if it can."""
     if verdict != "split":
         return "the ticker has no price on that day" if np.isnan(price) else ""

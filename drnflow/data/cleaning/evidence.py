@@ -25,8 +25,10 @@ _PEERS = 3
 _PEER_DAYS = 120  # over which stocks are compared, to find a stock's peers
 _NORMAL_QUARTILE_RANGE = 1.35  # in standard deviations
 _BETA_SPREAD = 0.5  # so a market's move of m spreads its stocks' moves by about m / 2
-_STOCK_YEARS_A_SPLIT = 200  # a safe bound: unadjusted closes show one in 20 to 100
-_STOCK_YEARS_A_CRASH = 100  # calm falls by a split's ratio that come more often are no crashes
+# Unadjusted closes show a split once in 20 to 100 stock-years, so 200 without one is a safe sign.
+_STOCK_YEARS_A_SPLIT = 200
+# Real falls that look like splits come no more often than once in this many stock-years.
+_STOCK_YEARS_A_CRASH = 100
 _NEAR = 0.04  # in log price: a fall's distance from a split's ratio, and a calm day's move
 
 
@@ -45,7 +47,7 @@ class Evidence:
 
 
 def evidence_by_stock(
-    received: MarketPrices, dates: pd.DatetimeIndex, prices: Floats, vouched: Flags
+    received: MarketPrices, dates: pd.DatetimeIndex, *, prices: Floats, vouched: Flags
 ) -> Iterator[Evidence]:
     """The evidence for each column of `prices` in turn. Both arrays are (days, tickers)."""
     moves = np.log(price_ratios(prices), order="C")
@@ -107,22 +109,27 @@ def _reported_splits(
 def _shown_adjusted(closes: pd.DataFrame, dates: pd.DatetimeIndex) -> Flags:
     """On each of `dates`, whether the closes up to it have too few splits to be unadjusted.
 
-    A calm fall by a split's ratio is taken for a split until the closes have shown that. A stray
-    close that is off by such a ratio always counts as one: its vendor mixes the two scales.
+    A move is *like a split* if it fits a split's ratio, and is either a fall among calm days or
+    a stray close that is soon undone. A stray one always counts as a split, since its vendor mixes
+    the two scales. A calm fall counts as one only until the closes are shown to be adjusted, when
+
+        stock-years >= max(200 (1 + splits), 100 (moves like splits))
     """
     closes = closes.loc[: dates[-1]]
     moves = price_ratios(closes.to_numpy(np.float64))
-    moves[~(moves > 0) | np.isinf(moves)] = 1
+    moves[~(moves > 0) | np.isinf(moves)] = 1  # so a missing or impossible close is no move
     np.log(moves, out=moves)
     stock_years = np.count_nonzero(moves, axis=1).cumsum() / 252
 
     # Running counts, of the moves that look like splits and of those taken for splits.
     like_splits, splits = np.zeros(len(moves)), np.zeros(len(moves))
-    for row, column in np.argwhere(np.abs(moves[:-VERDICT_DAYS]) > np.log(2) - _NEAR):
+    is_large = np.abs(moves[:-VERDICT_DAYS]) > np.log(2) - _NEAR
+    for row, column in np.argwhere(is_large):
         move, *after = moves[row : row + VERDICT_DAYS + 1, column]
         fits_a_ratio = np.abs(abs(move) - np.log(SPLIT_RATIOS)).min() < _NEAR
         is_stray = abs(move + sum(after)) < abs(move) / 4
-        is_calm_fall = move < 0 and np.abs([moves[row - 1, column], *after]).mean() < _NEAR
+        around = [moves[row - 1, column], *after]
+        is_calm_fall = move < 0 and np.abs(around).mean() < _NEAR
         if fits_a_ratio and (is_stray or is_calm_fall):
             not_yet_shown = stock_years[row] < _stock_years_needed(like_splits[row], splits[row])
             splits[row + VERDICT_DAYS :] += is_stray or not_yet_shown

@@ -29,7 +29,8 @@ def find_successors(
 ) -> dict[int, tuple[int, int]]:
     """By the column of each stock that ends, its last row and the column that carries it on.
 
-    That one is known to be its new ticker, or has its past, or begins with its very last close.
+    The successor is its new ticker in `renamed`, or has its past returns, or begins on its last
+    day with the same close. Where several fit, none is taken.
     """
     priced, names = ~np.isnan(prices), np.array(tickers)
     first_rows = priced.argmax(axis=0)
@@ -40,10 +41,10 @@ def find_successors(
         goes_on = priced[row] & (last_rows > row)
         is_named = names == renamed.get(tickers[column], "")
         has_last_close = np.abs(prices[row] / prices[row, column] - 1) < 1e-6
-        has_past = _share_its_past(prices[max(row - _DAYS_COMPARED, 0) : row + 1], column, goes_on)
-        found = np.flatnonzero(
-            goes_on & (is_named | has_past | (has_last_close & (first_rows == row)))
-        )
+        begins_with_it = has_last_close & (first_rows == row)
+        recent = prices[max(row - _DAYS_COMPARED, 0) : row + 1]
+        has_its_past = _share_its_past(recent, column, candidates=goes_on)
+        found = np.flatnonzero(goes_on & (is_named | has_its_past | begins_with_it))
         if len(found) == 1:
             successors[column] = row, int(found[0])
     return successors
@@ -52,8 +53,10 @@ def find_successors(
 def _share_its_past(recent: Floats, column: int, candidates: Flags) -> Flags:
     """Which of the `candidates` have the returns of `column`."""
     # Most columns differ on each of the last three days, and need no closer look.
-    last_ratios = recent[1:][-3:] / recent[:-1][-3:]
-    alike = candidates & (np.abs(last_ratios - last_ratios[:, [column]]) < _ROUNDING).any(axis=0)
+    last_closes = recent[-4:]
+    last_ratios = last_closes[1:] / last_closes[:-1]
+    same_return = np.abs(last_ratios - last_ratios[:, [column]]) < _ROUNDING
+    alike = candidates & same_return.any(axis=0)
     if alike.any():
         alike[alike] = same_past(recent[:, column], recent[:, alike])
     return alike

@@ -36,8 +36,9 @@ class CleanPrices:
     `prices` is settled with hindsight, but only cells marked `suspect` depend on later days: any
     other cell, and every price before it in its column, is the same whatever follows.
 
-    `marks` value a holding, and no model reads them. They are `prices`, except that a pending jump
-    stands as it was filed, and a renamed stock goes on by the returns of its successor.
+    `marks` are the prices at which a holding is marked to market, and no model reads them. They
+    are `prices`, except that a pending jump stands as it was received, and a renamed stock goes on
+    by the returns of its successor.
     """
 
     market: Market
@@ -62,11 +63,15 @@ class _Labels(NamedTuple):
     dates: pd.DatetimeIndex
     tickers: tuple[str, ...]
 
-    def of_day(self, row: int, kind: str, seen: str, done: str) -> Finding:
-        return Finding(self.market.name, None, self.dates[row], kind, seen, done)
+    def of_day(self, row: int, *, kind: str, seen: str, done: str) -> Finding:
+        return Finding(
+            self.market.name, ticker=None, date=self.dates[row], kind=kind, seen=seen, done=done
+        )
 
-    def of_close(self, row: int, column: int, kind: str, seen: str, done: str) -> Finding:
-        return Finding(self.market.name, self.tickers[column], self.dates[row], kind, seen, done)
+    def of_close(self, row: int, column: int, *, kind: str, seen: str, done: str) -> Finding:
+        return Finding(
+            self.market.name, self.tickers[column], self.dates[row], kind=kind, seen=seen, done=done
+        )
 
 
 def clean_prices(
@@ -77,7 +82,7 @@ def clean_prices(
     Each step that is handed `prices` changes it in place, and gives back its findings.
     """
     market, closes = received.market, received.closes.loc[first:last]
-    dates, findings = _trading_days(market, closes, first, last)
+    dates, findings = _trading_days(market, closes, first=first, last=last)
     labels = _Labels(market, dates, tuple(closes.columns))
     # Most steps run down the columns, so each column is kept in one piece of memory.
     prices = np.array(closes.reindex(dates), dtype=np.float64, order="F")
@@ -85,6 +90,7 @@ def clean_prices(
     if received.members:
         member[:] = received.members.on(dates, labels.tickers)
 
+    # Impossible prices, and the user's corrections. A close that is `vouched` for is always kept.
     impossible = (prices <= 0) | np.isinf(prices)
     findings += _drop_runs(
         prices, impossible, labels, kind="not_positive", seen="a price of zero or less"
@@ -92,19 +98,22 @@ def clean_prices(
     vouched, corrections = apply_corrections(received, dates, prices)
     findings += corrections
 
+    # Closes that are only repeats of earlier ones.
     ratios = price_ratios(prices)
     repeated = ratios == 1
-    findings += _drop_filled_days(prices, ratios, vouched, labels)
+    findings += _drop_filled_days(prices, ratios, vouched=vouched, labels=labels)
     stale = _stale(repeated, priced=~np.isnan(prices)) & ~vouched
     on_holiday = own_holidays(~np.isnan(prices) & ~stale, member, at_once=market.calendar is None)
     findings += _drop_own_holidays(prices, on_holiday, labels)
     seen = f"a close repeated {STALE_REPEATS} times or more"
     findings += _drop_runs(prices, stale & ~on_holiday, labels, kind="stale", seen=seen)
 
+    # Days that lack closes, and jumps.
     short, short_days = _short_days(~np.isnan(prices) | on_holiday, member, labels)
-    suspect, pending, jumps = _mend_jumps(prices, received, vouched, labels)
+    suspect, pending, jumps = _mend_jumps(prices, received, vouched=vouched, labels=labels)
     findings += short_days + jumps
 
+    # What stands where a stock has no close of its own: on its holidays, and once it is renamed.
     prices = np.ascontiguousarray(prices)  # models read it a day at a time
     for row in np.flatnonzero(on_holiday.any(axis=1)):
         prices[row, on_holiday[row]] = prices[row - 1, on_holiday[row]]
@@ -132,7 +141,7 @@ def clean_prices(
 
 
 def _trading_days(
-    market: Market, closes: pd.DataFrame, first: pd.Timestamp | None, last: pd.Timestamp | None
+    market: Market, closes: pd.DataFrame, *, first: pd.Timestamp | None, last: pd.Timestamp | None
 ) -> tuple[pd.DatetimeIndex, list[Finding]]:
     """The calendar's days or, for a market without one, the days that bring new closes."""
     if market.calendar:
@@ -143,14 +152,17 @@ def _trading_days(
         dates, findings = shown_trading_days(closes), []
 
     counts = closes.loc[closes.index.difference(dates)].count(axis=1)
-    for date, count in zip(counts.index[counts > 0], counts[counts > 0], strict=True):
+    counts = counts[counts > 0]
+    for date, count in zip(counts.index, counts, strict=True):
         seen = f"{count} prices on a day when {market.calendar or 'the market'} was shut"
-        findings.append(Finding(market.name, None, date, "holiday", seen, "left out"))
+        findings.append(
+            Finding(market.name, ticker=None, date=date, kind="holiday", seen=seen, done="left out")
+        )
     return dates, findings
 
 
 def _drop_runs(
-    prices: Floats, cells: Flags, labels: _Labels, kind: str, seen: str
+    prices: Floats, cells: Flags, labels: _Labels, *, kind: str, seen: str
 ) -> list[Finding]:
     """Leave out these cells, with one finding for each unbroken run of them in a column."""
     findings = []
@@ -159,13 +171,13 @@ def _drop_runs(
         for start, stop in edges.reshape(-1, 2).tolist():
             prices[start:stop, column] = np.nan
             until = f"{seen}, to {labels.dates[stop - 1]:%Y-%m-%d}"
-            finding = labels.of_close(start, column, kind, until, "left out")
+            finding = labels.of_close(start, column, kind=kind, seen=until, done="left out")
             findings.append(finding._replace(size=stop - start))
     return findings
 
 
 def _drop_filled_days(
-    prices: Floats, ratios: Floats, vouched: Flags, labels: _Labels
+    prices: Floats, ratios: Floats, *, vouched: Flags, labels: _Labels
 ) -> list[Finding]:
     """Leave out the days that the vendor filled in with the closes of the day before."""
     compared, unchanged = sample_counts(ratios), (ratios == 1).sum(axis=1)
@@ -174,7 +186,7 @@ def _drop_filled_days(
     for row in np.flatnonzero(is_filled).tolist():
         prices[row, ~vouched[row]] = np.nan
         seen = "nearly every close repeats the one before"
-        findings.append(labels.of_day(row, "filled_day", seen, "left out"))
+        findings.append(labels.of_day(row, kind="filled_day", seen=seen, done="left out"))
     return findings
 
 
@@ -183,7 +195,8 @@ def _stale(repeated: Flags, priced: Flags) -> Flags:
     stale = np.zeros_like(priced)
     for column in np.flatnonzero(repeated.sum(axis=0) >= STALE_REPEATS):
         rows = np.flatnonzero(priced[:, column])
-        stale[rows, column] = ~marked_lately(~repeated[rows, column], STALE_REPEATS - 1)
+        changed_lately = marked_lately(~repeated[rows, column], STALE_REPEATS - 1)
+        stale[rows, column] = ~changed_lately
     return stale
 
 
@@ -194,7 +207,8 @@ def _drop_own_holidays(prices: Floats, on_holiday: Flags, labels: _Labels) -> li
         return []
     prices[on_holiday] = np.nan
     seen = f"some stocks had no close together on {len(rows)} days, as on their holidays"
-    return [labels.of_day(rows[-1], "own_holidays", seen, "their last closes stand on those days")]
+    done = "their last closes stand on those days"
+    return [labels.of_day(rows[-1], kind="own_holidays", seen=seen, done=done)]
 
 
 def _short_days(arrived: Flags, member: Flags, labels: _Labels) -> tuple[Flags, list[Finding]]:
@@ -203,20 +217,21 @@ def _short_days(arrived: Flags, member: Flags, labels: _Labels) -> tuple[Flags, 
     expected = (marked_lately(arrived, _EXPECTED_FOR_DAYS) & member).sum(axis=1)
     short = came < COMPLETE_SHARE * expected
     done = "forecasts from this day are marked partial"
-    findings = [
-        labels.of_day(row, "short_day", f"{came[row]} of {expected[row]} expected closes", done)
-        for row in np.flatnonzero(short).tolist()
-    ]
+    findings = []
+    for row in np.flatnonzero(short).tolist():
+        seen = f"{came[row]} of {expected[row]} expected closes"
+        findings.append(labels.of_day(row, kind="short_day", seen=seen, done=done))
     return short, findings
 
 
 def _mend_jumps(
-    prices: Floats, received: MarketPrices, vouched: Flags, labels: _Labels
+    prices: Floats, received: MarketPrices, *, vouched: Flags, labels: _Labels
 ) -> tuple[Flags, Flags, list[Finding]]:
     """Carry out each verdict. Gives the cells that were suspect, and those still pending."""
     suspect, pending = np.zeros(prices.shape, bool), np.zeros(prices.shape, bool)
     findings = []
-    for column, evidence in enumerate(evidence_by_stock(received, labels.dates, prices, vouched)):
+    by_stock = evidence_by_stock(received, labels.dates, prices=prices, vouched=vouched)
+    for column, evidence in enumerate(by_stock):
         for verdict in judge_jumps(np.log(prices[:, column]), evidence):
             day = verdict.day
             suspect[day : verdict.decided, column] = True
@@ -241,7 +256,7 @@ def _jump_finding(verdict: JudgedJump, column: int, labels: _Labels) -> Finding:
         "pending": f"hidden from the models until {VERDICT_DAYS} more days show what it was",
     }[verdict.kind]
     removed = verdict.size if verdict.dropped else verdict.shift
-    finding = labels.of_close(verdict.day, column, verdict.kind, seen, done)
+    finding = labels.of_close(verdict.day, column, kind=verdict.kind, seen=seen, done=done)
     return finding._replace(move=removed or None, size=verdict.size)
 
 
@@ -250,11 +265,12 @@ def _marks(
 ) -> tuple[Floats, Flags]:
     """`prices` and `pending`, with each renamed stock carried on by its successor."""
     if not (successors or pending.any()):
-        return prices, pending  # a large market is spared the copy
+        return prices, pending  # nothing differs, so no copy is needed
     marks, pending = prices.copy(), pending.copy()
     # The latest renaming comes first, so that a stock that was renamed twice is followed through.
     for column in sorted(successors, key=successors.__getitem__, reverse=True):
         row, successor = successors[column]
-        marks[row:, column] = marks[row:, successor] * (marks[row, column] / marks[row, successor])
+        scale = marks[row, column] / marks[row, successor]
+        marks[row:, column] = marks[row:, successor] * scale
         pending[row + 1 :, column] = pending[row + 1 :, successor]
     return marks, pending

@@ -26,8 +26,8 @@ _MOST_LEVERAGE = 10  # gross weights above this are no fractions of a portfolio
 def is_sum(total: Floats, parts: Floats, label: str) -> Flags:
     """Whether `total` is the sum of `parts` on their last axis, to 0.5% of the gross.
 
-    The sum may be net or gross or, under a `label` such as "Total long", that of one side. TOTAL and
-    Net are also tickers, and count as stocks where the weights need them to make 1 or 100.
+    The sum may be net or gross or, under a `label` such as "Total long", that of one side. TOTAL
+    and Net are also tickers, and count as stocks where the weights need them to make 1 or 100.
     """
     net, gross = np.nansum(parts, axis=-1), np.nansum(np.abs(parts), axis=-1)
     longs, shorts = (net + gross) / 2, (net - gross) / 2

@@ -284,7 +284,7 @@ def _from_snapshots(table: Table, rows: pd.DataFrame, column: int) -> pd.DataFra
         table.notes.append(
             f"lists the members of {dates.iloc[0]:%F} only, so each counts throughout"
         )
-        return rows.assign(joined=pd.NaT, left=pd.NaT).astype(rows.dtypes)
+        return rows.assign(joined=None, left=None).astype(rows.dtypes)
     table.notes.append(f"took each date's tickers as all the members ({len(dates):,} dates)")
     next_date = dates.shift(-1).set_axis(dates)
     rows["left"] = rows["joined"].map(next_date)

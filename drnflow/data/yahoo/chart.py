@@ -1,4 +1,4 @@
-"""What one reply of Yahoo's chart service says: closes, that there are none, or nothing."""
+"""Reading one reply of Yahoo's chart service: closes, word that there are none, or a failure."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -23,7 +23,7 @@ from drnflow.data.yahoo.dividends import dividend_errors
 # The only errors that are about the ticker. Any other is the service's own.
 _NO_SUCH_PRICES = ("No data found", "Data doesn't exist")
 _CLOSING_TRADE_LEEWAY = pd.Timedelta(minutes=1)  # it may be stamped 15:59:59
-# Yahoo tells these hundredths from their currencies by a small letter alone.
+# Yahoo writes pence as GBp and pounds as GBP. Codes that differ only in case would be confused.
 _MINOR_UNITS = {"GBp": "GBX", "ZAc": "ZAC"}
 
 
@@ -133,7 +133,7 @@ def _finished_closes(chart: _Chart, start: pd.Timestamp, cutoff: Cutoff) -> Repl
 
     dividends = list((chart.dividends or {}).values())
     ex_days = chart.days([dividend.date for dividend in dividends])
-    lacks_last_day = bars.index[-1] < last_day == cutoff.day
+    lacks_last_day = last_day == cutoff.day and bars.index[-1] < last_day
     if lacks_last_day and (price := _closing_trade(chart, cutoff)):
         # Yahoo scales the last bar down for a dividend still to come, and the new close must match.
         # One that has gone ex since that bar is in the traded price already.

@@ -64,7 +64,7 @@ def _ask_in_rounds(
     """A round asks once for each pending symbol. Failed ones are asked again after a wait."""
     pending: dict[str, Failure | None] = dict.fromkeys(symbols)  # with each one's latest failure
     round_over = Event()
-    latest = Failure("no reply in time")
+    latest_failure = Failure("no reply in time")
     waits = iter(WAITS_SECONDS)
     deadline = monotonic() + SILENCE_LIMIT_SECONDS
 
@@ -78,6 +78,7 @@ def _ask_in_rounds(
             results = pool.imap_unordered(attempt, list(pending))
             for _ in range(len(pending)):
                 symbol, result = results.next(max(deadline - monotonic(), 0))
+                # None means that the round was over before this symbol's turn.
                 if isinstance(result, Reply):
                     del pending[symbol]
                     yield symbol, result
@@ -85,20 +86,22 @@ def _ask_in_rounds(
                     deadline = monotonic() + SILENCE_LIMIT_SECONDS
                 elif isinstance(result, Failure):
                     del pending[symbol]  # to the back, so that broken tickers block no others
-                    pending[symbol] = latest = result
+                    pending[symbol] = latest_failure = result
                     failures_in_a_row += 1
                     if result.rate_limited or failures_in_a_row >= FAILURES_THAT_END_A_ROUND:
                         round_over.set()
-            if not pending or (wait := next(waits, None)) is None:
+            wait = next(waits, None)
+            if not pending or wait is None:
                 break
-            wait *= RATE_LIMIT_WAIT_FACTOR if latest.rate_limited else 1
+            if latest_failure.rate_limited:
+                wait *= RATE_LIMIT_WAIT_FACTOR
             if monotonic() + wait >= deadline:
                 break
             sleep(wait)
     except PoolTimeoutError:
         pass  # whatever is pending is reported below
     for symbol, failure in pending.items():
-        yield symbol, failure or latest
+        yield symbol, failure or latest_failure
 
 
 def _yfinance_parts() -> tuple[Any, type[Exception]]:
@@ -123,10 +126,12 @@ def _yfinance_parts() -> tuple[Any, type[Exception]]:
 
 @dataclass
 class _Download:
+    """One connection to Yahoo, and the span of days to ask it for."""
+
     starts: Mapping[str, pd.Timestamp]
     cutoff: Cutoff
-    # While its cookie host is silent, yfinance waits for it before every request, one thread at a
-    # time. Charts seldom need the cookie, so it is left alone for as long as they come without.
+    # yfinance asks another of Yahoo's hosts for a cookie. If that host is silent, every request
+    # waits for it in turn. So while charts come without a cookie, yfinance's step is bypassed.
     answered_without_cookie: bool = False
 
     def __post_init__(self) -> None:
@@ -153,6 +158,8 @@ class _Download:
             first_sentence = str(error).partition(". ")[0]
             result = Failure(f"{type(error).__name__}: {first_sentence}")
         else:
-            result = read_chart(response.status_code, response.content, start, self.cutoff)
+            result = read_chart(
+                response.status_code, response.content, start=start, cutoff=self.cutoff
+            )
         self.answered_without_cookie = isinstance(result, Reply) and "crumb=" not in response.url
         return result

@@ -10,9 +10,10 @@ import pandas as pd
 from drnflow.distributions import Floats
 
 _USUAL_YIELD = 0.012  # of one dividend; yields spread about it by a factor of e
-# Head starts in log odds: for Yahoo where its amount and adjustment agree, and for the verdict that
-# the stock's last disagreement got.
-_AGREEMENT, _HABIT = 10, 4
+# Prior log odds for Yahoo's adjustment, where it agrees with the amount that Yahoo reports.
+_ODDS_IF_THEY_AGREE = 10
+# Where they disagree, the prior log odds that the verdict is the same as the stock's last one.
+_ODDS_OF_A_REPEAT = 4
 
 
 def dividend_errors(bars: pd.DataFrame, amounts: "pd.Series[float]") -> dict[pd.Timestamp, float]:
@@ -20,32 +21,36 @@ def dividend_errors(bars: pd.DataFrame, amounts: "pd.Series[float]") -> dict[pd.
 
     `bars` has the adjusted and the traded closes, and `amounts` the dividends that Yahoo reports.
     Each is weighed as a yield, a share of the close before. No verdict uses a later day's close.
+
+    With k = adjusted / traded, the yield that Yahoo applied is a = 1 - k(before) / k(ex day). If
+    another yield y is the likelier, the factor is (1 - y) / (1 - a).
     """
     bars = bars[bars["traded"] > 0]
     adjusted, traded = bars["adjusted"].to_numpy(), bars["traded"].to_numpy()
     scales = adjusted / traded
-    # These two have a value for each step from one close, on `row`, to the next.
+    # `falls` and `paid` have a value for each step from the close on `row` to the next one.
     falls = 1 - traded[1:] / traded[:-1]
     ex_rows = bars.index.searchsorted(amounts.index)
     paid = np.bincount(ex_rows, weights=amounts, minlength=len(bars) + 1)[1:-1]
 
-    errors, habit = {}, 0
+    errors, odds_from_last_verdict = {}, 0
     for row in np.flatnonzero(paid > 0).tolist():
         reported = paid[row] / traded[row]
         applied = 1 - scales[row] / scales[row + 1]
         they_agree = _is_near(applied, reported)
         if they_agree:
-            alternative, head_start = applied / 100, -_AGREEMENT
+            other_yield, prior_odds = applied / 100, -_ODDS_IF_THEY_AGREE
         elif _is_near(applied, reported / 100) or _is_near(applied, reported * 100):
-            alternative, head_start = reported, habit
+            other_yield, prior_odds = reported, odds_from_last_verdict
         else:
             continue
         so_far = falls[: row + 1]
-        is_wrong = head_start + _log_odds(alternative, so_far) > _log_odds(applied, so_far)
+        for_other = prior_odds + _log_posterior(other_yield, so_far)
+        is_wrong = for_other > _log_posterior(applied, so_far)
         if not they_agree:
-            habit = _HABIT if is_wrong else -_HABIT
+            odds_from_last_verdict = _ODDS_OF_A_REPEAT if is_wrong else -_ODDS_OF_A_REPEAT
         if is_wrong:
-            errors[bars.index[row + 1]] = float((1 - alternative) / (1 - applied))
+            errors[bars.index[row + 1]] = float((1 - other_yield) / (1 - applied))
     return errors
 
 
@@ -53,7 +58,7 @@ def _is_near(one: float, other: float) -> bool:
     return 2 / 3 < one / other < 3 / 2  # the amount may be in another currency
 
 
-def _log_odds(dividend_yield: float, falls: Floats) -> float:
+def _log_posterior(dividend_yield: float, falls: Floats) -> float:
     """The log posterior of a yield y, up to a constant, given the last of the daily `falls`, f.
 
         -2.5 log(1 + z² / 4) - log(y / 0.012)² / 2,  with z = (f - y) / s

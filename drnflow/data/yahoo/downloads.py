@@ -27,11 +27,11 @@ AFTER_LEAVING = pd.Timedelta(days=7)
 # A ticker is dormant once it has had no close for this long, in this many answers running.
 DORMANT_AFTER = pd.Timedelta(days=14)
 DORMANT_MISSES = 2
-DORMANT_PAUSE = pd.Timedelta(days=7)
+DORMANT_PAUSE = pd.Timedelta(days=7)  # between requests for a dormant ticker
 MOST_DORMANT = 0.1  # of current members: more looks like an outage, so there is no pause
 
-MOST_UNANSWERED = 0.1  # share of the tickers, if the store has their past
-FEWEST_SERVED = 0.5  # share of current members
+MOST_UNANSWERED = 0.1  # of the tickers: if more get no answer, the download fails
+FEWEST_SERVED = 0.5  # of current members: if fewer have recent closes, it fails too
 
 
 class YahooUnavailableError(DrnflowError):
@@ -52,6 +52,13 @@ class _Ticker:
     def reaches(self, day: pd.Timestamp) -> bool:
         return self.history is not None and self.history.reaches(day)
 
+    def has_recent_close(self) -> bool:
+        return self.reaches(self.needed_day - DORMANT_AFTER)
+
+    def is_unanswered(self) -> bool:
+        """Whether this run got no answer for it. For a dormant ticker, that is no loss."""
+        return self.failure is not None and not self.is_dormant()
+
     def is_dormant(self) -> bool:
         return (
             self.history is not None
@@ -59,7 +66,7 @@ class _Ticker:
             and not self.reaches(self.history.asked_through - DORMANT_AFTER)
         )
 
-    def is_due(self, start: pd.Timestamp, last_day: pd.Timestamp, wake_members: bool) -> bool:
+    def is_due(self, start: pd.Timestamp, last_day: pd.Timestamp, *, wake_members: bool) -> bool:
         """Whether to ask for it. With `wake_members`, a dormant member gets no pause."""
         if self.history is None:
             return True
@@ -71,21 +78,25 @@ class _Ticker:
 def download_market(
     market: Market, members: MemberList, store: Path, first: pd.Timestamp, now: pd.Timestamp
 ) -> MarketPrices:
-    """The closes of every ticker that was a member since `first`, up to the last day finished at
-    `now` (zone-aware). Yahoo is asked only for the tickers whose stored prices are not current.
+    """The closes of every ticker that was a member since `first`.
+
+    They go up to the last day that is finished at `now`, which is zone-aware. Yahoo is asked only
+    for the tickers whose prices in the `store` are not current.
     """
     last_day = market.last_finished_day(now)
     start = min(USUAL_START, first - WARM_UP)
-    tickers = _tickers_since(market, members, store, first, last_day)
+    tickers = _tickers_since(market, members, store, first=first, last_day=last_day)
     current = [ticker for ticker in tickers if ticker.is_member]
     dormant = sum(ticker.is_dormant() for ticker in current)
     wake_members = dormant > MOST_DORMANT * len(current)
-    due = [ticker for ticker in tickers if ticker.is_due(start, last_day, wake_members)]
+    due = [
+        ticker for ticker in tickers if ticker.is_due(start, last_day, wake_members=wake_members)
+    ]
     # Closes stored without their currency are fetched again, but serve if that fails.
     unchecked = [ticker for ticker in tickers if ticker.history and ticker.history.currency is None]
     if asked := {ticker.name: ticker for ticker in (*due, *unchecked)}:
-        _download(market, asked, store, start, now)
-    _require_answers(market, due, len(tickers), store)
+        _download(market, asked, store, start=start, now=now)
+    _require_answers(market, due, count=len(tickers), store=store)
     _require_enough(market, current or tickers)
     _warn_of_missing(market, due)
 
@@ -93,7 +104,8 @@ def download_market(
     findings = [finding for ticker in tickers if (finding := _shortfall(market, ticker))]
     repairs = _repairs(market, histories)
     findings += [repair for repair in repairs if repair.date and first <= repair.date <= last_day]
-    return replace(_market_prices(market, members, histories, last_day), findings=findings)
+    received = _market_prices(market, members, histories, last_day=last_day)
+    return replace(received, findings=findings)
 
 
 def stored_prices(
@@ -102,11 +114,15 @@ def stored_prices(
     """What the store has for the market up to `last_day`, without asking Yahoo."""
     found = {name: read_history(store, name) for name in members.spells["ticker"].unique()}
     histories = {name: history for name, history in found.items() if history}
-    return _market_prices(market, members, histories, last_day)
+    return _market_prices(market, members, histories, last_day=last_day)
 
 
 def _market_prices(
-    market: Market, members: MemberList, histories: dict[str, StoredCloses], last_day: pd.Timestamp
+    market: Market,
+    members: MemberList,
+    histories: dict[str, StoredCloses],
+    *,
+    last_day: pd.Timestamp,
 ) -> MarketPrices:
     return MarketPrices(
         market,
@@ -122,7 +138,7 @@ def _market_prices(
 
 
 def _tickers_since(
-    market: Market, members: MemberList, store: Path, first: pd.Timestamp, last_day: pd.Timestamp
+    market: Market, members: MemberList, store: Path, *, first: pd.Timestamp, last_day: pd.Timestamp
 ) -> list[_Ticker]:
     spells = members.spells[~(members.spells["left"] <= first)]
     if spells.empty:
@@ -134,7 +150,8 @@ def _tickers_since(
     # A comparison with NaT is false, so these negations keep the spells that are open at one end.
     is_current = ~(spells["joined"] > last_day) & ~(spells["left"] <= last_day)
     current = set(spells["ticker"][is_current])
-    needed_days = (spells["left"] + AFTER_LEAVING).where(lambda days: days < last_day, last_day)
+    after_leaving = spells["left"] + AFTER_LEAVING
+    needed_days = after_leaving.where(after_leaving < last_day, last_day)
     return [
         _Ticker(
             str(name), needed_day, is_member=name in current, history=read_history(store, str(name))
@@ -144,11 +161,12 @@ def _tickers_since(
 
 
 def _download(
-    market: Market, due: dict[str, _Ticker], store: Path, start: pd.Timestamp, now: pd.Timestamp
+    market: Market, due: dict[str, _Ticker], store: Path, *, start: pd.Timestamp, now: pd.Timestamp
 ) -> None:
     """Ask for each of these tickers, and record what came on it and in the store."""
     last_day = market.last_finished_day(now)
-    cutoff = Cutoff(last_day, market.closing_times(last_day, last_day).iloc[0], now)
+    closing_time = market.closing_times(last_day, last_day).iloc[0]
+    cutoff = Cutoff(last_day, closing_time, now)
     starts = {
         name: min(start, ticker.history.covers_from) if ticker.history else start
         for name, ticker in due.items()
@@ -174,9 +192,9 @@ def _download(
                 write_history(store, name, ticker.history)
 
 
-def _require_answers(market: Market, due: list[_Ticker], count: int, store: Path) -> None:
-    unanswered = [ticker for ticker in due if ticker.failure and not ticker.is_dormant()]
-    # Nothing downstream can miss a stock that has no past, so no forecast would be marked partial.
+def _require_answers(market: Market, due: list[_Ticker], *, count: int, store: Path) -> None:
+    unanswered = [ticker for ticker in due if ticker.is_unanswered()]
+    # A stock with no stored past is not expected to have a close, so its lack would go unnoticed.
     never_answered = any(ticker.history is None for ticker in unanswered)
     if never_answered or len(unanswered) > MOST_UNANSWERED * count:
         raise YahooUnavailableError(
@@ -191,7 +209,7 @@ def _require_answers(market: Market, due: list[_Ticker], count: int, store: Path
 def _warn_of_missing(market: Market, due: list[_Ticker]) -> None:
     """Name the members that this download leaves without their newest closes."""
     members = [ticker for ticker in due if ticker.is_member]
-    unanswered = [ticker.name for ticker in members if ticker.failure and not ticker.is_dormant()]
+    unanswered = [ticker.name for ticker in members if ticker.is_unanswered()]
     if unanswered:
         notify(
             f"Yahoo did not answer for {len(unanswered)} of the members of {market.name}, which "
@@ -206,14 +224,12 @@ def _warn_of_missing(market: Market, due: list[_Ticker]) -> None:
 
 def _require_enough(market: Market, tickers: list[_Ticker]) -> None:
     unserved = [
-        ticker.name
-        for ticker in tickers
-        if ticker.came_empty or not ticker.reaches(ticker.needed_day - DORMANT_AFTER)
+        ticker.name for ticker in tickers if ticker.came_empty or not ticker.has_recent_close()
     ]
     served = len(tickers) - len(unserved)
     if served < FEWEST_SERVED * len(tickers):
         # Symbols that were served only days ago are not mistyped: Yahoo is at fault.
-        lately = sum(ticker.reaches(ticker.needed_day - DORMANT_AFTER) for ticker in tickers)
+        lately = sum(ticker.has_recent_close() for ticker in tickers)
         error = YahooUnavailableError if lately >= FEWEST_SERVED * len(tickers) else DrnflowError
         raise error(
             f"Yahoo has recent prices for only {served} of the {len(tickers)} members of "
@@ -234,12 +250,19 @@ def _repairs(market: Market, histories: dict[str, StoredCloses]) -> Iterator[Fin
         for day, factor in (history.mended or {}).items():
             seen = "Yahoo applied a dividend in the wrong unit, by a factor of 100"
             done = f"earlier closes multiplied by {factor:.4g}"
-            yield Finding(market.name, name, day, "dividend", seen, done)
+            yield Finding(market.name, name, day, kind="dividend", seen=seen, done=done)
         for day, step in history.currency_steps.items():
             seen = "its quote changed currency"
             done = "left out, and earlier closes put in the new one"
             yield Finding(
-                market.name, name, day, "currency_change", seen, done, move=step, size=step
+                market.name,
+                name,
+                day,
+                kind="currency_change",
+                seen=seen,
+                done=done,
+                move=step,
+                size=step,
             )
 
 
@@ -252,7 +275,7 @@ def _shortfall(market: Market, ticker: _Ticker) -> Finding | None:
     elif len(history.days) == 0:
         kind, seen = "no_prices", history.remark
         done = "left out, so the days when it was a member lack it"
-    elif not history.reaches(day - DORMANT_AFTER):
+    elif not ticker.has_recent_close():
         day = pd.Timestamp(history.days[-1])
         kind, seen = "prices_ended", f"no close after {day:%Y-%m-%d}: delisted, renamed or halted"
         done = "kept its past"
@@ -263,4 +286,4 @@ def _shortfall(market: Market, ticker: _Ticker) -> Finding | None:
         done = "left missing; the next run asks again"
     else:
         return None
-    return Finding(market.name, ticker.name, day, kind, seen, done)
+    return Finding(market.name, ticker.name, day, kind=kind, seen=seen, done=done)

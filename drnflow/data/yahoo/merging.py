@@ -33,10 +33,11 @@ def updated_history(
     earlier_misses = 0
     if stored:
         steps = _currency_steps(reply, stored)
-        whole = _in_newest_currency(with_stored_days(reply, stored, market), steps)
-        covers_from = (
-            stored.covers_from if reply.closes.empty else min(asked_from, stored.covers_from)
-        )
+        whole = with_stored_days(reply, stored, market)
+        whole = _in_newest_currency(whole, steps)
+        covers_from = stored.covers_from
+        if not reply.closes.empty:
+            covers_from = min(covers_from, asked_from)
         earlier_misses = stored.misses
     return StoredCloses(
         days=whole.closes.index.to_numpy(),
@@ -69,14 +70,14 @@ def with_stored_days(reply: Reply, stored: StoredCloses, market: Market) -> Repl
 
     remark = f"Yahoo's reply lacked {len(lacking)} of the {len(old)} stored closes"
     days = old.index.union(new.index)
-    before, after = (closes.reindex(days).to_numpy() for closes in (old, new))
-    if not shared_days(before, after).any():
+    old_closes, new_closes = old.reindex(days).to_numpy(), new.reindex(days).to_numpy()
+    if not shared_days(old_closes, new_closes).any():
         unseen_splits = (ratio for day, ratio in reply.splits.items() if day not in stored.splits)
-        before = before / math.prod(unseen_splits)
+        old_closes = old_closes / math.prod(unseen_splits)
         remark += ", and shared no day with them, so no return spans the two"
 
     splits = {day: ratio for day, ratio in stored.splits.items() if day not in new.index}
-    whole = pd.Series(spliced(before, after), days)
+    whole = pd.Series(spliced(old_closes, new_closes), days)
     whole = whole.drop(_unlinked_ends(new.index, old.index, market))
     mended = (stored.mended or {}) | reply.mended
     return replace(reply, closes=whole, splits=splits | reply.splits, remark=remark, mended=mended)
@@ -88,14 +89,14 @@ def _unlinked_ends(new: pd.Index, old: pd.Index, market: Market) -> list[pd.Time
     Neither side holds the return between the two. Leaving the new close out makes it a missing one.
     """
 
-    def touch(earlier: pd.Timestamp, later: pd.Timestamp) -> bool:
+    def are_consecutive(earlier: pd.Timestamp, later: pd.Timestamp) -> bool:
         return market.trading_days(earlier, later).difference([earlier, later]).empty
 
     before, after = old[old < new[0]], old[old > new[-1]]
     ends = []
-    if new[0] not in old and not before.empty and touch(before[-1], new[0]):
+    if new[0] not in old and not before.empty and are_consecutive(before[-1], new[0]):
         ends.append(new[0])
-    if new[-1] not in old and not after.empty and touch(new[-1], after[0]):
+    if new[-1] not in old and not after.empty and are_consecutive(new[-1], after[0]):
         ends.append(new[-1])
     return ends
 
@@ -107,13 +108,14 @@ def _currency_steps(reply: Reply, stored: StoredCloses) -> dict[pd.Timestamp, fl
     is the largest move since shortly before the last stored close. Cleaning undoes one between
     pence and pounds exactly, so that is not listed.
     """
-    both = {stored.currency, reply.currency}
-    if len(both) == 1 or not all(both) or both in _HUNDREDTHS:
+    currencies = {stored.currency, reply.currency}
+    has_changed = len(currencies) == 2 and all(currencies)
+    if not has_changed or currencies in _HUNDREDTHS:
         return stored.currency_steps
     recent = pd.Series(stored.closes, stored.days).iloc[-_DAYS_OF_LAG:]
     ratios = (reply.closes / recent).dropna()
     if ratios.empty or abs(ratios.iloc[0] - 1) > _SAME_SCALE:
-        return stored.currency_steps
+        return stored.currency_steps  # the past was restated, or there is none to compare
     moves = _log_moves(reply.closes.loc[ratios.index[0] :])
     largest = moves[(moves.abs() == moves.abs().max()) & (moves.abs() > SMALLEST_JUMP)]
     return stored.currency_steps | dict(zip(largest.index, largest, strict=True))

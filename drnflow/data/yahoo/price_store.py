@@ -38,7 +38,7 @@ class StoredCloses:
     asked_through: _Day  # where the latest answered request ended
     misses: int  # answers in a row that lacked the close that was needed
     remark: str  # how the latest answer fell short of a whole history, or ""
-    mended: dict[_Day, float] | None = None  # dividends; None if they were never checked
+    mended: dict[_Day, float] | None = None  # see `dividend_errors`; None if never checked
     currency: str | None = None  # "" if Yahoo states none, and None if it was never looked for
     currency_steps: dict[_Day, float] = field(default_factory=dict)  # where the quote changed
 
@@ -102,7 +102,8 @@ def closes_table(histories: Mapping[str, StoredCloses], last_day: pd.Timestamp) 
     index = np.sort(pd.unique(every_day))
     table = np.full((len(priced), len(index)), np.nan)
     for column, (days, closes) in zip(table, priced.values(), strict=True):
-        column[index.view(np.int64).searchsorted(days.view(np.int64))] = closes
+        rows = index.view(np.int64).searchsorted(days.view(np.int64))
+        column[rows] = closes
     return pd.DataFrame(table.T, pd.DatetimeIndex(index, name="date"), list(priced), copy=False)
 
 
