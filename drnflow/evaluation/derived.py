@@ -25,7 +25,7 @@ from drnflow.store.schemas import SCHEMAS
 _STOCKS_AT_ONCE = 500_000
 
 
-def mend_scores(
+def update_scores(
     folder: RunFolder,
     part: str,
     targets: Mapping[str, Settled],
@@ -67,7 +67,7 @@ def mend_scores(
         folder.write(table, part, rounded_figures(rows) if is_packed else rows, stamp)
 
 
-def mend_portfolios(
+def update_portfolios(
     folder: RunFolder,
     part: str,
     universes: Universes,

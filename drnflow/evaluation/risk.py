@@ -26,6 +26,14 @@ class ExactTest(NamedTuple):
     possible_p_values: Floats
 
 
+class Fault(NamedTuple):
+    """What was wrong with the breaches of one value at risk."""
+
+    horizon: int
+    level: float
+    breaches: str  # "too many", "too few" or "clustered"
+
+
 class TrafficLight(NamedTuple):
     """Basel's verdict on the one-day value at risk at 1%."""
 
@@ -117,11 +125,10 @@ def verdict_p_value(tests: Sequence[ExactTest]) -> float:
     return float(1 - chance_of_none)
 
 
-def faults(rows: Sequence[Mapping[str, Any]]) -> list[tuple[int, float, str]]:
+def faults(rows: Sequence[Mapping[str, Any]]) -> list[Fault]:
     """Why the verdict rejects a portfolio's value at risk, or nothing if it does not.
 
     `rows` are the `risk` table's for one target, kind, portfolio and model, at every horizon.
-    Each fault is a horizon, a level, and what its breaches were: too many, too few or clustered.
     """
     tested = []
     for row in rows:
@@ -131,9 +138,9 @@ def faults(rows: Sequence[Mapping[str, Any]]) -> list[tuple[int, float, str]]:
                 "too many" if too_many else "too few": row[f"kupiec_p_{tail}"],
                 "clustered": row[f"christoffersen_p_{tail}"],
             }
-            for fault, p_value in p_values.items():
+            for breaches, p_value in p_values.items():
                 if not math.isnan(p_value):
-                    tested.append((p_value, (row["horizon"], level, fault)))
+                    tested.append((p_value, Fault(row["horizon"], level, breaches)))
     if not tested:
         return []
     threshold = _SIGNIFICANCE / len(tested)  # Bonferroni's

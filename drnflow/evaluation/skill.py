@@ -54,7 +54,7 @@ def measure_skill(model: Floats, reference: Floats, horizon: int) -> Skill:
     critical_value = stdtrit(degrees_of_freedom, (1 + _CONFIDENCE) / 2)
     low, high = _fieller_interval(series.mean(axis=0), covariance, critical_value)
     # No loss is negative, so no model can remove more than all of it.
-    return Skill(skill, low, min(high, 1.0), statistic, p_value)
+    return Skill(skill, low, high=min(high, 1.0), statistic=statistic, p_value=p_value)
 
 
 def _covariance_of_means(series: Floats, bandwidth: int) -> Floats:

@@ -39,11 +39,11 @@ def absence_findings(market: Settled, targets: tuple[str, ...]) -> list[Finding]
     return [
         Finding(
             market.market,
-            None,
-            first,
-            "market_away",
-            f"no usable prices from {first:%Y-%m-%d} to {last:%Y-%m-%d}",
-            "; ".join(effects),
+            ticker=None,
+            date=first,
+            kind="market_away",
+            seen=f"no usable prices from {first:%Y-%m-%d} to {last:%Y-%m-%d}",
+            done="; ".join(effects),
         )
         for first, last in absences(market)
     ]
@@ -64,19 +64,19 @@ def member_coverage(received: MarketPrices, days: pd.DatetimeIndex) -> list[Find
     lacking = (due - came > LONGEST_GAP) | ((due > 0) & (came == 0))
     if not lacking.any():
         return []
-    return [
-        Finding(
-            received.market.name,
-            None,
-            pd.Timestamp(int(year), 1, 1),
-            "member_coverage",
-            f"{math.floor(1000 * came[row].sum() / due[row].sum()) / 10:g}% of members' days have "
-            f"a price; {lacking[row].sum()} of {np.count_nonzero(due[row])} members lack many",
-            "a member without a price is left out (survivorship bias)",
+    findings = []
+    for row in np.flatnonzero(due.any(axis=1)):
+        percent_priced = math.floor(1000 * came[row].sum() / due[row].sum()) / 10
+        seen = (
+            f"{percent_priced:g}% of members' days have a price; {lacking[row].sum()} of "
+            f"{np.count_nonzero(due[row])} members lack many"
         )
-        for row, year in enumerate(years)
-        if due[row].any()
-    ]
+        done = "a member without a price is left out (survivorship bias)"
+        new_year = pd.Timestamp(int(years[row]), 1, 1)
+        findings.append(
+            Finding(received.market.name, None, new_year, "member_coverage", seen, done)
+        )
+    return findings
 
 
 def support_misfit(market: Settled, settings: Settings) -> str | None:

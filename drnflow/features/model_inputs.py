@@ -142,7 +142,16 @@ def _unpriced(panel: Panel) -> list[Finding]:
         last = panel.dates[panel.listed[:, column]].max()
         seen = "no usable close" if pd.isna(last) else "no usable close after this day"
         done = "left out of the forecast, but a portfolio that holds it keeps its risk"
-        findings.append(Finding(_MARKET.name, panel.tickers[column], last, "no_close", seen, done))
+        findings.append(
+            Finding(
+                _MARKET.name,
+                ticker=panel.tickers[column],
+                date=last,
+                kind="no_close",
+                seen=seen,
+                done=done,
+            )
+        )
     return findings
 
 

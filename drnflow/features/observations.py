@@ -127,5 +127,9 @@ def _outages(clean: CleanPrices, smoothing: int, start: int) -> tuple[Flags, lis
             seen = f"prices resume after {missed} trading days"
             done = f"averages estimated across them; {marked} days' forecasts are marked partial"
             date = clean.dates[row]
-            findings.append(Finding(clean.market.name, None, date, "outage", seen, done))
+            findings.append(
+                Finding(
+                    clean.market.name, ticker=None, date=date, kind="outage", seen=seen, done=done
+                )
+            )
     return estimated, findings

@@ -29,7 +29,7 @@ def members_csv(settings: Settings, market: str) -> str:
 
 def _spells(settings: Settings, market: str) -> pd.DataFrame:
     if "out" not in settings.given():
-        return index_members(market, settings, None, current_time())[0].spells
+        return index_members(market, settings, manifest=None, now=current_time())[0].spells
     choose("market", market, list(load_run(settings.out).manifest.markets))
     folder = RunFolder(settings.out)
     spells = stored_input(folder, "members", market)

@@ -48,7 +48,9 @@ def sweep(plan: Sweep, executor: Executor) -> pd.DataFrame:
     with locked(plan.out):
         now = current_time()
         earliest = shared.replace(start=min(run.start for run in plan.runs(shared)))
-        markets = receive_prices(Request(earliest), earliest, None, now, executor=executor)
+        markets = receive_prices(
+            Request(earliest), settings=earliest, manifest=None, now=now, executor=executor
+        )
         side_inputs = load_side_inputs(Request(shared), shared, None)
         limit = last_finished_date((received.market for received in markets), now)
         limit = min(limit, pd.Timestamp(shared.end or limit))

@@ -108,7 +108,13 @@ def run_unit(history: History, unit: Unit) -> Iterator[ModelOutput]:
                     given = next(predictions[named.name])
                 forecasts = completed(given, at_horizon, work.origins)
                 if not (named.is_built_in or isinstance(model, Blend)):
-                    check_no_look_ahead(model, fit.state, at_horizon, work.origins, forecasts)
+                    check_no_look_ahead(
+                        model,
+                        fit.state,
+                        history=at_horizon,
+                        origins=work.origins,
+                        forecasts=forecasts,
+                    )
             made[named.name] = forecasts
             yield ModelOutput(
                 model=named.name,

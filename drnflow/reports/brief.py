@@ -7,8 +7,8 @@ import pandas as pd
 
 from drnflow.catalogue import EQUAL
 from drnflow.reports import findings, holdings, moments, notes, outlook, portfolios, scores, verdict
+from drnflow.reports.blocks import KeyFigures, Text, TextTable, marked, style_of, with_remedy
 from drnflow.reports.contents import main_horizons, market_summary, portfolio_summary, waits
-from drnflow.reports.listing import KeyFigures, Listing, Text, marked, style_of, with_remedy
 from drnflow.reports.portfolio_view import PortfolioView
 from drnflow.reports.results import Results
 from drnflow.reports.view import View
@@ -129,7 +129,7 @@ def _portfolio(
     by_horizon = portfolios.risk_by_horizon(portfolio, horizons, as_of).without("historical 1%")
     yield (
         Need.DETAIL if position else Need.ATTENTION,
-        Listing(f"{title} by horizon", by_horizon.rows),
+        TextTable(f"{title} by horizon", by_horizon.rows),
     )
     if portfolio.is_own and (furthest := portfolio.latest(horizons[-1], as_of)):
         yield Need.USEFUL, holdings.results_due(portfolio, furthest)

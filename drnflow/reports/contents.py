@@ -8,10 +8,10 @@ import pandas as pd
 from drnflow.catalogue import EQUAL
 from drnflow.evaluation.risk import BASEL_DAYS
 from drnflow.reports import findings, holdings, moments, notes, outlook, portfolios, scores, verdict
+from drnflow.reports.blocks import KeyFigures, Text, TextTable, marked
 from drnflow.reports.charts import accuracy, forecasts
 from drnflow.reports.charts import moments as moment_charts
 from drnflow.reports.charts.chart import PAPER_NETWORK, Chart
-from drnflow.reports.listing import KeyFigures, Listing, Text, marked
 from drnflow.reports.portfolio_view import PortfolioView
 from drnflow.reports.results import Results
 from drnflow.reports.tables import Row
@@ -24,14 +24,14 @@ _FEWEST_POINTS = 3
 _MOST_DAILY_POINTS = 250  # a longer record's moments are drawn by month
 
 
-class Panels(NamedTuple):
+class ChartRow(NamedTuple):
     """Charts side by side, with one caption and one legend."""
 
     caption: str
     charts: list[Chart]
 
 
-Block = Text | Chart | Panels
+Block = Text | Chart | ChartRow
 
 
 class Section(NamedTuple):
@@ -92,7 +92,7 @@ def appendices(run: Results) -> list[Section]:
         for view in run.views
         if view.stock_model and (origin := view.newest())
     ]
-    data = [findings.sources(run.manifest), *findings.finding_listings(run.manifest, run.quality)]
+    data = [findings.sources(run.manifest), *findings.finding_tables(run.manifest, run.quality)]
     return _filled(_section("every-stock", "Every stock", *stocks), _section("data", "Data", *data))
 
 
@@ -104,7 +104,7 @@ def market_summary(view: View, horizon: int, as_of: pd.Timestamp | None = None) 
     return KeyFigures(outlook.statement(view, horizon, as_of), figures)
 
 
-def _market_place(run: Results, view: View, overviews: dict[int, Listing]) -> Place:
+def _market_place(run: Results, view: View, overviews: dict[int, TextTable]) -> Place:
     equal = view.portfolios.get(EQUAL)
     alerts = outlook.alerts(view)
     if equal and (loss := portfolios.fresh_loss(equal)):
@@ -124,7 +124,7 @@ def _market_place(run: Results, view: View, overviews: dict[int, Listing]) -> Pl
     return Place(view.target, market_title(view.target), bool(alerts), sheets)
 
 
-def _market_sections(view: View, horizon: int, overview: Listing | None) -> list[Section]:
+def _market_sections(view: View, horizon: int, overview: TextTable | None) -> list[Section]:
     origin = view.forecasts(horizon).index[-1]
     by_horizon = outlook.by_horizon(view, origin, view.horizons)
     at_risk = outlook.most_at_risk(view, horizon, origin) if view.stock_model else None
@@ -144,12 +144,12 @@ def _moment_report(view: View, horizon: int, origin: pd.Timestamp) -> Iterator[B
     if scored_days >= _FEWEST_POINTS and not view.is_one_series:  # one return a day has no spread
         by = "month" if scored_days > _MOST_DAILY_POINTS else "day"
         charts = [moment_charts.moments(view, moment=it, by=by, horizon=horizon) for it in MOMENTS]
-        yield Panels(f"By {by}", charts)
+        yield ChartRow(f"By {by}", charts)
     leading = view.leading_row(horizon)
     if leading and leading["n_days"] >= _FEWEST_DAYS and len(view.horizons) > 1:
         kind = leading["kind"]
         charts = [moment_charts.moments(view, moment=it, by="horizon", kind=kind) for it in MOMENTS]
-        yield Panels("By horizon, pooled", charts)
+        yield ChartRow("By horizon, pooled", charts)
     yield moments.newest_by_horizon(view, origin, view.horizons)
 
 
@@ -249,7 +249,7 @@ def _portfolio_place(run: Results, portfolio: PortfolioView) -> Place:
 
 
 def _portfolio_sections(
-    view: View, portfolio: PortfolioView, row: Row, by_horizon: Listing
+    view: View, portfolio: PortfolioView, row: Row, by_horizon: TextTable
 ) -> list[Section]:
     horizon = row["horizon"]
     is_long = len(portfolio.scored(horizon)) > BASEL_DAYS
@@ -258,11 +258,14 @@ def _portfolio_sections(
         _whole_record(view, portfolio, horizon) if is_long else None,
         *portfolios.uncovered_shares(portfolio, horizon),
     ]
-    held: list[Block] = [*holdings.parts_of_risk(portfolio, row), *holdings.changes(portfolio, row)]
-    held.append(holdings.results_due(portfolio, row))
+    of_holdings: list[Block] = [
+        *holdings.contribution_tables(portfolio, row),
+        *holdings.changes(portfolio, row),
+        holdings.results_due(portfolio, row),
+    ]
     return _filled(
         _section("risk", "Risk", by_horizon),
-        _section("holdings", "Holdings", *held),
+        _section("holdings", "Holdings", *of_holdings),
         _section("stresses", "Stresses", holdings.under_stress(portfolio, row)),
         _section("record", "Record", *record),
     )

@@ -6,7 +6,7 @@ from pathlib import PurePath
 import pandas as pd
 
 from drnflow.errors import option
-from drnflow.reports.listing import Listing, marked
+from drnflow.reports.blocks import TextTable, marked
 from drnflow.reports.tables import Row, as_dicts
 from drnflow.reports.wording import counted, day, market_title, sampled, shown
 from drnflow.store.manifest import Manifest
@@ -69,7 +69,7 @@ def largest_changes(quality: pd.DataFrame, count: int = 3) -> str:
     )
 
 
-def sources(manifest: Manifest) -> Listing:
+def sources(manifest: Manifest) -> TextTable:
     """What each market's prices are, the targets first."""
     rows = []
     for name in _targets_first(manifest):
@@ -83,25 +83,25 @@ def sources(manifest: Manifest) -> Listing:
                 "source": "simulated" if market.simulated else PurePath(market.source).name,
             }
         )
-    return Listing("", rows)
+    return TextTable("", rows)
 
 
-def finding_listings(manifest: Manifest, quality: pd.DataFrame) -> list[Listing]:
+def finding_tables(manifest: Manifest, quality: pd.DataFrame) -> list[TextTable]:
     """Every finding, a row each: by market, and then those that belong to none."""
     of_no_market = quality["kind"] == _OF_NO_MARKET
-    listings = []
+    tables = []
     for name in _targets_first(manifest):
         found = quality[(quality["market"] == name) & ~of_no_market]
         is_change = found["move"].notna()
         title = market_title(name)
-        listings.append(_listed(f"{title}: moves that cleaning changed", found[is_change]))
-        listings.append(_listed(f"{title}: other findings", found[~is_change]))
+        tables.append(_by_ticker(f"{title}: moves that cleaning changed", found[is_change]))
+        tables.append(_by_ticker(f"{title}: other findings", found[~is_change]))
     unknown = quality[of_no_market].drop_duplicates(["ticker", "seen"])
-    listings.append(_listed("Tickers without prices", unknown))
-    return [listing for listing in listings if listing]
+    tables.append(_by_ticker("Tickers without prices", unknown))
+    return [table for table in tables if table]
 
 
-def _listed(caption: str, findings: pd.DataFrame) -> Listing:
+def _by_ticker(caption: str, findings: pd.DataFrame) -> TextTable:
     """Each ticker's findings together and by date, and the tickers with the largest moves first."""
     findings = findings.assign(ticker=findings["ticker"].fillna("all"))
     largest = findings["move"].abs().groupby(findings["ticker"]).transform("max")
@@ -118,7 +118,7 @@ def _listed(caption: str, findings: pd.DataFrame) -> Listing:
         }
         for row in as_dicts(ordered)
     ]
-    return Listing(caption, rows, folded=True, style="prose")
+    return TextTable(caption, rows, folded=True, style="prose")
 
 
 def _targets_first(manifest: Manifest) -> list[str]:

@@ -6,7 +6,7 @@ The questions need the risk model, which is slow to import, so they are imported
 import numpy as np
 import pandas as pd
 
-from drnflow.reports.listing import KeyFigure, Listing, marked
+from drnflow.reports.blocks import KeyFigure, TextTable, marked
 from drnflow.reports.portfolio_view import PortfolioView
 from drnflow.reports.tables import Row, as_dicts
 from drnflow.reports.wording import day, market_title, percent, sampled, shown
@@ -25,7 +25,7 @@ def largest_contributor(portfolio: PortfolioView, row: Row) -> KeyFigure | None:
     return KeyFigure("Largest contributor", str(shortfalls.idxmin()), f"{share:.0%} of the risk")
 
 
-def parts_of_risk(portfolio: PortfolioView, row: Row) -> list[Listing]:
+def contribution_tables(portfolio: PortfolioView, row: Row) -> list[TextTable]:
     """Each holding's part of the risk, largest first, and a fold for those that do not fit.
 
     An exchange rate's weight is that of the stocks in its currency over again. So the rates have
@@ -33,8 +33,8 @@ def parts_of_risk(portfolio: PortfolioView, row: Row) -> list[Listing]:
     """
     from drnflow.questions.contributions import contributions
 
-    held, joint = portfolio.holding(row)
-    parts = contributions(joint, held, portfolio.risk(row))
+    issued, joint = portfolio.issued(row)
+    parts = contributions(joint, issued, portfolio.risk(row))
     stocks, rates = parts[parts["kind"] == "stock"], parts[parts["kind"] == "rate"]
     shortfall = parts["shortfall_05"].sum() or np.nan
     largest_part = -parts["shortfall_05"].abs().max() or np.nan
@@ -75,13 +75,13 @@ def parts_of_risk(portfolio: PortfolioView, row: Row) -> list[Listing]:
     # Contributions are not stored, so those of a forecast by earlier code can differ from it.
     is_as_issued = not abs(shortfall - row["shortfall_05"]) > _SAME_SHORTFALL
     caption = "" if is_as_issued else "Worked out afresh, so the total is not quite as issued"
-    return [Listing(caption, rows), Listing("The other holdings", each_of(others), folded=True)]
+    return [TextTable(caption, rows), TextTable("The other holdings", each_of(others), folded=True)]
 
 
 def results_due(portfolio: PortfolioView, row: Row) -> str:
     next_results = portfolio.tables.next_results(row["origin_date"])
-    held = portfolio.risk(row).contributions.index
-    due = sorted((next_results[ticker], ticker) for ticker in held if ticker in next_results)
+    tickers = portfolio.risk(row).contributions.index
+    due = sorted((next_results[ticker], ticker) for ticker in tickers if ticker in next_results)
     named = [f"{ticker} on {day(date)}" for date, ticker in due if date <= row["target_date"]]
     return (
         f"Results due in {portfolio.name} by {day(row['target_date'])}: {sampled(named)}."
@@ -110,13 +110,13 @@ def changes(portfolio: PortfolioView, row: Row) -> list[str]:
     return sentences
 
 
-def under_stress(portfolio: PortfolioView, row: Row) -> Listing:
+def under_stress(portfolio: PortfolioView, row: Row) -> TextTable:
     """Each of its markets moves each way, and then its riskiest holding moves against it."""
     from drnflow.questions.stresses import stresses
 
-    held, joint = portfolio.holding(row)
+    issued, joint = portfolio.issued(row)
     rows = []
-    for stress in as_dicts(stresses(joint, held, portfolio.risk(row))):
+    for stress in as_dicts(stresses(joint, issued, portfolio.risk(row))):
         name = market_title(stress["given"]) if stress["kind"] == "market" else stress["given"]
         mean = round(stress["mean"], 3)  # the draws allow no more digits, in money either
         rows.append(
@@ -127,4 +127,4 @@ def under_stress(portfolio: PortfolioView, row: Row) -> Listing:
                 "5% value at risk": shown(stress["q05"], "+.1%"),
             }
         )
-    return Listing("", rows, style="narrow")
+    return TextTable("", rows, style="narrow")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from drnflow.progress import printable
 from drnflow.reports import brief, notes
-from drnflow.reports.listing import KeyFigures, Text, marked, style_of
+from drnflow.reports.blocks import KeyFigures, Text, marked, style_of
 from drnflow.reports.results import Results
 
 _MARKUP = re.compile(r"[\\`*_\[\]<>|#~&!]")

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from drnflow.distributions import Floats
-from drnflow.reports.listing import Listing
+from drnflow.reports.blocks import TextTable
 from drnflow.reports.tables import as_dicts
 from drnflow.reports.view import View
 from drnflow.reports.wording import KIND_NAMES, counted, shown
@@ -34,7 +34,7 @@ UNITS = {
 }
 
 
-def report(view: View, horizon: int) -> Listing:
+def report(view: View, horizon: int) -> TextTable:
     """A row a moment: the newest forecast, and how the record compares with what happened."""
     newest = view.forecasts(horizon).iloc[-1]
     rows = {
@@ -43,7 +43,7 @@ def report(view: View, horizon: int) -> Listing:
     }
     leading = view.leading_row(horizon)
     if leading is None:
-        return Listing("Of log returns", list(rows.values()), style="narrow")
+        return TextTable("Of log returns", list(rows.values()), style="narrow")
     forecast, realized = view.scored_moments(horizon, leading["kind"], view.headline)
     pooled_forecast, pooled_realized = view.pooled_moments(horizon, leading["kind"], view.headline)
     for column, (name, unit) in enumerate(UNITS.items()):
@@ -52,10 +52,10 @@ def report(view: View, horizon: int) -> Listing:
         rows[name]["pooled realised"] = unit.cell(pooled_realized[name])
         rows[name]["daily correlation"] = shown(correlation, "+.2f")
     pooled = f"{counted(len(forecast), 'day')} of {KIND_NAMES[leading['kind']]}"
-    return Listing(f"Of log returns, pooled over {pooled}", list(rows.values()))
+    return TextTable(f"Of log returns, pooled over {pooled}", list(rows.values()))
 
 
-def newest_by_horizon(view: View, origin: pd.Timestamp, horizons: Sequence[int]) -> Listing:
+def newest_by_horizon(view: View, origin: pd.Timestamp, horizons: Sequence[int]) -> TextTable:
     """The headline model's forecast from one origin, with a row a horizon."""
     made = view.made_on(origin)
     rows = [
@@ -63,7 +63,7 @@ def newest_by_horizon(view: View, origin: pd.Timestamp, horizons: Sequence[int])
         | {unit.label: unit.cell(row[name]) for name, unit in UNITS.items()}
         for row in as_dicts(made[made.index.isin(horizons)].reset_index())
     ]
-    return Listing("Forecast moments by horizon", rows, folded=True)
+    return TextTable("Forecast moments by horizon", rows, folded=True)
 
 
 def _correlation(forecast: Floats, realized: Floats) -> float:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from drnflow.data.markets import Market
 from drnflow.errors import option
-from drnflow.reports.listing import marked
+from drnflow.reports.blocks import marked
 from drnflow.reports.view import View
 from drnflow.reports.wording import (
     KIND_NAMES,

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from drnflow.distributions.quantile_functions import QUANTILES, cdf
-from drnflow.reports.listing import KeyFigure, Listing, marked
+from drnflow.reports.blocks import KeyFigure, TextTable, marked
 from drnflow.reports.tables import Row, as_dicts
 from drnflow.reports.view import FEWEST_TO_RANK, View
 from drnflow.reports.wording import counted, day, market_title, model_title, percent, period, shown
@@ -97,7 +97,7 @@ def alerts(view: View, as_of: pd.Timestamp | None = None) -> list[str]:
     return [marked(note, "alert") for note in notes]
 
 
-def by_horizon(view: View, origin: pd.Timestamp, horizons: Sequence[int]) -> Listing:
+def by_horizon(view: View, origin: pd.Timestamp, horizons: Sequence[int]) -> TextTable:
     """The headline model's forecast from one origin, with a row a horizon."""
     cumulative = view.manifest.cumulative
     form = ".2%" if cumulative else ".3%"
@@ -118,10 +118,10 @@ def by_horizon(view: View, origin: pd.Timestamp, horizons: Sequence[int]) -> Lis
             }
         )
     kind = made["kind"].iloc[0].replace("_", " ")
-    return Listing(f"By horizon, from {day(origin)} ({kind})", rows)
+    return TextTable(f"By horizon, from {day(origin)} ({kind})", rows)
 
 
-def most_at_risk(view: View, horizon: int, origin: pd.Timestamp) -> Listing:
+def most_at_risk(view: View, horizon: int, origin: pd.Timestamp) -> TextTable:
     """The market's stocks with the lowest 5% quantile, whoever holds them."""
     rows = []
     for row in view.stocks(horizon, origin).sort_by("q05")[:_STOCKS_LISTED].to_pylist():
@@ -137,10 +137,10 @@ def most_at_risk(view: View, horizon: int, origin: pd.Timestamp) -> Listing:
                 "beta": shown(row["beta"], ".2f"),
             }
         )
-    return Listing("Stocks at most risk", rows)
+    return TextTable("Stocks at most risk", rows)
 
 
-def every_stock(view: View, horizons: list[int], origin: pd.Timestamp) -> Listing:
+def every_stock(view: View, horizons: list[int], origin: pd.Timestamp) -> TextTable:
     """A row a stock with all the horizons, so that a search for its ticker finds them together."""
     rows: dict[str, dict[str, str]] = {}
     for horizon in horizons:
@@ -155,7 +155,7 @@ def every_stock(view: View, horizons: list[int], origin: pd.Timestamp) -> Listin
     for ticker, cells in rows.items():
         cells["next results"] = day(next_results.get(ticker))
     caption = f"{market_title(view.target)}: quantiles from {day(origin)}"
-    return Listing(caption, [rows[ticker] for ticker in sorted(rows)], folded=True)
+    return TextTable(caption, [rows[ticker] for ticker in sorted(rows)], folded=True)
 
 
 def _changes(now: Row, before: Row, since: pd.Timestamp) -> dict[str, str]:

@@ -45,7 +45,7 @@ class PortfolioView:
         self._no_days = days.iloc[:0]
         self.horizons: list[int] = sorted(set(days["horizon"][days["model"] == model].tolist()))
         # By origin and horizon.
-        self._holdings: dict[tuple[pd.Timestamp, int], tuple[Portfolio, JointForecast]] = {}
+        self._issued: dict[tuple[pd.Timestamp, int], tuple[Portfolio, JointForecast]] = {}
         self._risks: dict[tuple[pd.Timestamp, int], PortfolioRisk] = {}
 
     def days(self, horizon: int, model: str | None = None) -> pd.DataFrame:
@@ -96,11 +96,11 @@ class PortfolioView:
     def stock_weights(self, row: Row) -> pd.Series:
         """By ticker, as held at the origin of one of its `days`. Exchange rates are left out."""
         columns, origins = ["tickers", "weights"], [row["origin_date"]]
-        issued = self.tables.rows(
+        rows = self.tables.rows(
             "portfolio_forecasts", columns, origins=origins, keep=True, portfolio=self.name
         )
-        held = issued[:1].to_pylist()[0]
-        weights = pd.Series(held["weights"], held["tickers"], dtype=float)
+        (first,) = rows[:1].to_pylist()  # every model and horizon has the same
+        weights = pd.Series(first["weights"], first["tickers"], dtype=float)
         stocks = self.tables.stored.listings.matcher.tickers
         return weights[weights.index.isin(stocks)]
 
@@ -115,24 +115,24 @@ class PortfolioView:
         stocks = pd.concat(pieces).drop_duplicates("ticker").set_index("ticker")
         return stocks["q95"] - stocks["q05"]
 
-    def holding(self, row: Row) -> "tuple[Portfolio, JointForecast]":
-        """What was held at the origin of one of its `days`, and the joint forecast from there."""
+    def issued(self, row: Row) -> "tuple[Portfolio, JointForecast]":
+        """The portfolio at the origin of one of its `days`, and the joint forecast from there."""
         origin, horizon = key = row["origin_date"], row["horizon"]
-        if key not in self._holdings:
-            self._holdings[key] = self.tables.stored.issued(self.name, origin, self.model, horizon)
-        return self._holdings[key]
+        if key not in self._issued:
+            self._issued[key] = self.tables.stored.issued(self.name, origin, self.model, horizon)
+        return self._issued[key]
 
     def risk(self, row: Row) -> "PortfolioRisk":
         """The distribution behind one of its `days`, with each holding's contribution."""
         key = row["origin_date"], row["horizon"]
         if key not in self._risks:
-            held, joint = self.holding(row)
-            self._risks[key] = joint.portfolio(held)
+            portfolio, joint = self.issued(row)
+            self._risks[key] = joint.portfolio(portfolio)
         return self._risks[key]
 
     def money(self, row: Row) -> str | None:
         """The currency of its returns and its capital, if they have just one that is known."""
-        return self.holding(row)[0].money if self.is_own else self._money_of_market
+        return self.issued(row)[0].money if self.is_own else self._money_of_market
 
     @cached_property
     def _money_of_market(self) -> str | None:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from drnflow.catalogue import HISTORICAL
-from drnflow.evaluation.risk import BASEL_DAYS, faults
-from drnflow.reports.listing import KeyFigure, Listing, marked
+from drnflow.evaluation.risk import BASEL_DAYS, Fault, faults
+from drnflow.reports.blocks import KeyFigure, TextTable, marked
 from drnflow.reports.portfolio_view import PortfolioView
 from drnflow.reports.tables import Row, as_dicts, leading_kind
 from drnflow.reports.verdict import HELD, Skill
@@ -144,13 +144,13 @@ def doubts(portfolio: PortfolioView) -> list[str]:
     now = portfolio.latest(portfolio.horizons[0])
     if now is None or not portfolio.is_own:
         return []
-    held, _ = portfolio.holding(now)
-    return [marked(doubt, "doubt") for doubt in portfolio.tables.stored.alerts(held)]
+    issued, _ = portfolio.issued(now)
+    return [marked(doubt, "doubt") for doubt in portfolio.tables.stored.alerts(issued)]
 
 
 def risk_by_horizon(
     portfolio: PortfolioView, horizons: Sequence[int], as_of: pd.Timestamp | None = None
-) -> Listing:
+) -> TextTable:
     """The newest forecast, beside historical simulation's."""
     issued = [row for horizon in horizons if (row := portfolio.latest(horizon, as_of))]
     rows = []
@@ -169,10 +169,10 @@ def risk_by_horizon(
             }
         )
     caption = f"By horizon, {_in_currency(portfolio, issued[0])}" if issued else ""
-    return Listing(caption, rows)
+    return TextTable(caption, rows)
 
 
-def risk_backtest(portfolio: PortfolioView, horizon: int) -> Listing:
+def risk_backtest(portfolio: PortfolioView, horizon: int) -> TextTable:
     """A row for each kind of forecast and level. Red is what a rejection rests on."""
     rows = []
     for kind, tested in portfolio.tests(horizon).items():
@@ -180,9 +180,9 @@ def risk_backtest(portfolio: PortfolioView, horizon: int) -> Listing:
         found = faults(portfolio.tests_of_kind(kind))
         trials = tested["n_independent"]
         for tail, level in TAILS.items():
-            own_faults = {fault for at, of, fault in found if (at, of) == (horizon, level)}
-            count_tone = "bad" if own_faults - {"clustered"} else ""
-            cluster_tone = "bad" if "clustered" in own_faults else ""
+            miscounts = {Fault(horizon, level, "too many"), Fault(horizon, level, "too few")}
+            count_tone = "bad" if miscounts.intersection(found) else ""
+            cluster_tone = "bad" if Fault(horizon, level, "clustered") in found else ""
             skill = Skill(
                 HISTORICAL,
                 value=tested[f"skill_vs_historical_{tail}"],
@@ -202,7 +202,7 @@ def risk_backtest(portfolio: PortfolioView, horizon: int) -> Listing:
                     "with overlaps": every_day if horizon > 1 else "",
                 }
             )
-    return Listing("Tests of the value at risk", rows)
+    return TextTable("Tests of the value at risk", rows)
 
 
 def uncovered_shares(portfolio: PortfolioView, horizon: int) -> Iterator[str]:
@@ -216,20 +216,17 @@ def uncovered_shares(portfolio: PortfolioView, horizon: int) -> Iterator[str]:
             yield marked(text, "note")
 
 
-def _rejection(
-    portfolio: PortfolioView, kind: str, found: list[tuple[int, float, str]], horizon: int
-) -> KeyFigure:
+def _rejection(portfolio: PortfolioView, kind: str, found: list[Fault], horizon: int) -> KeyFigure:
     """It names one fault: a loss before caution, and then that nearest the horizon on show."""
-    at, level, fault = min(found, key=lambda it: (it[2] == "too few", abs(it[0] - horizon)))
-    tested, tail = portfolio.tests(at)[kind], _TAIL_OF[level]
+    fault = min(found, key=lambda each: (each.breaches == "too few", abs(each.horizon - horizon)))
+    tested, tail = portfolio.tests(fault.horizon)[kind], _TAIL_OF[fault.level]
     breaches = counted(int(tested[f"breaches_{tail}"]), "breach")
-    trials = counted(
-        int(tested["n_independent"]), "day" if at == 1 else f"separate {at}-day period"
-    )
+    trial = "day" if fault.horizon == 1 else f"separate {fault.horizon}-day period"
+    trials = counted(int(tested["n_independent"]), trial)
     count = f"{breaches} in {trials}, {tested[f'due_{tail}']:,.1f} expected"
-    clustered = ", in clusters" if fault == "clustered" else ""
-    note = f"at {level:.0%}, {count}{clustered}; {KIND_NAMES[kind]}"
-    if fault == "too few":
+    clustered = ", in clusters" if fault.breaches == "clustered" else ""
+    note = f"at {fault.level:.0%}, {count}{clustered}; {KIND_NAMES[kind]}"
+    if fault.breaches == "too few":
         return KeyFigure(HELD, "Too cautious", note, "warning")
     return KeyFigure(HELD, "Failed", note, "bad")
 

@@ -6,7 +6,7 @@ import sys
 import textwrap
 
 from drnflow.progress import printable
-from drnflow.reports.listing import KeyFigures, Listing, Text, marked, style_of
+from drnflow.reports.blocks import KeyFigures, Text, TextTable, marked, style_of
 
 _SCREEN_COLUMNS = 80
 _MOST_HEADING_LINES = 3
@@ -35,17 +35,17 @@ def _lines(block: Text) -> list[str]:
     if isinstance(block, KeyFigures):
         points = [line for figure in block.figures for line in _lines(marked(figure, "point"))]
         return [*_lines(marked(block.caption, "lead")), *points, ""]
-    if isinstance(block, Listing):
+    if isinstance(block, TextTable):
         return [*_lines(marked(block.caption, "lead")), *_table(block), ""]
     style = style_of(block)
     line = marked(("- " if style == "point" else "") + printable(block, keep=""), style)
     return ["", line] if style == "heading" else [line]
 
 
-def _table(listing: Listing) -> list[str]:
+def _table(table: TextTable) -> list[str]:
     """Headings wrap between words. Figures never do, even if the table is then too wide."""
-    names = listing.columns
-    columns = [[printable(row.get(name, ""), keep="") for row in listing.rows] for name in names]
+    names = table.columns
+    columns = [[printable(row.get(name, ""), keep="") for row in table.rows] for name in names]
     cell_widths = [max(map(len, cells)) for cells in columns]
     for most_lines in range(1, _MOST_HEADING_LINES + 1):
         pairs = zip(names, cell_widths, strict=True)
@@ -58,7 +58,7 @@ def _table(listing: Listing) -> list[str]:
     heading_lines = max(map(len, headings))
     padded = []
     for position, (top, cells, width) in enumerate(zip(headings, columns, widths, strict=True)):
-        pad = str.ljust if position == 0 or listing.style == "prose" else str.rjust
+        pad = str.ljust if position == 0 or table.style == "prose" else str.rjust
         blank = [""] * (heading_lines - len(top))
         padded.append([pad(cell, width) for cell in [*blank, *top, *cells]])
     return [_GUTTER.join(row).rstrip() for row in zip(*padded, strict=True)]

@@ -1,11 +1,11 @@
-"""The table that `ask` gives, as about a screen of sentences and listings."""
+"""The table that `ask` gives, as about a screen of sentences and tables."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
 
-from drnflow.reports.listing import Listing
+from drnflow.reports.blocks import TextTable
 from drnflow.reports.wording import counted, day, money, percent, period, sampled, shown
 
 _MOST_HOLDINGS = 8
@@ -15,7 +15,7 @@ _CHANGED = {"volatility": "volatility"} | _RISKS
 _GIVEN = {"mean": "expected", "q95": "95% quantile", "q05": "5% quantile", "q01": "1% quantile"}
 
 
-def blocks(table: pd.DataFrame, horizon: int) -> Iterator[str | Listing]:
+def blocks(table: pd.DataFrame, horizon: int) -> Iterator[str | TextTable]:
     """The answer to each question in turn. Contributions are those at one `horizon`."""
     facts = table.attrs
     answers = dict(list(table.groupby("question", sort=False)))
@@ -74,7 +74,7 @@ def _exposure(whole: Mapping[Any, Any]) -> str:
     return text
 
 
-def _holdings(over: str, parts: pd.DataFrame, names: Mapping[str, str]) -> Iterator[Listing]:
+def _holdings(over: str, parts: pd.DataFrame, names: Mapping[str, str]) -> Iterator[TextTable]:
     """One portfolio's contributions, or else how they change from one to another."""
     first = names["portfolio"]
     if len(names) == 1:
@@ -88,7 +88,7 @@ def _holdings(over: str, parts: pd.DataFrame, names: Mapping[str, str]) -> Itera
 
 def _by_horizon(
     caption: str, wholes: pd.DataFrame, figures: Mapping[str, str], named: bool = False
-) -> Listing:
+) -> TextTable:
     """Each row of returns, and under it the same in money."""
     rows, named = [], named or wholes["portfolio"].nunique() > 1
     for whole in wholes.sort_values("horizon", kind="stable").to_dict("records"):
@@ -96,7 +96,7 @@ def _by_horizon(
         rows.append(_labels(whole, named) | shares)
         if whole["capital"] > 0:
             rows.append({title: _money(whole, name) for name, title in figures.items()})
-    return Listing(caption, rows)
+    return TextTable(caption, rows)
 
 
 def _labels(row: Mapping[Any, Any], named: bool) -> dict[str, str]:
@@ -104,13 +104,13 @@ def _labels(row: Mapping[Any, Any], named: bool) -> dict[str, str]:
     return {"portfolio": name, "days": str(row["horizon"]), "up to": day(row["target_date"])}
 
 
-def _contributions(caption: str, parts: pd.DataFrame, label: str) -> Listing:
+def _contributions(caption: str, parts: pd.DataFrame, label: str) -> TextTable:
     """`parts` has a row a holding or a group, under its name.
 
     They must be all of the portfolio, since each one's share is of their sum.
     """
     if parts.empty:
-        return Listing(caption, [])
+        return TextTable(caption, [])
     figures = ["weight", "volatility", "shortfall_05", "shortfall_01"]
     of_whole = parts.iloc[0][["capital", "currency"]].to_dict()
     shortfall = parts["shortfall_05"].sum() or float("nan")
@@ -121,10 +121,10 @@ def _contributions(caption: str, parts: pd.DataFrame, label: str) -> Listing:
         cells["share of 5%"] = shown(row["shortfall_05"] / shortfall, "z.0%")
         cells["5% in money"] = _money(part, "shortfall_05") if part["capital"] > 0 else ""
         rows.append({label: str(name), **cells})
-    return Listing(caption, rows)
+    return TextTable(caption, rows)
 
 
-def _changes(over: str, parts: pd.DataFrame, old: str, new: str) -> Listing:
+def _changes(over: str, parts: pd.DataFrame, old: str, new: str) -> TextTable:
     """Each holding's weight and contribution in two portfolios."""
     table = pd.DataFrame(index=parts["ticker"][parts["portfolio"].isin([old, new])].unique())
     for figure, title in {"weight": "weight", "shortfall_05": "shortfall"}.items():
@@ -136,20 +136,22 @@ def _changes(over: str, parts: pd.DataFrame, old: str, new: str) -> Listing:
         {"holding": str(ticker), **{str(title): f"{value:+.2%}" for title, value in row.items()}}
         for ticker, row in _largest(table, "change").iterrows()
     ]
-    return Listing(f"Contributions to the 5% shortfall {over}, from {old} to {new}", rows)
+    return TextTable(f"Contributions to the 5% shortfall {over}, from {old} to {new}", rows)
 
 
-def _stops(stops: pd.DataFrame) -> Listing:
+def _stops(stops: pd.DataFrame) -> TextTable:
     named = stops["portfolio"].nunique() > 1
     rows = [
         _labels(row, named)
         | {"at any close": percent(row["touch"]), "at the last": percent(row["cdf"])}
         for row in stops.sort_values("horizon", kind="stable").to_dict("records")
     ]
-    return Listing(f"The chance of being at or below {percent(stops['level'].iloc[0], '+')}", rows)
+    return TextTable(
+        f"The chance of being at or below {percent(stops['level'].iloc[0], '+')}", rows
+    )
 
 
-def _causes(name: str, over: str, parts: pd.DataFrame) -> Listing:
+def _causes(name: str, over: str, parts: pd.DataFrame) -> TextTable:
     """The figures on the earlier day, what changed them, and today's."""
     days = {"before": day(parts["since"].iloc[0]), "after": day(parts["origin_date"].iloc[0])}
     rows = []
@@ -158,7 +160,7 @@ def _causes(name: str, over: str, parts: pd.DataFrame) -> Listing:
         if part["part"] in days:
             cells["volatility"] = cells["volatility"].removeprefix("+")
         rows.append({"part": days.get(part["part"], part["part"]), **cells})
-    return Listing(f"Why the risk of {name} {over} has changed since {days['before']}", rows)
+    return TextTable(f"Why the risk of {name} {over} has changed since {days['before']}", rows)
 
 
 def _largest(parts: pd.DataFrame, by: str) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from drnflow.reports import outlook
-from drnflow.reports.listing import Listing, marked
+from drnflow.reports.blocks import TextTable, marked
 from drnflow.reports.tables import Row, as_dicts
 from drnflow.reports.verdict import (
     band_verdict,
@@ -35,7 +35,7 @@ _DAYS_LISTED = 10
 _MONTH_STYLES = {0.8: "lowest", 0.85: "low", 0.95: "", float("inf"): "high"}
 
 
-def ranking(view: View, horizon: int, kind: str, folded: bool = False) -> Listing:
+def ranking(view: View, horizon: int, kind: str, folded: bool = False) -> TextTable:
     """Every model, the best first. Those that forecast each stock come before the others."""
 
     def place(row: Row) -> tuple[float, float]:
@@ -44,41 +44,41 @@ def ranking(view: View, horizon: int, kind: str, folded: bool = False) -> Listin
     rows = sorted(view.summary_rows(horizon, kind), key=place)
     baselines = {score: strongest_baseline(view, horizon, kind, score) for score in _SCORE_HEADINGS}
     days = max(row["n_days"] for row in rows)
-    listed = []
+    lines = []
     for row in rows:
         model = row["model"]
         about = GLOSSARY["models"].get(model, {}).get("about", "your own")
         style = "total" if model == view.headline else ""
-        listed.append(
+        lines.append(
             {"model": marked(model_title(model), style, detail=about)}
             | _score_cells(row, baselines)
             | {"days": "" if row["n_days"] == days else f"{row['n_days']:,}"}
         )
     caption = f"{KIND_NAMES[kind].capitalize()} of {counted(days, 'day')}, {ahead(horizon)}"
-    return Listing(caption, listed, folded, style="described")
+    return TextTable(caption, lines, folded, style="described")
 
 
-def by_horizon(view: View, kind: str, horizons: Sequence[int]) -> Listing:
+def by_horizon(view: View, kind: str, horizons: Sequence[int]) -> TextTable:
     """The headline model at each horizon, against the strongest baseline there."""
-    listed = []
+    lines = []
     for horizon in horizons:
         if row := view.headline_rows(horizon).get(kind):
             score = leading_score(row)
             cells = {"ahead": counted(horizon, "day")}
             cells[_SCORE_HEADINGS[score]] = shown(row[score] * SCORE_SCALE, ".3f")
             cells["in 90% band"] = f"{row['coverage_90']:.1%}"
-            listed.append(cells | _leading_skill_cells(row))
-    return Listing(f"{KIND_NAMES[kind].capitalize()} by horizon", listed, folded=True)
+            lines.append(cells | _leading_skill_cells(row))
+    return TextTable(f"{KIND_NAMES[kind].capitalize()} by horizon", lines, folded=True)
 
 
-def records(view: View, horizon: int) -> Listing:
+def records(view: View, horizon: int) -> TextTable:
     """How the headline model's bands have held, in each kind of forecast apart."""
-    scores, listed = view.scores(horizon), []
+    scores, lines = view.scores(horizon), []
     for kind, row in view.headline_rows(horizon).items():
         dates = scores["target_date"][scores["kind"] == kind]
         skill = leading_skill(row)
         dispersion_held = None if view.is_one_series else row["dispersion_coverage_90"]
-        listed.append(
+        lines.append(
             {
                 "record": kind_title(kind),
                 "days": f"{row['n_days']:,}",
@@ -92,10 +92,10 @@ def records(view: View, horizon: int) -> Listing:
                 "to": day(dates.max()),
             }
         )
-    return Listing("", listed)
+    return TextTable("", lines)
 
 
-def monthly_coverage(view: View, horizon: int) -> Listing:
+def monthly_coverage(view: View, horizon: int) -> TextTable:
     """A row a year and a column a month, of every kind of forecast."""
     years: dict[int, dict[str, str]] = {}
     blank = dict.fromkeys(calendar.month_abbr[1:], "")
@@ -104,12 +104,12 @@ def monthly_coverage(view: View, horizon: int) -> Listing:
         style = next(style for limit, style in _MONTH_STYLES.items() if share < limit)
         cells = years.setdefault(month.year, {"year": str(month.year), **blank})
         cells[calendar.month_abbr[month.month]] = marked(f"{100 * share:.0f}", style)
-    return Listing("Inside the 90% band, by month (%)", list(years.values()), style="grid")
+    return TextTable("Inside the 90% band, by month (%)", list(years.values()), style="grid")
 
 
-def overview(views: Sequence[View], horizon: int) -> Listing:
+def overview(views: Sequence[View], horizon: int) -> TextTable:
     """Each target's newest forecast and verdict."""
-    listed = []
+    lines = []
     for view in (view for view in views if horizon in view.horizons):
         band, median, *_ = outlook.key_figures(view, horizon)
         cells = {
@@ -118,26 +118,26 @@ def overview(views: Sequence[View], horizon: int) -> Listing:
             "90% band": marked(band.value, band.tone),
         }
         if row := view.leading_row(horizon):
-            held = band_verdict(row)
-            cells |= {"record": marked(held.value, held.tone)} | _leading_skill_cells(row)
-        listed.append(cells | {"from": day(view.forecasts(horizon).index[-1])})
-    return Listing("", listed)
+            band_held = band_verdict(row)
+            cells |= {"record": marked(band_held.value, band_held.tone)} | _leading_skill_cells(row)
+        lines.append(cells | {"from": day(view.forecasts(horizon).index[-1])})
+    return TextTable("", lines)
 
 
-def worst_days(view: View, horizon: int) -> Listing | None:
+def worst_days(view: View, horizon: int) -> TextTable | None:
     scores = view.scores(horizon)
     if len(scores) <= _DAYS_LISTED:
         return None
     rows = _days(view, horizon, scores.nlargest(_DAYS_LISTED, "cramer"))
     median = scores["cramer"].median() * SCORE_SCALE
-    return Listing(f"Worst days, beside a median error of {median:.3f}", rows, folded=True)
+    return TextTable(f"Worst days, beside a median error of {median:.3f}", rows, folded=True)
 
 
-def recent_days(view: View, horizon: int) -> Listing | None:
+def recent_days(view: View, horizon: int) -> TextTable | None:
     scores = view.scores(horizon)
     newest = scores[scores["kind"] != "backtest"].iloc[::-1][:_DAYS_LISTED]
     return (
-        Listing("Newest days", _days(view, horizon, newest), folded=True) if len(newest) else None
+        TextTable("Newest days", _days(view, horizon, newest), folded=True) if len(newest) else None
     )
 
 

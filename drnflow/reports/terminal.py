@@ -9,8 +9,8 @@ import pandas as pd
 from drnflow.evaluation.comparison import COMPARISON, QUANTITY
 from drnflow.features.quantity import describe_returns
 from drnflow.reports import brief, contents, findings
+from drnflow.reports.blocks import KeyFigures, Text, TextTable, marked, with_remedy
 from drnflow.reports.brief import Ranked
-from drnflow.reports.listing import KeyFigures, Listing, Text, marked, with_remedy
 from drnflow.reports.printing import height
 from drnflow.reports.printing import show as show
 from drnflow.reports.results import Results
@@ -91,7 +91,7 @@ def print_comparison(table: pd.DataFrame, plan: Sweep) -> None:
     show(f"Ranked on outcomes before {plan.holdout}. Table: {plan.out / COMPARISON}")
 
 
-def _best_variants(variants: pd.DataFrame, varied: list[str]) -> Listing:
+def _best_variants(variants: pd.DataFrame, varied: list[str]) -> TextTable:
     columns = {"model": variants["model"]}
     for setting in varied:
         columns[setting] = variants[setting].convert_dtypes().astype(str).fillna("")
@@ -110,7 +110,7 @@ def _best_variants(variants: pd.DataFrame, varied: list[str]) -> Listing:
         f"{best['target']}, {returns}, k={best['horizon']}{scores} x 1e4 on "
         f"{best['days']} days ranked and {best['holdout_days']} held out"
     )
-    return Listing(caption, as_dicts(pd.DataFrame(columns)))
+    return TextTable(caption, as_dicts(pd.DataFrame(columns)))
 
 
 def _paths(run: Results, report: bool) -> list[str]:
@@ -122,7 +122,7 @@ def _paths(run: Results, report: bool) -> list[str]:
 
 
 def _text(section: contents.Section) -> list[Text]:
-    return [block for block in section.blocks if isinstance(block, str | KeyFigures | Listing)]
+    return [block for block in section.blocks if isinstance(block, str | KeyFigures | TextTable)]
 
 
 def _fitted(ranked: list[Ranked], lines: int) -> list[Text]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from drnflow.reports.listing import KeyFigure, marked
+from drnflow.reports.blocks import KeyFigure, marked
 from drnflow.reports.tables import Row
 from drnflow.reports.view import View
 from drnflow.reports.wording import KIND_NAMES, ahead, counted, model_title, percent

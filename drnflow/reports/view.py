@@ -81,7 +81,7 @@ class View:
         """The model and the horizon that a user asked for, each checked or else the default."""
         model = self.tables.choose_model(model)
         horizon = choose("horizon", horizon, self.tables.horizons)
-        if self._listed(horizon, model).empty:
+        if self._labels(horizon, model).empty:
             raise InputError(f"{model} has no forecasts at horizon {horizon}. Try another.")
         return model, horizon
 
@@ -114,7 +114,7 @@ class View:
     ) -> Forecast:
         """The forecast of the cross-section from `origin`, by default the newest."""
         model = model or self.headline
-        origins = self._listed(horizon, model)["origin_date"]
+        origins = self._labels(horizon, model)["origin_date"]
         day = origins.max() if origin is None else as_day("origin", origin)
         day = choose_day("origin", day, origins)
         # Only the newest quarter stays in memory, or a walk over origins would keep them all.
@@ -124,7 +124,7 @@ class View:
 
     def pmfs(self, horizon: int, model: str, start: Day | None, end: Day | None) -> pd.DataFrame:
         """A row for each target date and a column for each bin, on a grid that spans them all."""
-        origins = between(self._listed(horizon, model), start, end)["origin_date"].tolist()
+        origins = between(self._labels(horizon, model), start, end)["origin_date"].tolist()
         rows = self.tables.rows("forecasts", origins=origins, model=model, horizon=horizon)
         forecasts = [self._as_forecast(row) for row in rows.to_pylist()]
         grids = {forecast.grid for forecast in forecasts}
@@ -268,8 +268,8 @@ class View:
 
     def headline_rows(self, horizon: int) -> dict[str, Row]:
         """The headline model's row of the summary, for each kind of forecast that has scores."""
-        own = (row for row in self.summary if row["model"] == self.headline)
-        return ordered_kinds(row for row in own if row["horizon"] == horizon)
+        of_headline = (row for row in self.summary if row["model"] == self.headline)
+        return ordered_kinds(row for row in of_headline if row["horizon"] == horizon)
 
     def leading_row(self, horizon: int) -> Row | None:
         """The one of `headline_rows` that the verdict rests on."""
@@ -291,7 +291,7 @@ class View:
         )
 
     @_cached
-    def _listed(self, horizon: int, model: str) -> pd.DataFrame:
+    def _labels(self, horizon: int, model: str) -> pd.DataFrame:
         contents = self.tables.contents
         return contents[(contents["horizon"] == horizon) & (contents["model"] == model)]
 

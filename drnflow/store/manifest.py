@@ -33,7 +33,7 @@ class MarketRecord(BaseModel):
 
 
 class Wait(BaseModel):
-    """A target's finished trading day whose forecast was not issued, for want of prices."""
+    """A target's finished trading day whose forecast was not issued, and why."""
 
     target: str
     day: datetime.date
@@ -41,11 +41,11 @@ class Wait(BaseModel):
     overdue: bool  # by so long that a retry will not help
     since: datetime.date | None = None  # if overdue, the last day that could be an origin
     tickers: list[str] = []  # held by a portfolio, and without a close
-    question: str | None = None  # what the user has to settle before any forecast is issued
+    reason: str | None = None  # the whole notice, where it is not that closes are missing
 
     def __str__(self) -> str:
-        if self.question:
-            return self.question
+        if self.reason:
+            return self.reason
         markets = ", ".join(self.markets)
         if self.overdue:
             last = f"the last usable day is {self.since}, and " if self.since else ""

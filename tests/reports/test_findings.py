@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pandas as pd
 
 from drnflow.data.market_prices import Finding
-from drnflow.reports.findings import finding_listings, is_old_news, largest_changes, warnings
+from drnflow.reports.findings import finding_tables, is_old_news, largest_changes, warnings
 from drnflow.store.inputs import quality_table
 
 DAYS = pd.bdate_range("2020-01-01", periods=40)
@@ -27,7 +27,7 @@ def test_every_finding_has_a_row_with_its_date_and_size():
     more = [("B", DAYS[at], "spike", "down", "left out", math.log(at / 10)) for at in (5, 4)]
     stale = [("A", day, "stale", f"to {day:%d}", "left out") for day in DAYS[:30]]
     holidays = [(None, day, "holiday", "9 prices", "left out") for day in DAYS[:5]]
-    changed, others = finding_listings(MANIFEST, quality(*stale, *holidays, *CHANGES, *more))
+    changed, others = finding_tables(MANIFEST, quality(*stale, *holidays, *CHANGES, *more))
     assert [list(row.values()) for row in changed.rows] == [
         ["Z", "2020-01-03", "-90%", "split", "down; rescaled"],
         ["B", "2020-01-02", "+50%", "spike", "up; left out"],
@@ -44,9 +44,9 @@ def test_a_ticker_of_no_market_is_listed_once_and_under_none():
     found = pd.concat(
         [quality(unknown, market=name) for name in MANIFEST.markets], ignore_index=True
     )
-    (listing,) = finding_listings(MANIFEST, found)
-    assert listing.caption == "Tickers without prices"
-    assert [row["ticker"] for row in listing.rows] == ["NOSUCH"]
+    (table,) = finding_tables(MANIFEST, found)
+    assert table.caption == "Tickers without prices"
+    assert [row["ticker"] for row in table.rows] == ["NOSUCH"]
 
 
 def test_the_largest_changes_are_named_whatever_their_sign():

@@ -60,7 +60,7 @@ def test_a_loss_is_said_even_while_its_evenings_forecast_waits(tmp_path):
 @pytest.mark.parametrize("horizon", [1, 5])
 def test_the_holdings_add_up_to_the_risk_that_was_issued(holder_run, horizon):
     issued = stored(holder_run, ORIGIN, horizon)
-    listed, others = holdings.parts_of_risk(*newest(holder_run, "desk", horizon))
+    listed, others = holdings.contribution_tables(*newest(holder_run, "desk", horizon))
     *parts, whole = listed.rows
     assert not others.rows
     assert not listed.caption  # which would say that the total is not as issued
@@ -81,7 +81,7 @@ def test_the_holdings_add_up_to_the_risk_that_was_issued(holder_run, horizon):
 
 
 def test_no_holding_is_left_out_of_a_long_list(holder_run):
-    listed, others = holdings.parts_of_risk(*newest(holder_run, "wide", 1))
+    listed, others = holdings.contribution_tables(*newest(holder_run, "wide", 1))
     names = [row["holding"] for row in listed.rows + others.rows]
     assert sorted(names) == ["3 more", *(f"SIMN{number:03}" for number in range(18)), "Total"]
     *parts, total = (number(row["weight"]) for row in listed.rows)
@@ -91,7 +91,7 @@ def test_no_holding_is_left_out_of_a_long_list(holder_run):
 
 
 def test_currencies_have_a_subtotal_and_the_stocks_weights_make_the_total(dollar_run):
-    listed, _ = holdings.parts_of_risk(*newest(dollar_run, "world", 1))
+    listed, _ = holdings.contribution_tables(*newest(dollar_run, "world", 1))
     weights = {row["holding"]: number(row["weight"]) for row in listed.rows}
     assert list(weights)[3:] == ["Stocks", "GBPUSD", "Currencies", "Total"]
     assert [weights[name] for name in ("Stocks", "Currencies", "Total")] == [100, 40, 100]

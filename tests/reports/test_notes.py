@@ -2,8 +2,8 @@ import pandas as pd
 
 from drnflow import load_run
 from drnflow.cli import main
+from drnflow.reports.blocks import with_remedy
 from drnflow.reports.html.page import page
-from drnflow.reports.listing import with_remedy
 from drnflow.reports.notes import doubts
 from tests.small import options, small_settings, write_prices
 

@@ -8,7 +8,7 @@ import drnflow
 from drnflow import Sweep
 from drnflow.evaluation.comparison import Variant, compare
 from drnflow.reports import markdown, terminal
-from drnflow.reports.listing import Listing
+from drnflow.reports.blocks import TextTable
 from tests.small import small_prices, small_settings
 
 
@@ -117,7 +117,7 @@ def test_the_report_prints_every_model_horizon_and_test(printed, cumulative_run)
 
 def test_a_table_wider_than_the_terminal_loses_no_figure(printed):
     row = {f"column {number}": f"-{number}23.456%*" for number in range(12)}
-    assert " ".join(row.values()) in printed(terminal.show, Listing("", [row]))
+    assert " ".join(row.values()) in printed(terminal.show, TextTable("", [row]))
 
 
 def test_a_sweep_of_cumulative_returns_shows_pinball_loss(printed, cumulative_run, tmp_path):

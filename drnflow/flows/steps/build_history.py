@@ -193,11 +193,12 @@ def _unused_days(received: MarketPrices, clean: CleanPrices, limit: pd.Timestamp
     later = received.market.trading_days(clean.dates[-1], limit)[1:]
     seen, done = "another market's prices do not reach this day", "not used until they do"
     findings = [
-        Finding(name, None, date, "ahead_of_others", seen, done)
+        Finding(name, ticker=None, date=date, kind="ahead_of_others", seen=seen, done=done)
         for date in later.intersection(used)
     ]
     seen, done = "a last row long after all the others", "not used; check its date"
     alone = received.priced_dates.difference(used)
     return findings + [
-        Finding(name, None, date, "lone_row", seen, done) for date in alone[alone <= limit]
+        Finding(name, ticker=None, date=date, kind="lone_row", seen=seen, done=done)
+        for date in alone[alone <= limit]
     ]

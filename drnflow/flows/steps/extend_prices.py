@@ -64,7 +64,16 @@ def _joined(
         delivered[:last, latter] = np.nan
         seen = f"its past is that of {tickers[former]}, which the prices no longer have"
         done = f"counted as {tickers[former]} up to this day, and not twice"
-        findings.append(_note(received, days[last], "renamed", seen, done, tickers[latter]))
+        findings.append(
+            _note(
+                received,
+                date=days[last],
+                kind="renamed",
+                seen=seen,
+                done=done,
+                ticker=tickers[latter],
+            )
+        )
 
     closes, was_unlinked = delivered.copy(order="F"), days.isin(stored.unlinked_days)
     for column in np.flatnonzero(lacks_closes).tolist():
@@ -73,7 +82,9 @@ def _joined(
         closes[:, column] = _joined_column(before[:, column], delivered[:, column], breaks)
     whole = pd.DataFrame(closes, days, tickers, copy=False)
     seen = f"{received.source} lacks {lacking.sum():,} of the stored closes"
-    findings.append(_note(received, None, "kept_closes", seen, "kept, on its scale"))
+    findings.append(
+        _note(received, date=None, kind="kept_closes", seen=seen, done="kept, on its scale")
+    )
 
     is_spliced = lacks_closes & ~np.isnan(delivered).all(axis=0)
     is_unlinked = is_spliced & ~shared_days(before, delivered).any(axis=0)
@@ -81,7 +92,9 @@ def _joined(
     if is_unlinked.any():
         seen = f"{received.source} repeats no stored close of {is_unlinked.sum():,} stocks"
         done = "joined as they are, so a dividend between the two deliveries is missed"
-        findings.append(_note(received, first_days.min(), "no_shared_day", seen, done))
+        findings.append(
+            _note(received, date=first_days.min(), kind="no_shared_day", seen=seen, done=done)
+        )
 
     restored = set(tickers[lacks_closes])
     still_true = [
@@ -110,7 +123,9 @@ def _without_misdated(
     closes, findings = stored.closes.loc[: latest_date_anywhere(now)], []
     while len(closes) > 1 and _last_row_is_misdated(closes, received):
         seen = f"a stored row that {received.source} shows to have had a wrong date"
-        findings.append(_note(received, closes.index[-1], "misdated_row", seen, "removed"))
+        findings.append(
+            _note(received, date=closes.index[-1], kind="misdated_row", seen=seen, done="removed")
+        )
         closes = closes.iloc[:-1]
     return replace(stored, closes=closes), findings
 
@@ -181,7 +196,10 @@ def _without_unfinished(received: MarketPrices, now: pd.Timestamp) -> MarketPric
             "future. They are left out: correct the date."
         )
     seen = "prices for a day that has not finished"
-    findings = [_note(received, day, "unfinished_day", seen, "left out") for day in unfinished]
+    findings = [
+        _note(received, date=day, kind="unfinished_day", seen=seen, done="left out")
+        for day in unfinished
+    ]
     return replace(received, closes=closes.loc[:last], findings=received.findings + findings)
 
 

@@ -7,11 +7,12 @@ An issued forecast is never rewritten, so each target's last finished day is jud
 3. `_newly_unpriced`: a stock that a portfolio holds lacks its close. The day waits.
 
 Only that day waits. Once another has finished, it is issued, and marked partial if it is short.
-To add a rule, write such a function and call it from `_find_wait`. The `Wait` that it gives keeps
-the day out of the plan, and makes the scheduled flow try again. `target.clean` has the closes and
-their flags, such as `repeated`; its last row is an earlier day's if no closes have come. The notice
-is `Wait.__str__`, which speaks of missing closes, so another reason needs its words there. The
-table of rules is in docs/reference/daily.md, and their tests in tests/flows/test_forecast.py.
+
+To add a rule, write such a function, and have `_find_wait` return a `Wait` with its `reason` in
+words. That keeps the day out of the plan, and makes the scheduled flow try again. `target.clean`
+has the closes and their flags, such as `repeated`; its last row is an earlier day's if no closes
+have come. The table of rules is in docs/reference/daily.md, and their tests in
+tests/flows/test_forecast.py.
 """
 
 from collections.abc import Sequence
@@ -145,7 +146,7 @@ def split_question(
     if unnamed := len(in_doubt) - len(named):
         named.append(f"and {unnamed} more")
     earliest = min(jump.day_before for _, jump in in_doubt)
-    question = (
+    reason = (
         "Forecasts are waiting, as a jump between two deliveries may be a split: "
         f"{'; '.join(named)}. Give prices from one download that go back to {earliest:%Y-%m-%d} "
         f"or before. {_correction_advice(*in_doubt[0])}"
@@ -156,7 +157,7 @@ def split_question(
         markets=sorted({market for market, _ in in_doubt}),
         overdue=True,
         tickers=sorted({jump.ticker for _, jump in in_doubt}),
-        question=question,
+        reason=reason,
     )
 
 

@@ -56,7 +56,14 @@ def with_members(received: MarketPrices, members: MemberList, settings: Settings
     spells = members.spells.assign(ticker=members.spells["ticker"].replace(respelled))
     members = replace(members, spells=spells)
     findings = [
-        Finding(name, new, None, "file", f"the member {old} has no prices", f"matched to {new}")
+        Finding(
+            name,
+            ticker=new,
+            date=None,
+            kind="file",
+            seen=f"the member {old} has no prices",
+            done=f"matched to {new}",
+        )
         for old, new in respelled.items()
     ]
     findings += _unmatched(name, members, received.closes, settings)
@@ -90,12 +97,19 @@ def _unmatched(
         )
     in_period = set(spells["ticker"][~(spells["left"] <= pd.Timestamp(settings.start))])
     unpriced = [
-        Finding(name, ticker, None, "no_prices", "a member without prices", "left out")
+        Finding(
+            name,
+            ticker,
+            date=None,
+            kind="no_prices",
+            seen="a member without prices",
+            done="left out",
+        )
         for ticker in sorted(in_period - priced)
     ]
     seen = "prices of a ticker that the member list lacks"
     unlisted = [
-        Finding(name, ticker, None, "not_member", seen, "left out")
+        Finding(name, ticker, date=None, kind="not_member", seen=seen, done="left out")
         for ticker in sorted(priced - listed)
     ]
     return unpriced + unlisted
@@ -143,4 +157,4 @@ def survivorship_findings(received: MarketPrices) -> list[Finding]:
     name = received.market.name
     seen = "no list of past members, so today's may stand in for them (survivorship bias)"
     done = "every ticker counts whenever it has prices; a dated list of members would mend that"
-    return [Finding(name, None, None, "survivorship", seen, done)]
+    return [Finding(name, ticker=None, date=None, kind="survivorship", seen=seen, done=done)]

@@ -48,7 +48,7 @@ def receive_prices(
 
     Where `failures` is given, a failed download goes there by its market, and stored closes serve.
     """
-    hints, folder = file_hints(settings), RunFolder(settings.out)
+    hints, folder = _file_hints(settings), RunFolder(settings.out)
     previous = None if settings.overwrite else manifest
 
     def receive(name: str) -> MarketPrices:
@@ -57,13 +57,13 @@ def receive_prices(
         given, member_findings = given_members(name, request, settings)
         if name in (*request.prices, *settings.prices):
             market_hints = _with_stored_date_order(hints, name, previous)
-            received = read_market(market, request, settings, market_hints)
+            received = _read_market(market, request, settings, market_hints)
             if given:
                 received = with_members(received, given, settings)
             if stored and mode is Mode.REMADE:
                 refuse_omissions(received, stored.closes, folder.path)
             if stored and Path(received.source).resolve() == Path(stored.source).resolve():
-                # The folder's own copy is no new delivery, so it settles nothing.
+                # The folder's own copy is no new delivery, so it settles no jump that is in doubt.
                 received = replace(received, seams=stored.seams, unlinked_days=stored.unlinked_days)
         else:
             members = given
@@ -127,11 +127,13 @@ def _download(
             raise
         failures[market.name] = error
         seen, done = str(error), "used what was stored"
-        failed = Finding(market.name, None, last_day, "download_failed", seen, done)
+        failed = Finding(
+            market.name, ticker=None, date=last_day, kind="download_failed", seen=seen, done=done
+        )
         return replace(stored, findings=[failed])
 
 
-def file_hints(settings: Settings) -> Hints:
+def _file_hints(settings: Settings) -> Hints:
     """What the settings say about the run's price files. Call `check_used` once all are read."""
     columns = {
         "date": settings.date_column,
@@ -141,7 +143,9 @@ def file_hints(settings: Settings) -> Hints:
     return Hints(**file_options(settings), columns=columns, expects_prices=True)
 
 
-def read_market(market: Market, request: Request, settings: Settings, hints: Hints) -> MarketPrices:
+def _read_market(
+    market: Market, request: Request, settings: Settings, hints: Hints
+) -> MarketPrices:
     """One market's closes, from the DataFrame or the file that is given for it."""
     name = market.name
     source = request.prices[name] if name in request.prices else settings.prices[name]
@@ -181,7 +185,9 @@ def with_corrections(markets: list[MarketPrices], settings: Settings) -> list[Ma
     rows["market"] = _matched(rows["market"], Matcher(known), source, "market")
     for name in sorted(set(rows["market"]) - set(in_run)):
         seen, done = f"the corrections have rows for {name}", "not used: this run lacks that market"
-        findings.append(Finding(first, None, None, "unused_correction", seen, done))
+        findings.append(
+            Finding(first, ticker=None, date=None, kind="unused_correction", seen=seen, done=done)
+        )
 
     symbols = read_symbols(settings.symbols, **file_options(settings)) if settings.symbols else {}
     corrected = [

@@ -15,7 +15,7 @@ from drnflow.distributions.grid import Flags
 from drnflow.features.windows import Window
 from drnflow.flows.executors import Executor
 from drnflow.flows.steps.build_history import Prepared, Target, Timeline
-from drnflow.flows.steps.plan import Plan, Series
+from drnflow.flows.steps.plan import Plan, SeriesKey
 from drnflow.models.registry import NamedModel, with_members
 from drnflow.models.walk_forward import HorizonWork, ModelOutput, Unit, run_unit
 from drnflow.progress import notify, with_progress
@@ -123,7 +123,8 @@ def _unit(
     works = []
     for horizon in plan.horizons:
         wanted = {
-            model.name: plan.wanted[Series(name, model.name, horizon)][origins] for model in models
+            model.name: plan.wanted[SeriesKey(name, model.name, horizon)][origins]
+            for model in models
         }
         needed = with_members(models, {model for model, flags in wanted.items() if flags.any()})
         if not needed:
@@ -156,7 +157,7 @@ def _run(shared: _Shared, unit: Unit) -> _UnitResult:
         if fit := _new_fit(output, unit):
             new_fits.append((fit, output.state))
         # A model also runs from origins that only a blend, or another model, still lacks.
-        series = Series(unit.target, output.model, output.horizon)
+        series = SeriesKey(unit.target, output.model, output.horizon)
         wanted = shared.plan.wanted[series][output.origins]
         if not wanted.all():
             rows = NewRows(*(table.filter(wanted) if len(table) else table for table in rows))

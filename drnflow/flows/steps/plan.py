@@ -19,8 +19,8 @@ from drnflow.store.manifest import Wait
 LABEL_COLUMNS = ["model", "target", "horizon", "origin_date", "kind", "revision"]
 
 
-class Series(NamedTuple):
-    """The forecasts that have a record of their own, with one row an origin."""
+class SeriesKey(NamedTuple):
+    """Names a series of forecasts, which has a record of its own and one row an origin."""
 
     target: str
     model: str
@@ -36,7 +36,7 @@ class Plan:
         live_days: by target, the origin whose forecast counts as live. None in a backtest.
     """
 
-    wanted: dict[Series, Flags]
+    wanted: dict[SeriesKey, Flags]
     live_days: Mapping[str, pd.Timestamp] | None = None
 
     @property
@@ -107,12 +107,12 @@ def _recorded_origins(
     recorded: pd.DataFrame,
     models: Sequence[NamedModel],
     horizons: Sequence[int],
-) -> dict[Series, pd.DatetimeIndex]:
+) -> dict[SeriesKey, pd.DatetimeIndex]:
     """For each series of the job, the origins that the folder has its forecasts from."""
     origins = recorded["origin_date"].to_numpy()
-    rows: dict[Any, Any] = recorded.groupby(list(Series._fields)).indices
+    rows: dict[Any, Any] = recorded.groupby(list(SeriesKey._fields)).indices
     names = [model.name for model in models]
-    every = map(Series._make, product(prepared.targets, names, horizons))
+    every = map(SeriesKey._make, product(prepared.targets, names, horizons))
     return {series: pd.DatetimeIndex(origins[rows.get(series, [])]) for series in every}
 
 

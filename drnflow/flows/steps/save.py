@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from drnflow.errors import InputError, option
-from drnflow.evaluation.derived import mend_portfolios, mend_scores
+from drnflow.evaluation.derived import update_portfolios, update_scores
 from drnflow.evaluation.summary import (
     MOMENT_COLUMNS,
     RISK_COLUMNS,
@@ -178,11 +178,23 @@ def _score_writes(job: Job, prepared: Prepared) -> list[Callable[[], None]]:
         portfolio_quarters = sorted({*quarters, *folder.parts("portfolio_forecasts")})
 
     def score_forecasts(quarter: str) -> None:
-        mend_scores(folder, quarter, settled, longest_horizon, job.stock_models)
+        update_scores(
+            folder,
+            part=quarter,
+            targets=settled,
+            longest_horizon=longest_horizon,
+            stock_models=job.stock_models,
+        )
 
     def score_portfolios(quarter: str) -> None:
         targets = job.portfolios.targets
-        mend_portfolios(folder, quarter, prepared.universes, longest_horizon, targets)
+        update_portfolios(
+            folder,
+            part=quarter,
+            universes=prepared.universes,
+            longest_horizon=longest_horizon,
+            targets=targets,
+        )
 
     writes: list[Callable[[], None]] = [partial(score_forecasts, quarter) for quarter in quarters]
     writes += [partial(score_portfolios, quarter) for quarter in portfolio_quarters]

@@ -80,8 +80,8 @@ def _complete(
         stocks,
         origins,
         prepared.settled,
-        job.portfolios.sound,
-        prepared.universes,
+        portfolios=job.portfolios.sound,
+        universes=prepared.universes,
         led_models=job.manifest.led_models,
     )
     append(job.folder, _TABLE, quarters_of(origins)[0], plan.without_late_live(rows))

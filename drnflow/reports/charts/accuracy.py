@@ -123,7 +123,7 @@ def cumulative_skill(
         if len(days):
             saved = (days["reference"] - days[score]).to_numpy().cumsum() / days["reference"].sum()
             label = percent(saved[-1], "+")
-            series.append(model_line(view, model, days["target_date"], saved, label))
+            series.append(model_line(view, model, x=days["target_date"], y=saved, label=label))
     scope = "stock by stock, " if score == "pinball" else ""
     return Chart(
         heading=f"Skill against {model_title(baseline)}, accumulated",
@@ -145,7 +145,7 @@ def error_by_horizon(
     names = compared(view, models)
     known = [name for name in _ERRORS if name != "pinball" or view.manifest.cumulative]
     column, label, factor = _ERRORS[choose("error", error, known)]
-    kind = scored_kind(view, names, None, kind)
+    kind = scored_kind(view, models=names, horizon=None, kind=kind)
     rows = [row for row in view.summary if row["kind"] == kind and pd.notna(row[column])]
     series = []
     for name in names:

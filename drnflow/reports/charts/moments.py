@@ -45,13 +45,16 @@ def moments(
     by = choose("by", by, ["outcome", "day", "month", "horizon"])
     model, horizon = view.choose(model, horizon)
     if by == "horizon":
-        return _by_horizon(view, column, model, scored_kind(view, [model], None, kind))
+        kind = scored_kind(view, [model], horizon=None, kind=kind)
+        return _by_horizon(view, column, model, kind)
     if by == "outcome":
         kind = scored_kind(view, [model], horizon, kind)
-        return _against_outcome(view, column, model, horizon, kind)
+        return _against_outcome(view, moment=column, model=model, horizon=horizon, kind=kind)
     if by == "month" or kind is not None:
         scored_kind(view, [model], horizon, kind)  # which refuses where there is nothing to draw
-    return _through_time(view, column, model, horizon, kind, monthly=by == "month")
+    return _through_time(
+        view, moment=column, model=model, horizon=horizon, kind=kind, monthly=by == "month"
+    )
 
 
 def _against_outcome(view: View, moment: str, model: str, horizon: int, kind: str) -> Chart:

@@ -10,9 +10,9 @@ from markupsafe import Markup
 from drnflow.data.markets import current_time
 from drnflow.errors import command_line
 from drnflow.reports import brief, contents
+from drnflow.reports.blocks import Marked, TextTable, style_of
 from drnflow.reports.charts.chart import PALETTE, Chart, Series
 from drnflow.reports.html import svg
-from drnflow.reports.listing import Listing, Marked, style_of
 from drnflow.reports.results import Results
 from drnflow.reports.wording import GLOSSARY, ahead, counted, market_title, model_title, shown
 from drnflow.store.folder import REPORT
@@ -58,11 +58,11 @@ def legend(charts: list[Chart]) -> dict[str, Series]:
     return {label: each for label, each in labelled.items() if label}
 
 
-def table_rows(listing: Listing) -> Markup:
+def table_rows(table: TextTable) -> Markup:
     """Escaped. A table may have every stock of a large market, for which Jinja is too slow."""
-    first, *others = listing.columns
+    first, *others = table.columns
     lines = []
-    for row in listing.rows:
+    for row in table.rows:
         cells = [_cell("th", row.get(first, "")), *(_cell("td", row.get(it, "")) for it in others)]
         lines.append(f"<tr>{''.join(cells)}\n")
     return Markup("".join(lines))

@@ -32,7 +32,7 @@ class KeyFigures(NamedTuple):
     figures: list[KeyFigure]
 
 
-class Listing(NamedTuple):
+class TextTable(NamedTuple):
     """A table. Its first column names the row, and stays in sight when the others scroll."""
 
     caption: str
@@ -51,11 +51,11 @@ class Listing(NamedTuple):
         names = dict.fromkeys(name for row in self.rows for name in row)
         return [name for name in names if any(row.get(name) for row in self.rows)]
 
-    def without(self, column: str) -> "Listing":
+    def without(self, column: str) -> "TextTable":
         return self._replace(rows=[row | {column: ""} for row in self.rows])
 
 
-Text = str | KeyFigures | Listing
+Text = str | KeyFigures | TextTable
 
 
 def marked(
