@@ -52,8 +52,8 @@ def portfolios_table(forecasts: pa.Table, universes: Universes) -> pa.Table:
         origins = universe.dates.get_indexer(forecasts["origin_date"].to_numpy()[positions])
         ends = origins + forecasts["horizon"].to_numpy()[positions]
         ended = (origins >= 0) & (ends < len(universe.dates))
-        held = forecasts.select(["tickers", "weights"]).take(positions[ended])
-        for name, values in _outcomes(held, universe, origins[ended], ends[ended]).items():
+        holdings = forecasts.select(["tickers", "weights"]).take(positions[ended])
+        for name, values in _outcomes(holdings, universe, origins[ended], ends[ended]).items():
             columns[name][positions[ended]] = values
     issued = {name: forecasts[name] for name in forecasts.column_names}
     return build_table("portfolios", len(forecasts), issued | columns)
@@ -71,7 +71,9 @@ def outcome_inputs(
         rows = rows[rows < len(universe.dates)]
         marks = universe.marks(rows[:, None], np.arange(len(universe.tickers)))
         priced = ~np.isnan(marks)  # so that a stock that lists later changes nothing
-        yield from (universe.dates[rows], marks[priced], universe.last_close[rows][priced])
+        yield universe.dates[rows]
+        yield marks[priced]
+        yield universe.last_close[rows][priced]
         yield universe.pending[rows][priced]
         until = max([until, *universe.dates[rows[-1:]]])
     listings = universes.listings
@@ -81,16 +83,17 @@ def outcome_inputs(
 
 
 def _outcomes(
-    held: pa.Table, universe: Universe, origins: Integers, ends: Integers
+    holdings: pa.Table, universe: Universe, origins: Integers, ends: Integers
 ) -> dict[str, NDArray[Any]]:
-    """Each holding goes from its latest close at the origin to its latest at the end.
+    """The columns of `portfolios` that say what happened, with a value a forecast.
 
+    Each holding goes from its latest close at the origin to its latest at the end.
     So a move across missing closes is counted once, on the day that it becomes known. A stock of
     weight w that grows by the factor g while its rate grows by c returns w (g c - 1). That is
     w c (g - 1) for the stock, and w (c - 1) within the rate's weight, which has foreign cash too.
     """
-    forecast, column = cells(held, universe.tickers.tolist())  # of each holding
-    weights = flat_values(held, "weights")
+    forecast, column = cells(holdings, universe.tickers.tolist())  # of each holding
+    weights = flat_values(holdings, "weights")
     start, end = origins[forecast], ends[forecast]
     is_listed = column >= 0  # the prices may have lost a ticker since
     is_stock = column < len(universe.stocks)
@@ -106,7 +109,7 @@ def _outcomes(
     in_doubt = may_yet_come | (is_listed & universe.pending[last_close, column])
 
     def by_forecast(values: NDArray[Any]) -> NDArray[Any]:
-        return np.bincount(forecast, values, len(held))
+        return np.bincount(forecast, weights=values, minlength=len(holdings))
 
     is_known = by_forecast(last_close > start) > 0  # some holding has had a new close
     sizes = np.abs(weights) * is_stock

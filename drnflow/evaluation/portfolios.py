@@ -27,7 +27,7 @@ from drnflow.store.stock_rows import stock_forecasts_at
 Dates = NDArray[np.datetime64]
 
 _TABLE = "portfolio_forecasts"
-# A kind is held as its position in `KINDS`, so that the larger of two is the less timely.
+# A kind is kept as its position in `KINDS`, so that the larger of two is the less timely.
 _BACKTEST, _LIVE, _CAUGHT_UP = (KINDS.index(kind) for kind in ("backtest", "live", "caught_up"))
 _NONE = len(KINDS)  # on a day that has no forecast
 _LONG_AGO = pd.Timestamp.min.to_datetime64()
@@ -53,21 +53,28 @@ def portfolio_forecasts(
         by_universe[universes.of_portfolio(portfolio)].append(portfolio)
     tables = [SCHEMAS[_TABLE].empty_table()]
     for universe, sharing in by_universe.items():
-        markets = sharing[0].markets
-        of_markets = [settled[name] for name in markets]
-        tables += _forecasts(stocks, origins, of_markets, sharing, universe, led_models)
+        tables += _forecasts(
+            stocks,
+            origins,
+            markets=[settled[name] for name in sharing[0].markets],
+            portfolios=sharing,
+            universe=universe,
+            led_models=led_models,
+        )
     return pa.concat_tables(tables)
 
 
 def earlier_origins(origins: pd.DatetimeIndex, universes: Universes) -> pd.DatetimeIndex:
     """The days before `origins` whose forecasts may be the proxies of holdings."""
-    days = (clean.dates[clean.dates < origins[0]] for clean in universes.cleans.values())
-    return pd.DatetimeIndex(np.unique(np.concatenate([each[-DAYS_LOOKED_BACK:] for each in days])))
+    before = [clean.dates[clean.dates < origins[0]] for clean in universes.cleans.values()]
+    recent = np.concatenate([days[-DAYS_LOOKED_BACK:] for days in before])
+    return pd.DatetimeIndex(np.unique(recent))
 
 
 def _forecasts(
     stocks: pa.Table,
     origins: pd.DatetimeIndex,
+    *,
     markets: Sequence[Settled],
     portfolios: Sequence[Portfolio],
     universe: Universe,
@@ -102,7 +109,7 @@ def _forecasts(
             has_begun = universe.dates[rows] >= portfolio.begins(universe.listings)
             for horizon, kind in by_horizon.items():
                 days = np.flatnonzero(has_begun & (kind[is_due] < _NONE))
-                held = valuation.weights[days]
+                is_held = valuation.weights[days] != 0
                 columns = shared | {
                     "model": model,
                     "origin_date": calendar[rows[days]],
@@ -113,8 +120,8 @@ def _forecasts(
                     **dict(zip(PORTFOLIO_FORECAST, figures[horizon][number, days].T, strict=True)),
                     "unforecast": valuation.unforecast[days],
                     "capital": valuation.capital[days],
-                    "tickers": ticker_lists(held != 0, tickers),
-                    "weights": value_lists(held != 0, held),
+                    "tickers": ticker_lists(is_held, tickers),
+                    "weights": value_lists(is_held, valuation.weights[days]),
                     "revision": revisions[number],
                 }
                 yield build_table(_TABLE, len(days), columns)
@@ -136,25 +143,34 @@ def _figures(
         return historical_simulation(returns, rows, horizons, weights, rates=len(universe.pairs))
 
     first_row = max(rows[0] - DAYS_LOOKED_BACK, 0)
+    with_earlier_rows = np.arange(first_row, rows[-1] + 1)  # a proxy may be an earlier forecast
     held = np.asarray(weights.any(axis=0))
     of_model = pc.equal(stocks["model"], model)
     forecasts, members = {}, np.zeros(held.shape, bool)
     for horizon in horizons:
-        own = stocks.filter(pc.and_(of_model, pc.equal(stocks["horizon"], horizon)))
-        quantiles, shares = stock_forecasts_at(own, universe, np.arange(first_row, rows[-1] + 1))
+        series = stocks.filter(pc.and_(of_model, pc.equal(stocks["horizon"], horizon)))
+        quantiles, shares = stock_forecasts_at(series, universe, with_earlier_rows)
         forecast_at = partial(_at_rows, quantiles, first_row)
-        members |= ~np.isnan(forecast_at(rows)[..., 0])
+        modelled = forecast_at(rows)
+        members |= ~np.isnan(modelled[..., 0])
         filled = with_proxies(
             universe,
-            forecast_at(rows),
+            modelled,
             origins=rows,
             horizon=horizon,
             held=held,
             forecast_at=forecast_at,
         )
         forecasts[horizon] = StockForecasts(filled, results_share=shares[rows - first_row])
-    rates = list(universe.pairs)
-    return forecast_portfolios(universe.returns, rows, forecasts, weights, rates, members, led)
+    return forecast_portfolios(
+        universe.returns,
+        rows,
+        forecasts,
+        weights,
+        rates=list(universe.pairs),
+        members=members,
+        led=led,
+    )
 
 
 def _at_rows(values: Floats, first_row: int, rows: Integers) -> Floats:
@@ -205,7 +221,7 @@ def _kinds_of_market(
     is_outdated = usable.searchsorted(dates, side="right") > usable_by_then
     newest_first = zip(trading_days[::-1], market.closes[::-1], strict=True)
     last_priced = next(day for day, closes in newest_first if not np.isnan(closes).all())
-    is_holiday = market.dates.get_indexer(dates) < 0
+    is_holiday = ~pd.DatetimeIndex(dates).isin(market.dates)
     is_thin = ~is_holiday & (origins[latest] < dates)
 
     kinds[is_thin & (kinds == _LIVE)] = _CAUGHT_UP

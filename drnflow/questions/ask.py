@@ -57,7 +57,7 @@ def ask(
             raise InputError(f"Give {name} by name, as in {name}={{'BP.L': -0.05}}.")
     stored, settings = _with_options(stored, of_holdings, is_equal=_is_equal(portfolio, against))
     first_target = choose("target", target, stored.manifest.targets)
-    targets = sorted(stored.manifest.targets, key=lambda each: each != first_target)
+    targets = list(dict.fromkeys([first_target, *stored.manifest.targets]))
     day = None if origin is None else as_day(option("origin"), origin)
 
     subject = read_portfolio(stored, settings, targets, role="portfolio", source=portfolio)
@@ -104,7 +104,7 @@ def _benchmark(inquiry: Inquiry, source: Source) -> Portfolio:
 def _given(inquiry: Inquiry, moves: Mapping[str, float]) -> Rows:
     """Its risk under these moves, whose markets and tickers it need not hold."""
     listings = inquiry.stored.listings.preferring(inquiry.portfolio.markets)
-    rates = inquiry.joint(inquiry.horizons[0]).rates
+    rates = inquiry.first_joint.rates
     names = [_stressed_name(str(typed), listings, rates) for typed in moves]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise InputError(f"{option('given')} names {repeated[0]} twice. Give it one move.")
@@ -147,7 +147,7 @@ def _replayed(inquiry: Inquiry, period: str) -> Rows:
     first, last = map(pd.Timestamp, parse_days(option("replay"), period))
     universe = inquiry.stored.universes(portfolio.markets, first).of_portfolio(portfolio)
     dates = universe.dates
-    start, end = (dates.searchsorted([first, last], side="right") - 1).tolist()
+    start, end = universe.row_of(first), universe.row_of(last)
     if first == last and first in dates:
         start -= 1
     earliest = max(each.priced_dates[0] for each in universe.received)
@@ -156,7 +156,7 @@ def _replayed(inquiry: Inquiry, period: str) -> Rows:
             f"{option('replay', period)} must span a trading day from {earliest:%Y-%m-%d} to "
             f"{dates[-1]:%Y-%m-%d}, which the folder's prices cover."
         )
-    weights = inquiry.joint(inquiry.horizons[0]).value(portfolio).nonzero_weights()
+    weights = inquiry.first_joint.value(portfolio).nonzero_weights()
     parts = replay(weights, universe, start, end).sort_values("return")
     net = weights.drop(list(universe.pairs), errors="ignore").sum()
     whole = pd.DataFrame({"weight": [net], "return": parts["return"].sum()})
@@ -231,7 +231,7 @@ def _answers(inquiry: Inquiry, asked: Mapping[str, Any]) -> pd.DataFrame:
     ]
     for name, value in asked.items():
         pieces += QUESTIONS[name](inquiry, value)
-    valuation = inquiry.joint(inquiry.horizons[0]).value(inquiry.portfolio)
+    valuation = inquiry.first_joint.value(inquiry.portfolio)
     capital = valuation.capital[-1]
     return pd.concat(pieces, ignore_index=True).assign(
         portfolio=inquiry.portfolio.name,
@@ -273,7 +273,7 @@ def _after_trades(inquiry: Inquiry, trades: Mapping[str, float | str]) -> Inquir
         inquiry.stored.listings,
         inquiry.portfolio,
         trades,
-        joint_for=lambda portfolio: inquiry.about(portfolio).joint(inquiry.horizons[0]),
+        joint_for=lambda portfolio: inquiry.about(portfolio).first_joint,
         targets=inquiry.targets,
         currency=inquiry.settings.currency,
     )
@@ -290,11 +290,12 @@ def _with_options(
         raise InputError(
             f"{min(unknown)!r} is no question or option. Choose from {', '.join(known)}."
         )
-    if (listings := with_options(stored.listings, **options)) is not stored.listings:
+    listings = with_options(stored.listings, **options)
+    if listings is not stored.listings:
         stored = StoredForecasts(stored.folder, stored.manifest, listings)
-    # `equal` alone stays in its market's currency.
-    names = [*HOLDINGS_COLUMNS, *([] if is_equal else ["currency"])]
-    remembered = {name: stored.settings.get(name) for name in names}
+    remembered = {name: stored.settings.get(name) for name in HOLDINGS_COLUMNS}
+    if not is_equal:  # `equal` alone stays in its market's currency
+        remembered["currency"] = stored.settings.get("currency")
     given = {name: value for name, value in options.items() if name not in ("symbols", "fx")}
     settings = Settings(**remembered | given)
     leave_out = (*stored.settings.get("leave_out", ()), *settings.leave_out)
@@ -312,6 +313,7 @@ def _is_given(value: object) -> bool:
 
 
 def _notes(inquiry: Inquiry, asked: Mapping[str, Any]) -> Iterator[str]:
+    """What the reader of the figures has to be told. A note may come twice."""
     portfolio, stored, day = inquiry.portfolio, inquiry.stored, inquiry.origin
     if "benchmark" in asked:
         benchmark = _benchmark(inquiry, asked["benchmark"])
@@ -321,7 +323,7 @@ def _notes(inquiry: Inquiry, asked: Mapping[str, Any]) -> Iterator[str]:
         return
     universes = stored.universes(portfolio.markets)
     universe = universes.of_portfolio(portfolio)
-    if day + _RECENT > stored.last_date:
+    if day + _RECENT > stored.last_date:  # these are of the last day, and suit no old forecast
         yield from holding_notices([portfolio], universes, day - _RECENT, origin=day)
     yield from inquiry.risks[inquiry.horizons[0]].notes
     calendar = universe.calendar(1)

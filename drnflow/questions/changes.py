@@ -50,13 +50,13 @@ def risk_changes(
         raise InputError(f"Give forecasts of one horizon, not {now.horizon} and {then.horizon}.")
     portfolio = now.match(holdings)
     earlier = portfolio if held_then is None else then.match(held_then)
-    risks = then.portfolio(earlier), now.portfolio(portfolio)
-    tickers = risks[0].contributions.index.union(risks[1].contributions.index, sort=False)
-    old = _inputs(then.holding(earlier), risks[0], tickers)
-    new = _inputs(now.holding(portfolio), risks[1], tickers)
+    old_risk, new_risk = then.portfolio(earlier), now.portfolio(portfolio)
+    tickers = old_risk.contributions.index.union(new_risk.contributions.index, sort=False)
+    old = _inputs(then.holding(earlier), old_risk, tickers)
+    new = _inputs(now.holding(portfolio), new_risk, tickers)
     of_volatility = _shapley_values(_filled(old, new), _filled(new, old))
 
-    before, after = (_figures(risk) for risk in risks)
+    before, after = _figures(old_risk), _figures(new_risk)
     # A portfolio that held nothing on one of the days takes the other day's multiples.
     multiples = pd.DataFrame([each / (each["volatility"] or np.nan) for each in (before, after)])
     mean_multiples = multiples.mean().fillna(0)
@@ -81,9 +81,10 @@ def _inputs(joint: JointForecast, risk: PortfolioRisk, tickers: pd.Index) -> _In
 
 def _filled(inputs: _Inputs, other: _Inputs) -> _Inputs:
     """What one day does not know, as of a stock that had not listed, is the other day's."""
-    pairs = zip(inputs, other, strict=True)
-    filled = (np.where(np.isnan(values), others, values) for values, others in pairs)
-    return _Inputs(*map(np.nan_to_num, filled))
+    filled = []
+    for values, others in zip(inputs, other, strict=True):
+        filled.append(np.where(np.isnan(values), np.nan_to_num(others), values))
+    return _Inputs(*filled)
 
 
 def _shapley_values(old: _Inputs, new: _Inputs) -> Floats:

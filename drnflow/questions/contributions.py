@@ -58,10 +58,13 @@ def contributions_by(
     portfolio = joint.match(holdings)
     column = _column_called(column, portfolio)
     portfolio = portfolio.as_of(joint.origin_date)
-    if column not in _ALWAYS_THERE and (offset := _offset_longs(portfolio, column)).any():
-        # Lots that cancel leave no contribution to share out, so a sliver of them stays open.
-        amounts = portfolio.rows["amount"] * (1 + _SLIVER * offset)
-        portfolio, risk = replace(portfolio, rows=portfolio.rows.assign(amount=amounts)), None
+    if column not in _ALWAYS_THERE:
+        is_offset = _offset_longs(portfolio, column)
+        if is_offset.any():
+            # Lots that cancel leave no contribution to share out, so a sliver of them stays open.
+            amounts = portfolio.rows["amount"] * (1 + _SLIVER * is_offset)
+            portfolio = replace(portfolio, rows=portfolio.rows.assign(amount=amounts))
+            risk = None
     table = contributions(joint, portfolio, risk)
     is_rate = table["kind"] == "rate"
     figures = table[["weight", *PARTS]].assign(weight=table["weight"].mask(is_rate))
@@ -84,7 +87,8 @@ def _column_called(name: str, portfolio: Portfolio) -> str:
     typed = str(name).strip()
     if typed in _ALWAYS_THERE:
         return typed
-    if (column := columns.get(typed) or folded.get(typed.casefold())) is None:
+    column = columns.get(typed) or folded.get(typed.casefold())
+    if column is None:
         raise InputError(
             f"{portfolio.title} has no column {name!r} to group by. Give "
             f"{option('by')} one of {listed(list(columns), 20)}."

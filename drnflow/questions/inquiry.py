@@ -110,6 +110,11 @@ class Inquiry:
             )
         return self._joints[key]
 
+    @property
+    def first_joint(self) -> JointForecast:
+        """At the shortest horizon, for what is the same at all: weights, capital and rates."""
+        return self.joint(self.horizons[0])
+
     @cached_property
     def risks(self) -> Mapping[int, PortfolioRisk]:
         """By horizon."""
@@ -128,7 +133,8 @@ def read_portfolio(
         name, path = str(source), Path(source).expanduser()
         if name == EQUAL:
             return Portfolio.equal(targets[:1], listings, normal_currency(settings.currency))
-        if not path.is_file() and (in_folder := stored.portfolio(name)) is not None:
+        in_folder = None if path.is_file() else stored.portfolio(name)
+        if in_folder is not None:
             source = in_folder
         elif "=" in name and not path.exists():  # as the jobs take it
             name, _, file = name.partition("=")

@@ -61,8 +61,8 @@ def _stock_moves(
     filled = residuals + explained
 
     missing = log_closes.loc[first:last].isna()
-    at_either_end = missing.cumprod().sum() + missing[::-1].cumprod().sum()
-    proxy_days = at_either_end.clip(upper=len(missing) - 1)
+    before_first_close, after_last_close = missing.cumprod().sum(), missing[::-1].cumprod().sum()
+    proxy_days = (before_first_close + after_last_close).clip(upper=len(missing) - 1)
     return filled.loc[first:last].diff().sum(), proxy_days
 
 
@@ -73,8 +73,11 @@ def _log_closes(clean: CleanPrices) -> pd.DataFrame:
         past = logs[:, old] + logs[row, new] - logs[row, old]
         logs[:, new] = np.where(np.isnan(logs[:, new]), past, logs[:, new])
     # Cleaning keeps the first repeats of a close that went stale. With hindsight they are a gap.
-    is_gap = pd.DataFrame(np.where(clean.repeated & ~np.isnan(logs), np.nan, np.isnan(logs)))
-    return pd.DataFrame(np.where(is_gap.bfill() == 1, np.nan, logs), clean.dates)
+    # So a repeat is in a gap if the next day that is no repeat has no close.
+    is_missing = np.isnan(logs)
+    is_repeat = clean.repeated & ~is_missing
+    is_gap = pd.DataFrame(np.where(is_repeat, np.nan, is_missing)).bfill() == 1
+    return pd.DataFrame(np.where(is_gap, np.nan, logs), clean.dates)
 
 
 def _priced_day(clean: CleanPrices, priced: pd.Index, day: pd.Timestamp) -> pd.Timestamp:
@@ -92,8 +95,8 @@ def _rate_on(day: pd.Timestamp, pair: str, quotes: pd.DataFrame) -> float:
     """The rate on `day`, or the last one before a holiday. Nothing is a proxy for a rate."""
     closes = quotes["close"].mask(quotes["repeated"])
     before = closes.ffill(limit=_LONGEST_RATE_HOLIDAY)[day]
-    after = quotes["close"].where(closes.notna() | (quotes.index == quotes.index[-1]))
-    after = after.bfill(limit=_LONGEST_RATE_HOLIDAY)[day]
+    is_last = quotes.index == quotes.index[-1]  # it counts even if it repeats, as none can follow
+    after = quotes["close"].where(closes.notna() | is_last).bfill(limit=_LONGEST_RATE_HOLIDAY)[day]
     if not abs(after / before - 1) < _LARGEST_HOLIDAY_MOVE:
         raise InputError(
             f"There is no new rate {pair} on {day:%F}, so its move is unknown. "

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from drnflow.catalogue import CUMULATIVE
-from drnflow.data.cleaning.steps import CleanPrices, clean_prices
+from drnflow.data.cleaning.steps import clean_prices
 from drnflow.data.market_prices import MarketPrices
 from drnflow.distributions import Floats, Integers
 from drnflow.errors import InputError, option
@@ -34,7 +34,8 @@ from drnflow.store.portfolios import choices_of_format_3, stored_portfolio, stor
 from drnflow.store.record import quarters_of
 from drnflow.store.stock_rows import stock_forecasts_at
 
-_STOCKS, _NEVER = "stock_forecasts", pd.Timestamp.max
+_STOCKS = "stock_forecasts"
+_NEVER = pd.Timestamp.max
 _MOST_CACHED = 6  # quarters of a table, and origins' correlations
 
 
@@ -53,7 +54,7 @@ class StoredForecasts:
         self.folder, self.manifest = folder, manifest
         self.last_date = pd.Timestamp(manifest.last_date)
         self._listings = listings
-        self._cleaned: dict[pd.Timestamp, tuple[dict[str, CleanPrices], Universes]] = {}
+        self._universes: dict[pd.Timestamp, Universes] = {}  # by the start of their cleaning
         self._recent: dict[object, Any] = {}
 
     @cached_property
@@ -85,24 +86,24 @@ class StoredForecasts:
     def universes(self, markets: Sequence[str], since: pd.Timestamp | None = None) -> Universes:
         """With these markets cleaned as the last job did, or from before an earlier day."""
         start = min(pd.Timestamp(self.manifest.settings["start"]), since or pd.Timestamp.max)
-        if start not in self._cleaned:
-            cleans: dict[str, CleanPrices] = {}
-            self._cleaned[start] = cleans, Universes(self.listings, cleans)
-        cleans, universes = self._cleaned[start]
+        if start not in self._universes:
+            self._universes[start] = Universes(self.listings, cleans={})
+        universes = self._universes[start]
         first = warm_up_start(Settings(start=start.date(), cumulative=True))
         for received in self.markets:
-            if (name := received.market.name) in markets and name not in cleans:
-                cleans[name] = clean_prices(received, first, self.last_date)
+            name = received.market.name
+            if name in markets and name not in universes.cleans:
+                universes.cleans[name] = clean_prices(received, first, self.last_date)
         return universes
 
-    def read(self, table: str, parts: Sequence[str], **allowed: Sequence[object]) -> pa.Table:
+    def _read(self, table: str, parts: Sequence[str], **allowed: Sequence[object]) -> pa.Table:
         """The rows of these quarters whose columns have these values."""
-        whole = (
+        wanted = reduce(and_, (pc.field(name).isin(values) for name, values in allowed.items()))
+        quarters = [
             self._cached((table, part), partial(self.folder.read, table, parts=[part]))
             for part in parts
-        )
-        wanted = reduce(and_, (pc.field(name).isin(values) for name, values in allowed.items()))
-        return pa.concat_tables(rows.filter(wanted) for rows in whole)
+        ]
+        return pa.concat_tables(rows.filter(wanted) for rows in quarters)
 
     def choose(
         self, markets: Sequence[str], model: str | None, origin: pd.Timestamp | None
@@ -131,19 +132,15 @@ class StoredForecasts:
         parts = self.folder.parts(_STOCKS)
         parts = [part for part in parts if origin is None or part <= quarters_of([origin])[0]]
         columns = ["model", "target", "origin_date", "horizon"]
+        # In the first days of a quarter, the newest forecast may be in the one before.
         made = self.folder.read(_STOCKS, columns, parts[-2:]).to_pandas()
         made = made[made["target"].isin(markets) & (made["origin_date"] <= (origin or _NEVER))]
-        if models := sorted(set(made["model"])):
+        models = sorted(set(made["model"]))
+        if models:
             model = model or CUMULATIVE.headline(models)
             if model not in models:
                 raise InputError(f"{model!r} forecast no stocks. Choose from {', '.join(models)}.")
         made = made[made["model"] == model]
-        valid_until = []
-        for clean in self.universes(markets).of(markets).cleans:
-            # A market's forecast holds until it next trades.
-            last = made["origin_date"][made["target"] == clean.market.name].max()
-            later = clean.dates[clean.dates > last]
-            valid_until.append(later[0] - pd.Timedelta(days=1) if len(later) else _NEVER)
         if made["target"].nunique() < len(markets):
             remedy = f"Give a later {option('origin')}, or run `drnflow backtest`"
             if origin is None or origin >= self.last_date:
@@ -152,8 +149,15 @@ class StoredForecasts:
                 f"{self.folder.path} has no forecast of {' and '.join(markets)} by "
                 f"{origin or self.last_date:%Y-%m-%d}. {remedy} on the folder."
             )
-        day = made["origin_date"][made["origin_date"] <= min(valid_until)].max()
-        return str(model), day, sorted(set(made["horizon"][made["origin_date"] == day]))
+
+        # A market's forecast holds until it next trades, and the day must suit every market.
+        origins = made["origin_date"]
+        next_days = []
+        for clean in self.universes(markets).of(markets).cleans:
+            last = origins[made["target"] == clean.market.name].max()
+            next_days += list(clean.dates[clean.dates > last][:1])
+        day = origins[origins < min(next_days, default=_NEVER)].max()
+        return str(model), day, sorted(set(made["horizon"][origins == day]))
 
     def joint(
         self,
@@ -167,18 +171,18 @@ class StoredForecasts:
     ) -> JointForecast:
         """Of the stocks that `model` forecast from `origin`. Portfolios may hold others too."""
         universe = self.universes(markets).of(markets, currency, foreign)
-        if not self.read(_STOCKS, quarters_of([origin]), model=[model]):
+        if not self._read(_STOCKS, quarters_of([origin]), model=[model]):
             raise no_stocks_error(model)
         row = universe.row_of(origin)
         series: dict[str, Any] = {"model": [model], "horizon": [horizon], "target": markets}
-        stocks = self.read(_STOCKS, quarters_of([origin]), **series)
+        stocks = self._read(_STOCKS, quarters_of([origin]), **series)
         (quantiles,), (shares,) = stock_forecasts_at(stocks, universe, np.array([row]))
         context = Context(
             universe=universe,
             origin=row,
             horizon=horizon,
             quantiles=quantiles,
-            forecast_at=partial(self._earlier, universe, series),
+            forecast_at=partial(self._quantiles_at, universe, series),
         )
         estimate = partial(estimate_latest, context.returns, tuple(universe.pairs))
         return JointForecast(
@@ -202,7 +206,8 @@ class StoredForecasts:
         self, name: str, origin: pd.Timestamp, model: str, horizon: int
     ) -> tuple[Portfolio, JointForecast]:
         """A portfolio of the folder's as it was held at `origin`, and the forecast from there."""
-        rows = self.read("portfolio_forecasts", quarters_of([origin]), portfolio=[name])
+        rows = self._read("portfolio_forecasts", quarters_of([origin]), portfolio=[name])
+        # Every model and horizon has the same weights, so any one row will do.
         found = rows.filter(rows["origin_date"].to_numpy() == origin.to_datetime64())[:1]
         if not len(found):
             raise InputError(f"The portfolio {name} has no forecast from {origin:%Y-%m-%d}.")
@@ -214,7 +219,10 @@ class StoredForecasts:
         lots = _lots_of(weights, universe, universe.row_of(origin), row["capital"])
 
         stored = self._placed.get(name)
-        money = Portfolio.equal(markets, self.listings, currency).money
+        if stored and stored.currency == currency:
+            money = stored.money
+        else:
+            money = Portfolio.equal(markets, self.listings, currency).money
         portfolio = Portfolio(
             name,
             "value" if row["capital"] else "weight",
@@ -222,7 +230,7 @@ class StoredForecasts:
             markets=markets,
             currency=currency,
             foreign=universe.foreign,
-            money=stored.money if stored and stored.currency == currency else money,
+            money=money,
         )
         joint = self.joint(
             markets, model, origin, horizon, currency=currency, foreign=universe.foreign
@@ -250,16 +258,19 @@ class StoredForecasts:
                 placed[stored.name] = stored.placed(self.listings, self.manifest.targets, currency)
         return placed
 
-    def _earlier(self, universe: Universe, series: dict[str, Any], rows: Integers) -> Floats:
-        stocks = self.read(_STOCKS, quarters_of(universe.dates[rows]), **series)
+    def _quantiles_at(self, universe: Universe, series: dict[str, Any], rows: Integers) -> Floats:
+        """(rows, tickers, 9), from the stored rows whose columns have the values in `series`."""
+        stocks = self._read(_STOCKS, quarters_of(universe.dates[rows]), **series)
         return stock_forecasts_at(stocks, universe, rows)[0]
 
     def _cached(self, key: object, make: Callable[[], Any]) -> Any:
         """Only the things last used are kept, so that a walk over origins does not fill memory."""
-        self._recent[key] = self._recent.pop(key) if key in self._recent else make()
+        made = self._recent.pop(key) if key in self._recent else make()
+        self._recent[key] = made  # last, as the newest
         if len(self._recent) > _MOST_CACHED:
-            del self._recent[next(iter(self._recent))]
-        return self._recent[key]
+            oldest = next(iter(self._recent))
+            del self._recent[oldest]
+        return made
 
 
 def _lots_of(
@@ -271,11 +282,14 @@ def _lots_of(
     """
     amounts = weights.reindex(universe.tickers, fill_value=0).to_numpy() * (capital or 1)
     stocks = pd.DataFrame({"ticker": universe.stocks, "amount": amounts[: len(universe.stocks)]})
-    cash, at_home = [], (capital or 1) - stocks["amount"].sum()
-    for currency in universe.foreign if capital else ():
+    cash = []
+    at_home = (capital or 1) - stocks["amount"].sum()
+    foreign = universe.foreign if capital else ()
+    for currency in foreign:
         column = universe.rate_column(currency)
         worth = amounts[column] - amounts[universe.rate_of == column].sum()
-        if rate := universe.rates_at(np.array([row]), column)[0]:
+        (rate,) = universe.rates_at(np.array([row]), column)
+        if rate:
             cash.append({"amount": worth / rate, "currency": currency})
             at_home -= worth
     cash.append({"amount": at_home})

@@ -14,7 +14,7 @@ from drnflow.risk.portfolio_risk import PortfolioRisk
 MARKET = "market"  # as a name: the mean of the members of the portfolio's own markets
 
 _MARKET_MOVE, _STOCK_MOVE = 0.1, 0.2
-# Every evening pays for the draws of all the stocks, so a large market has fewer.
+# Each daily report draws all the stocks for each stress, so a large market gets fewer draws.
 _FEWEST_DRAWS, _MOST_DRAWS, _DRAWN_RETURNS = 500, 2000, 300_000
 
 
@@ -46,10 +46,11 @@ def stresses(
     stocks = parts.drop(list(joint.rates), errors="ignore").sort_values("shortfall_05")
     draws = int(np.clip(_DRAWN_RETURNS // len(joint.tickers), _FEWEST_DRAWS, _MOST_DRAWS))
     cases = []
-    for ticker, weight in stocks["weight"][:1].items():
+    if not stocks.empty:
         for market in portfolio.markets:
             cases += [(market, "market", -_MARKET_MOVE), (market, "market", _MARKET_MOVE)]
-        cases.append((str(ticker), "stock", -_STOCK_MOVE * np.sign(weight)))
+        riskiest = stocks.iloc[0]
+        cases.append((str(riskiest.name), "stock", -_STOCK_MOVE * np.sign(riskiest["weight"])))
 
     table = pd.DataFrame(cases, columns=["given", "kind", "move"]).assign(mean=np.nan, q05=np.nan)
     joint = joint.holding(portfolio)

@@ -59,6 +59,7 @@ def traded_within(
             for lot in lots
             if lot["currency"] not in (None, before.money)
         ]
+        # Each is paid from cash in its own currency.
         lots += [{"amount": -lot["amount"], "currency": lot["currency"]} for lot in lots]
     bought = pd.DataFrame(lots, columns=before.rows.columns).astype(before.rows.dtypes)
     rows = pd.concat([before.rows, bought], ignore_index=True)
@@ -66,6 +67,7 @@ def traded_within(
     after = after.placed(listings, targets, currency or before.currency)
     if after.unit != "shares":
         return after
+    # Shares are paid for at what they add to the portfolio's worth.
     cost = joint_for(after).value(after).worth[-1] - joint.value(before).worth[-1]
     paid = pd.DataFrame({"amount": [-cost]})
     return replace(after, rows=pd.concat([after.rows, paid], ignore_index=True))
@@ -85,6 +87,7 @@ def _lot(portfolio: Portfolio, ticker: str, amount: float) -> dict[str, Any]:
 
 
 def _agreed(cells: pd.Series) -> Any:
+    """The value that they all have, or None."""
     return cells.iloc[0] if cells.notna().all() and cells.nunique() == 1 else None
 
 
@@ -101,13 +104,14 @@ def _as_held_now(portfolio: Portfolio, joint: JointForecast) -> Portfolio:
 
 
 def _change(code: str, written: float | str, unit: str) -> float:
+    """A trade's amount in the portfolio's unit. Only a weight may be written in per cent."""
     change = as_number(written)
     is_percent = str(written).strip().endswith("%")
     if unit != "weight":
         fits = not is_percent
     elif is_percent:
         fits = abs(change) <= _LARGEST_WEIGHT
-    else:  # without its sign of per cent, 5 would be five times the capital
+    else:  # without a % sign, 5 would be five times the capital
         fits = abs(change) < 1 if isinstance(written, str) else abs(change) <= 1
     if not (np.isfinite(change) and fits):
         raise InputError(

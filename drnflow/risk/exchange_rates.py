@@ -125,8 +125,9 @@ def known_range(base: str, quote: str) -> tuple[float, float] | None:
     """The least and the most of `quote` that one `base` has bought, if both are in the table."""
     if base not in _DOLLAR_RANGES or quote not in _DOLLAR_RANGES:
         return None
-    (least, most), (least_quote, most_quote) = _DOLLAR_RANGES[base], _DOLLAR_RANGES[quote]
-    return least / most_quote, most / least_quote
+    least_base, most_base = _DOLLAR_RANGES[base]
+    least_quote, most_quote = _DOLLAR_RANGES[quote]
+    return least_base / most_quote, most_base / least_quote
 
 
 def inverse_pair(pair: str) -> str:
@@ -155,7 +156,7 @@ def clean_rate(received: pd.Series) -> ExchangeRate:
     quotes = pd.DataFrame({name: column[:, 0] for name, column in cells.items()}, clean.dates)
     quotes = quotes.reindex(received.index, method="ffill", limit=STALE_REPEATS - 1)
     quotes["repeated"] = ~quotes.index.isin(clean.dates[~clean.repeated[:, 0]])
-    quotes[_FLAGS] = quotes[_FLAGS].eq(True)
+    quotes[_FLAGS] = quotes[_FLAGS].eq(True)  # a row that was not filled in has NaN
 
     # Cleaning keeps the scale of the first quote, which may be the faulty one.
     closes = quotes["close"] / (quotes["close"] / received).median()
@@ -186,7 +187,8 @@ def _cross_rate(first: ExchangeRate, second: ExchangeRate) -> ExchangeRate:
 def _require_no_flip(quotes: pd.Series) -> None:
     """Refuse a jump from x to about 1 / x, among the quotes as received that cleaning kept."""
     before = quotes.shift()
-    flips = (np.abs(np.log(quotes / before)) > 0.08) & (np.abs(quotes * before - 1) < 0.03)
+    is_jump = np.abs(np.log(quotes / before)) > 0.08
+    flips = is_jump & (np.abs(quotes * before - 1) < 0.03)
     if flips.any():
         pair, day = str(quotes.name), flips.idxmax()
         raise InputError(
@@ -199,8 +201,8 @@ def _require_no_flip(quotes: pd.Series) -> None:
 def _require_known_range(rate: ExchangeRate) -> None:
     """Refuse a rate whose inverse fits its two currencies better, or that is far off scale."""
     base, quote = rate.pair[:3], rate.pair[3:]
-    closes = rate.closes
-    if closes.empty or (known := known_range(base, quote)) is None:
+    closes, known = rate.closes, known_range(base, quote)
+    if closes.empty or known is None:
         return
     lowest, highest = known
     in_known_year = rate.dates.year.to_series(closes.index).between(*_RANGE_YEARS)

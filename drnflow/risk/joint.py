@@ -36,7 +36,7 @@ from drnflow.risk.listings import Listings, with_options
 from drnflow.risk.notices import basis_notices
 from drnflow.risk.portfolio import Portfolio, Source, portfolio_in_memory
 from drnflow.risk.portfolio_risk import PortfolioRisk, drawn_risk, modelled_risk
-from drnflow.risk.valuation import Valuation, value_without_prices
+from drnflow.risk.valuation import Valuation, value, value_without_prices
 
 STRESS_DRAWS = 10_000
 
@@ -86,7 +86,7 @@ class JointForecast:
     estimated: Dependence | None = None
     _unstressed: "JointForecast | None" = None  # before the conditions
     _draws: Floats | None = None  # simple returns (stocks, n) that meet them
-    _proxies: pd.Index = field(default_factory=lambda: pd.Index([]))
+    _proxies: pd.Index = field(default_factory=lambda: pd.Index([]))  # what `with_stocks` added
 
     def __post_init__(self) -> None:
         quantiles = self.quantiles.dropna().astype(float).set_axis([*QUANTILES], axis=1)
@@ -108,10 +108,11 @@ class JointForecast:
     @cached_property
     def dependence(self) -> Dependence:
         """What `returns` say of how the stocks move together, at any horizon."""
-        columns = self._columns
-        if self.estimated is not None and [*self.estimated.names] == [*map(str, columns)]:
+        names = [str(column) for column in self._columns]
+        if self.estimated is not None and self.estimated.names.tolist() == names:
             return self.estimated
-        return estimate_latest(self.returns.iloc[-MEMORY:].reindex(columns=columns), self.rates)
+        recent = self.returns.iloc[-MEMORY:].reindex(columns=self._columns)
+        return estimate_latest(recent, self.rates)
 
     @property
     def funds(self) -> pd.DataFrame:
@@ -182,8 +183,9 @@ class JointForecast:
             draws: the figures are read off this many, each of which meets the conditions.
         """
         named = dict({} if moves is None else moves)
-        asked: dict[Any, Any] = {self._market_or_ticker(x): move for x, move in named.items()}
-        asked |= {} if market is None else {None: market}
+        asked: dict[Any, Any] = {self._market_or_ticker(name): move for name, move in named.items()}
+        if market is not None:
+            asked[None] = market
         if not asked or not all(map(_is_simple_return, asked.values())):
             raise InputError(
                 "Give each move as a simple return above -1, as in given(market=-0.1) or "
@@ -207,7 +209,8 @@ class JointForecast:
     def with_stocks(self, proxies: pd.DataFrame) -> "JointForecast":
         """With these quantiles too, or instead. The market and any conditions stay as they are."""
         unstressed, matcher = self._unstressed or self, Matcher(self.returns.columns)
-        proxies = proxies.rename(lambda x: x if matcher.find(x) is None else matcher.find(x))
+        labels = {code: matcher.find(code) for code in proxies.index}
+        proxies = proxies.rename({code: each for code, each in labels.items() if each is not None})
         if np.array_equal(unstressed.quantiles.reindex(proxies.index), proxies):
             return self
         added = proxies.index[~proxies.index.isin(self.tickers)]
@@ -229,27 +232,19 @@ class JointForecast:
 
     def match(self, holdings: Source, **options: Any) -> Portfolio:
         """The holdings, each matched to a ticker here. The `options` are those of `portfolio`."""
-        if self.context is None and isinstance(holdings, str) and holdings == EQUAL:
-            holdings = pd.Series(1 / self._in_market.sum(), self.tickers[self._in_market])
-        currency = self.context.universe.currency if self.context else None
-        return portfolio_in_memory(
-            holdings, with_options(self.listings, **options), currency, options
-        )
+        return self._match(holdings, with_options(self.listings, **options), options)
 
     def value(self, portfolio: Portfolio) -> Valuation:
         """Its weights and capital at the origin."""
         context = self._with_rates([portfolio], self.listings).context
         if context is None:
             return value_without_prices(portfolio, self.origin_date)
-        return context.value(portfolio)
+        return value(portfolio, context.universe, np.array([context.origin]))
 
-    def holding(self, *portfolios: Portfolio) -> "JointForecast":
-        """With their exchange rates, and a proxy for each of their holdings that needs one."""
-        joint = self._with_rates(portfolios, self.listings)
-        if (context := joint.context) is not None:
-            for portfolio in portfolios:
-                joint = joint.with_stocks(context.proxies(portfolio))
-        return joint
+    def holding(self, portfolio: Portfolio) -> "JointForecast":
+        """With its exchange rates, and a proxy for each of its holdings that needs one."""
+        joint = self._with_rates([portfolio], self.listings)
+        return joint._with_proxies([joint.value(portfolio)])
 
     def portfolio(
         self, weights: Source, benchmark: "Source | None" = None, **options: Any
@@ -261,13 +256,16 @@ class JointForecast:
             options: `symbols`, `quoted_in`, `leave_out`, `currency`, `fx`, and how a file is read,
                 as in `Settings`. Without `currency`, each stock's return is in its own.
         """
-        portfolios = [
-            self.match(each, **options) for each in (weights, benchmark) if each is not None
-        ]
-        joint = self._with_rates(portfolios, with_options(self.listings, **options))
-        joint = joint.holding(*portfolios)
-        valuation, *benchmarks = (joint.value(portfolio) for portfolio in portfolios)
-        net = joint._weights(valuation) - sum(joint._weights(each) for each in benchmarks)
+        listings = with_options(self.listings, **options)
+        sources = [weights] if benchmark is None else [weights, benchmark]
+        portfolios = [self._match(source, listings, options) for source in sources]
+        joint = self._with_rates(portfolios, listings)
+        valuations = [joint.value(portfolio) for portfolio in portfolios]
+        joint = joint._with_proxies(valuations)
+
+        valuation, net = valuations[0], joint._weights(valuations[0])
+        if benchmark is not None:
+            net -= joint._weights(valuations[1])
         places = np.flatnonzero(net)
         net_weights = pd.Series(net[places], joint.tickers[places])
         if joint._draws is None:
@@ -277,7 +275,7 @@ class JointForecast:
             risk = replace(risk, unstressed=partial(joint._unstressed_risk, places, net_weights))
         return replace(
             risk,
-            relative=bool(benchmarks),
+            relative=benchmark is not None,
             capital=None if np.isnan(valuation.capital[-1]) else float(valuation.capital[-1]),
             currency=portfolios[0].money,
             notes=tuple(basis_notices(portfolios[0], valuation, self.origin_date)),
@@ -294,7 +292,8 @@ class JointForecast:
         )
 
     @cached_property
-    def _in_market(self) -> np.ndarray:
+    def _in_market(self) -> Flags:
+        """(tickers,): the stocks that make up the markets, which no rate or proxy does."""
         return ~self.tickers.isin([*self.rates, *self._proxies])
 
     @cached_property
@@ -317,7 +316,10 @@ class JointForecast:
         return copula.of(columns.get_indexer(self.tickers))
 
     def _unstressed_risk(self, places: Integers, weights: pd.Series) -> PortfolioRisk:
-        """Of `weights` in the tickers at `places`, whatever the conditions."""
+        """Of `weights` in the tickers at `places`, whatever the conditions.
+
+        Its `results_share` is the largest share of its variance that one company's results hold.
+        """
         risk = modelled_risk(self._copula.of(places), weights, self.horizon)
         if self.results_share is None or risk.volatility == 0:
             return risk
@@ -337,8 +339,11 @@ class JointForecast:
             sets=np.array([self._members(name) for name, _ in conditions]),
             moves=np.array([move for _, move in conditions], float),
         )
-        past = np.expm1(self.returns.iloc[-MEMORY:].reindex(columns=self.tickers).to_numpy(float))
-        return draw_given(self._copula, past, given, self.horizon, self._checked(n), seed)
+        recent = self.returns.iloc[-MEMORY:].reindex(columns=self.tickers)
+        past = np.expm1(recent.to_numpy(float))
+        return draw_given(
+            self._copula, past, given, horizon=self.horizon, n=self._checked(n), seed=seed
+        )
 
     def _market_or_ticker(self, code: Any) -> Any:
         """As it is labelled here. A ticker comes before a market of exactly its name."""
@@ -363,6 +368,21 @@ class JointForecast:
             )
         return members
 
+    def _match(self, holdings: Source, listings: Listings, options: Mapping[str, Any]) -> Portfolio:
+        if self.context is not None:
+            return portfolio_in_memory(holdings, listings, self.context.universe.currency, options)
+        if isinstance(holdings, str) and holdings == EQUAL:
+            members = self.tickers[self._in_market]
+            holdings = pd.Series(1 / len(members), members)
+        return portfolio_in_memory(holdings, listings, None, options)
+
+    def _with_proxies(self, valuations: Sequence[Valuation]) -> "JointForecast":
+        if self.context is None:
+            return self
+        held = {ticker for each in valuations for ticker in each.nonzero_weights().index.tolist()}
+        proxies = self.context.proxies(held)
+        return self if proxies.empty else self.with_stocks(proxies)
+
     def _with_rates(self, portfolios: Sequence[Portfolio], listings: Listings) -> "JointForecast":
         """With the returns of the exchange rates that these need, in place of any others."""
         if self.context is None:
@@ -372,13 +392,13 @@ class JointForecast:
         context = self.context.able_to_value(portfolios, listings)
         if context is self.context:
             return self
-        unstressed, rates = self._unstressed or self, list(self.context.universe.pairs)
-        stocks, pairs = unstressed.returns.drop(columns=rates), list(context.universe.pairs)
+        unstressed = self._unstressed or self
+        old_rates, new_rates = list(self.context.universe.pairs), list(context.universe.pairs)
         converted = replace(
             unstressed,
-            quantiles=unstressed.quantiles.drop(rates, errors="ignore"),
-            returns=stocks.join(context.returns[pairs]),
-            rates=tuple(pairs),
+            quantiles=unstressed.quantiles.drop(old_rates, errors="ignore"),
+            returns=unstressed.returns.drop(columns=old_rates).join(context.returns[new_rates]),
+            rates=tuple(new_rates),
             context=context,
             estimated=None,
         )
@@ -393,14 +413,17 @@ class JointForecast:
         return changed.given(named, market=market, draws=self._draws.shape[1])
 
     def _weights(self, valuation: Valuation) -> Floats:
+        """(tickers,)."""
         weights = valuation.nonzero_weights()
-        return np.bincount(self._places(weights.index), weights, len(self.tickers)).astype(float)
+        places = self._places(weights.index)
+        return np.bincount(places, weights, minlength=len(self.tickers)).astype(float)
 
     def _places(self, codes: Iterable[Any], also: Iterable[str] = ()) -> Integers:
         """Where these are in `tickers`. An error suggests the names `also` too."""
         codes, matcher = list(codes), Matcher(self.tickers)
         places = matcher.positions(codes)
-        if unknown := [str(code) for code, at in zip(codes, places, strict=True) if at < 0]:
+        unknown = [str(code) for code, place in zip(codes, places, strict=True) if place < 0]
+        if unknown:
             alike = matcher.candidates(unknown[0]) or matcher.nearest(unknown[0])
             raise InputError(
                 f"There is no forecast of {listed(unknown)} from {self.origin_date:%Y-%m-%d}: only "

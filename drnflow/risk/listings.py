@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -125,9 +124,11 @@ class Listings:
         return self._cleaned_rates[base + quote]
 
     def has_rate(self, base: str, quote: str) -> bool:
-        with suppress(InputError):
-            return bool(self.rate(base, quote))
-        return False
+        try:
+            self.rate(base, quote)
+        except InputError:
+            return False
+        return True
 
     def require_names(self, names: Iterable[str]) -> None:
         """Refuse a name given to `quoted_in` that is neither a market nor a ticker."""

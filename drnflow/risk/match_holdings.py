@@ -38,7 +38,8 @@ class _Match:
     @property
     def label(self) -> str:
         """What `leave_out` calls it. Its kind tells an option, say, from a stock of its code."""
-        return _plain(f"{self.lot.ticker} {self.lot.kind or ('mismatch' if self.mismatch else '')}")
+        kind = self.lot.kind or ("mismatch" if self.mismatch else "")
+        return _plain(f"{self.lot.ticker} {kind}")
 
 
 def match_holdings(
@@ -70,26 +71,28 @@ def match_holdings(
         oldest=oldest,
     )
     judged, match_of = _lots_to_judge(lots)
-    cells = zip(*(judged[column].tolist() for column in Lot._fields), strict=True)
-    judged_lots = [Lot(*each).clarified() for each in cells]
+    columns = [judged[name].tolist() for name in Lot._fields]
+    judged_lots = [Lot(*cells).clarified() for cells in zip(*columns, strict=True)]
     lacks_suffixes = any(_lacks_suffix(lot.ticker, listings.matcher) for lot in judged_lots)
     matches = [_match(lot, reconciler, lacks_suffixes) for lot in judged_lots]
 
-    left_out = _left_out(matches, leave_out)
     has_worth = (lots["amount"] != 0) & ~(in_shares & (lots["price"] == 0))
-    is_held = (np.bincount(match_of, has_worth) > 0).tolist()
-    faulty = np.array([bool(match.fault) for match in matches])
-    worthless = faulty & [
-        _is_worthless(match.lot, held, listings)
-        for match, held in zip(matches, is_held, strict=True)
+    is_held = np.bincount(match_of, weights=has_worth) > 0
+    is_left_out = _left_out(matches, leave_out)
+    refused = [
+        match
+        for at, match in enumerate(matches)
+        if match.fault and not is_left_out[at]
+        if is_held[at] or not _is_worthless(match.lot, listings)
     ]
-    if (refused := faulty & ~left_out & ~worthless).any():
-        raise _refusal(name, [matches[at] for at in np.flatnonzero(refused)], matches, holdings)
+    if refused:
+        raise _refusal(name, refused, matches, holdings)
 
-    for at in np.flatnonzero(left_out):
-        matches[at] = _taken_out(matches[at], reconciler)
-    for at in np.flatnonzero(worthless & ~left_out):
-        matches[at] = _Match(matches[at].lot, rate=0.0)
+    for at, match in enumerate(matches):
+        if is_left_out[at]:
+            matches[at] = _taken_out(match, reconciler)
+        elif match.fault:  # but it is worth nothing
+            matches[at] = _Match(match.lot, rate=0.0)
     if not any(match.ticker for match in matches):
         raise InputError(f"{title_of(name)} holds no stocks but those that are left out.")
     return _rows(holdings, matches, match_of), _notes(matches, listings.matcher)
@@ -98,11 +101,11 @@ def match_holdings(
 def _rows(holdings: Holdings, matches: Sequence[_Match], match_of: Integers) -> pd.DataFrame:
     """Each lot with what its match says. `match_of` is the position of that match."""
 
-    def spread(values: list[str | None]) -> pd.api.extensions.ExtensionArray:
+    def by_lot(values: list[str | None]) -> pd.api.extensions.ExtensionArray:
         return pd.array(values, "str").take(match_of)
 
     lots, is_money = holdings.lots, holdings.unit != "weight"
-    left_out = spread([match.label if match.is_left_out else None for match in matches])
+    left_out = by_lot([match.label if match.is_left_out else None for match in matches])
     amounts = lots["amount"]
     if holdings.unit == "shares":  # what has no listing has a size only if its row shows one
         sizes = lots["value"].fillna(lots["quantity"] * lots["price"])
@@ -110,10 +113,10 @@ def _rows(holdings: Holdings, matches: Sequence[_Match], match_of: Integers) -> 
     if is_money:
         amounts = amounts * np.array([match.rate for match in matches])[match_of]
     columns = {
-        "ticker": spread([match.ticker for match in matches]),
+        "ticker": by_lot([match.ticker for match in matches]),
         "date": lots["date"],
         "amount": amounts,
-        "currency": spread([match.currency if is_money else None for match in matches]),
+        "currency": by_lot([match.currency if is_money else None for match in matches]),
         "left_out": left_out,
     }
     of_file = {f"{FILE_COLUMN}{title}": cells for title, cells in holdings.columns.items()}
@@ -137,8 +140,8 @@ def _lots_to_judge(lots: pd.DataFrame) -> tuple[pd.DataFrame, Integers]:
     last_listed = lots["date"].groupby(holding).transform("max")
     is_last = lots["date"] == last_held.fillna(last_listed)
     position = (is_last.cumsum() - 1).where(is_last)
-    speaks_for = position.fillna(position.groupby(holding).transform("first"))
-    return lots[is_last], speaks_for.to_numpy(int)
+    match_of = position.fillna(position.groupby(holding).transform("first"))
+    return lots[is_last], match_of.to_numpy(int)
 
 
 def _lacks_suffix(code: str, matcher: Matcher) -> bool:
@@ -157,9 +160,9 @@ def _match(lot: Lot, reconciler: Reconciler, lacks_suffixes: bool) -> _Match:
     """
     listings, matcher = reconciler.listings, reconciler.listings.matcher
     exact = matcher.exactly(lot.ticker)
-    at_one = lot.price == 1 or lot.value_of_share == 1
+    is_priced_at_one = lot.price == 1 or lot.value_of_share == 1
     is_named_cash = lot.ticker == "CASH" or _currency_named(lot.ticker)
-    if lot.cash or (is_named_cash and (exact is None or at_one)):
+    if lot.cash or (is_named_cash and (exact is None or is_priced_at_one)):
         return _cash(lot, reconciler)
 
     if exact is not None and lot.is_bare and not lacks_suffixes and not reconciler.in_shares:
@@ -200,11 +203,9 @@ def _in_its_currency_or_exact(agreeing: Sequence[Verdict], exact: str | None) ->
     exact_matches = [each for each in agreeing if each.listing.ticker == exact]
     if not exact_matches:
         return list(agreeing)
-    return (
-        exact_matches
-        if any(each.listing.ticker == exact for each in at_home)
-        else exact_matches + at_home
-    )
+    if any(each.listing.ticker == exact for each in at_home):
+        return exact_matches
+    return exact_matches + at_home
 
 
 def _currency_named(code: str) -> str | None:
@@ -214,10 +215,8 @@ def _currency_named(code: str) -> str | None:
     return others.pop() if len(others) == 1 and others <= _CURRENCY_CODES else None
 
 
-def _is_worthless(lot: Lot, is_held: bool, listings: Listings) -> bool:
-    """A future, or a stock that still trades, is not worthless though its row has no value."""
-    if is_held:
-        return False
+def _is_worthless(lot: Lot, listings: Listings) -> bool:
+    """Of a lot with no amount. A future is not worthless, nor is a stock that still trades."""
     if lot.price == 0 or not abs(lot.quantity) > 0:
         return True
     ticker = listings.matcher.find(lot.ticker)
@@ -264,9 +263,11 @@ def _refusal(
 ) -> InputError:
     faults = list(dict.fromkeys(f"{each.lot.ticker[:80]!r} {each.fault}" for each in refused))
     more = [f"and {len(faults) - _MOST_NAMED} more"] if faults[_MOST_NAMED:] else []
-    # One remedy for each kind of fault, which its first word tells: that of the first such lot.
-    remedies = {each.fault.split()[0]: each.remedy for each in reversed(refused) if each.remedy}
-    advice = list(dict.fromkeys(reversed(remedies.values())))
+    remedies: dict[str, str] = {}  # one for each kind of fault, which its first word tells
+    for match in refused:
+        if match.remedy:
+            remedies.setdefault(match.fault.split()[0], match.remedy)
+    advice = list(dict.fromkeys(remedies.values()))
     if not any(match.ticker for match in matches) and holdings.columns.shape[1] > 1:
         headers = listed(list(holdings.columns.columns), 20)
         advice.append(
@@ -281,17 +282,14 @@ def _refusal(
 
 
 def _notes(matches: Sequence[_Match], matcher: Matcher) -> list[str]:
+    """A note for each kind of decision, with the codes that it concerns."""
     said: dict[str, list[str]] = defaultdict(list)
     for match in matches:
-        code = match.lot.ticker
+        code, is_cash = match.lot.ticker, match.currency and not match.ticker
         if match.ticker and match.ticker != matcher.exactly(code):
             said["matched"].append(f"{code} to {match.ticker}")
         elif match.rate == 0:
             said["set aside what is worth nothing:"].append(code)
-        elif (
-            not match.ticker
-            and match.currency
-            and _currency_named(code) not in (None, match.currency)
-        ):
+        elif is_cash and _currency_named(code) not in (None, match.currency):
             said[f"took as cash in {match.currency}, with no exchange risk:"].append(code)
     return [f"{words} {listed([*dict.fromkeys(codes)])}" for words, codes in said.items()]

@@ -173,6 +173,7 @@ def _covariates(panel: Panel) -> list[str]:
 
 
 def _joint(state: State, inputs: ModelInputs, horizon: int) -> JointForecast:
+    """The forecast from the last day of the inputs, with their own labels for the tickers."""
     panel, origin = inputs.panel, len(inputs.panel.dates) - 1
     stocks = predict_ensemble({horizon: state}, panel, np.array([origin]))[horizon]
     context = Context(
@@ -188,7 +189,9 @@ def _joint(state: State, inputs: ModelInputs, horizon: int) -> JointForecast:
         returns=context.returns.set_axis(inputs.labels, axis=1),
         horizon=horizon,
         results_share=None if shares is None else pd.Series(shares[0], inputs.labels),
-        quantity=describe_returns(1, True, inputs.received.simulated, horizon),
+        quantity=describe_returns(
+            smoothing=1, cumulative=True, simulated=inputs.received.simulated, horizon=horizon
+        ),
         findings=inputs.findings,
         markets={inputs.received.market.name: list(inputs.labels)},
         context=context,
@@ -198,7 +201,8 @@ def _joint(state: State, inputs: ModelInputs, horizon: int) -> JointForecast:
 def _quantiles_from(state: State, panel: Panel, horizon: int, rows: Integers) -> Floats:
     """(rows, tickers, 9), with NaN for a row that cannot be an origin."""
     quantiles = np.full((len(rows), len(panel.tickers), len(LEVELS)), np.nan)
-    if (usable := panel.usable[rows]).any():
+    usable = panel.usable[rows]
+    if usable.any():
         forecasts = predict_ensemble({horizon: state}, panel, rows[usable])
         quantiles[usable] = forecasts[horizon].quantiles
     return quantiles

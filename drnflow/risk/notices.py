@@ -27,7 +27,7 @@ def holding_notices(
     Changes by cleaning are those that were decided on `since` or later. `origin` is the day of
     the figures, if that is not the last.
     """
-    first, others = [], []
+    in_doubt, others = [], []
     for portfolio in portfolios:
         universe = universes.of_portfolio(portfolio)
         last_day, latest = universe.dates[-1], portfolio.rows["date"].max()
@@ -37,7 +37,7 @@ def holding_notices(
                 f"use: the last close is of {last_day:%Y-%m-%d}."
             )
         if portfolio.begins(universe.listings) <= last_day:
-            first += pending_moves(portfolio, universe)
+            in_doubt += pending_moves(portfolio, universe)
             others += missing_closes(portfolio, universe)
             others += _stock_changes(portfolio, universe, since)
             others += _rate_changes(portfolio.name, universe, since)
@@ -45,7 +45,7 @@ def holding_notices(
             valuation = _value_at(portfolio, universe, universe.row_of(day))
             others += basis_notices(portfolio, valuation, day)
             others += _recent_splits(portfolio, universe)
-    return first + others
+    return in_doubt + others
 
 
 def basis_notices(portfolio: Portfolio, valuation: Valuation, day: pd.Timestamp) -> Iterator[str]:
@@ -67,8 +67,10 @@ def basis_notices(portfolio: Portfolio, valuation: Valuation, day: pd.Timestamp)
 
 def unit_notices(portfolio: Portfolio) -> Iterator[str]:
     """Which of its shares have closes in hundredths, such as pence."""
+    if portfolio.unit != "shares":
+        return
     stocks = portfolio.rows.dropna(subset=["ticker", "currency"])
-    for code, rows in stocks.groupby("currency") if portfolio.unit == "shares" else ():
+    for code, rows in stocks.groupby("currency"):
         if scale_of(str(code)) != 1:
             tickers = listed(list(rows["ticker"].unique()))
             yield f"{portfolio.name}: the closes of {tickers} are in {code}, and are divided by 100"
@@ -118,7 +120,8 @@ def _stock_changes(
     tickers = portfolio.tickers
     begins = portfolio.begins(universe.listings)
     changes = []
-    for finding in (finding for clean in universe.cleans for finding in clean.findings):
+    findings = [finding for clean in universe.cleans for finding in clean.findings]
+    for finding in findings:
         if finding.kind in CHANGING_VERDICTS and finding.ticker in tickers and finding.date:
             row = int(universe.dates.searchsorted(finding.date))
             column = universe.tickers.get_loc(finding.ticker)
@@ -159,7 +162,9 @@ def _recent_splits(portfolio: Portfolio, universe: Universe) -> Iterator[str]:
         return
     later_splits = universe.share_prices(portfolio.tickers).later_splits
     recent = later_splits.loc[universe.dates[-1] - _RECENT_SPLIT :]
-    if split := list(recent.columns[((recent - 1).abs() > 1e-3).any()]):
+    has_split = ((recent - 1).abs() > 1e-3).any()
+    split = list(recent.columns[has_split])
+    if split:
         yield (
             f"{portfolio.name}: {listed(split)} may have split since the shares were counted. If "
             "so, give their number after the split."

@@ -78,11 +78,12 @@ def with_units(title: str, rows: pd.DataFrame, listings: Listings) -> pd.DataFra
     shown = rows["currency"].groupby(rows["ticker"]).last().dropna().to_dict()
     units = shown | stated
 
-    # Cash in pounds suggests London, even where nothing else does.
+    # Cash in pounds raises the doubt of pence, even for listings of no known currency.
     cash = rows[rows["ticker"].isna() & rows["left_out"].isna()]
     of_cash = next((code for code in cash["currency"].dropna() if code in HUNDREDTHS), None)
     unshown = [listings[ticker] for ticker in tickers if ticker not in units]
-    if doubts := [listing for listing in unshown if listing.units or of_cash]:
+    doubts = [listing for listing in unshown if listing.units or of_cash]
+    if doubts:
         whole, market = str(doubts[0].currency or of_cash), doubts[0].market
         is_mixed = len(listings.currencies_of(market.closes.columns)) > 1
         name = doubts[0].ticker if is_mixed else market.market.name
@@ -106,34 +107,23 @@ def choose_measure(
     asked: str | None,
 ) -> Measure:
     """The currency that is `asked` for, or else the only one held, or else that of the values."""
-    counted = rows[rows["left_out"].isna() & (rows["amount"] != 0)]
-    is_money = counted["ticker"].isna() | (unit == "value")
+    counted = rows["left_out"].isna().to_numpy() & (rows["amount"].to_numpy() != 0)
+    is_money = rows["ticker"].isna().to_numpy() | (unit == "value")
     stocks = [listings[ticker] for ticker in rows["ticker"].dropna().unique().tolist()]
-    of_amounts = _currencies(counted[is_money])
+    of_amounts = _currencies(rows["currency"][counted & is_money])
     of_stocks = {each.currency for each in stocks if each.currency}
-    of_stocks |= _currencies(counted[~is_money])
-    known = of_amounts | of_stocks
-    # Listings of no known currency are taken to be in the portfolio's, if it has just one.
+    of_stocks |= _currencies(rows["currency"][counted & ~is_money])
     unknown = sorted({each.market.market.name for each in stocks if not each.units})
 
-    currency: str | None
-    if asked not in (None, HEDGED):
-        if unknown and (known != {asked} or len(markets) > 1):
-            raise InputError(
-                f"Nothing shows the currency of {unknown[0]}. Name it, as with "
-                f"{option('quoted_in', asked, unknown[0])}, or give {hedging_advice()}."
-            )
-        currency = asked
-    elif len(known) <= 1 and not (unknown and len(markets) > 1):
-        currency = asked if len(markets) > 1 else None
-    elif asked is None and unit == "value" and len(of_amounts) == 1 and not unknown:
-        currency = min(of_amounts)
-    else:
-        can_be_hedged = len(of_amounts) <= 1 and unit != "shares"
-        if not (can_be_hedged and asked == HEDGED):
-            raise _several_currencies(title, [*sorted(known), *unknown], can_be_hedged)
-        currency = HEDGED
-
+    currency = _currency(
+        title,
+        asked=asked,
+        unit=unit,
+        of_amounts=of_amounts,
+        known=of_amounts | of_stocks,
+        unknown=unknown,
+        spans_markets=len(markets) > 1,
+    )
     measure = Measure.of(currency, of_amounts, of_stocks)
     for base in measure.foreign:
         try:
@@ -145,8 +135,44 @@ def choose_measure(
     return measure
 
 
-def _currencies(rows: pd.DataFrame) -> set[str]:
-    return {whole_currency(code) for code in rows["currency"].dropna().unique()}
+def _currency(
+    title: str,
+    *,
+    asked: str | None,
+    unit: str,
+    of_amounts: set[str],
+    known: set[str],
+    unknown: list[str],
+    spans_markets: bool,
+) -> str | None:
+    """What returns are converted to, as a `Portfolio` has it.
+
+    Args:
+        of_amounts: the currencies of its cash and its values.
+        known: those, and the currencies of its stocks.
+        unknown: the markets in which it holds stocks of no known currency. Within one market, such
+            stocks are taken to be in the portfolio's currency, if it has just one.
+    """
+    is_one_currency = len(known) <= 1 and not (unknown and spans_markets)
+    if asked not in (None, HEDGED):
+        if unknown and (known != {asked} or spans_markets):
+            raise InputError(
+                f"Nothing shows the currency of {unknown[0]}. Name it, as with "
+                f"{option('quoted_in', asked, unknown[0])}, or give {hedging_advice()}."
+            )
+        return asked
+    if is_one_currency:
+        return asked if spans_markets else None
+    if asked is None and unit == "value" and len(of_amounts) == 1 and not unknown:
+        return min(of_amounts)
+    can_be_hedged = len(of_amounts) <= 1 and unit != "shares"
+    if can_be_hedged and asked == HEDGED:
+        return HEDGED
+    raise _several_currencies(title, [*sorted(known), *unknown], can_be_hedged)
+
+
+def _currencies(codes: pd.Series) -> set[str]:
+    return {whole_currency(code) for code in codes.dropna().unique()}
 
 
 def _several_currencies(title: str, currencies: list[str], can_be_hedged: bool) -> InputError:

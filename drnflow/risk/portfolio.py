@@ -19,7 +19,7 @@ from drnflow.catalogue import EQUAL
 from drnflow.data.readers import Holdings, read_holdings
 from drnflow.errors import InputError
 from drnflow.fingerprints import digest
-from drnflow.risk.exchange_rates import FEWEST_RATES, HEDGED
+from drnflow.risk.exchange_rates import FEWEST_RATES, HEDGED, ExchangeRate
 from drnflow.risk.listings import Listings
 from drnflow.risk.match_holdings import match_holdings, title_of
 from drnflow.risk.placement import (
@@ -78,6 +78,7 @@ class Portfolio:
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        """Give `rows` the columns that it lacks, in their order and with their types."""
         if not self.rows.columns[: len(_COLUMNS)].equals(pd.Index(_COLUMNS)):
             columns = list(dict.fromkeys([*_COLUMNS, *self.rows]))
             object.__setattr__(self, "rows", self.rows.reindex(columns=columns).astype(_COLUMNS))
@@ -111,7 +112,8 @@ class Portfolio:
     def equal(cls, markets: Sequence[str], listings: Listings, currency: str | None = None) -> Self:
         """Without a `currency`, each member's return is in its own."""
         listings = listings.within(markets)
-        measure = Measure.of(currency, set(), listings.currencies_of(listings.matcher.tickers))
+        of_stocks = listings.currencies_of(listings.matcher.tickers)
+        measure = Measure.of(currency, of_amounts=set(), of_stocks=of_stocks)
         return cls(EQUAL, "equal", _NO_ROWS, tuple(markets), **measure._asdict())
 
     def placed(
@@ -149,6 +151,7 @@ class Portfolio:
 
     @property
     def first_date(self) -> pd.Timestamp:
+        """That of its first holdings."""
         return self.dates.min() if len(self.rows) else pd.Timestamp.min
 
     def begins(self, listings: Listings) -> pd.Timestamp:
@@ -156,26 +159,27 @@ class Portfolio:
         return max(self.first_date, self.rates_begin(listings))
 
     def rates_begin(self, listings: Listings) -> pd.Timestamp:
-        rates = (listings.rate(base, str(self.currency)) for base in self.foreign)
-        return max((rate.dates[FEWEST_RATES - 1] for rate in rates), default=pd.Timestamp.min)
+        """The first day on which each of its exchange rates has enough of a past."""
+        days = [rate.dates[FEWEST_RATES - 1] for rate in self._rates(listings)]
+        return max(days, default=pd.Timestamp.min)
 
     def require_rates(self, listings: Listings, first: pd.Timestamp, last: pd.Timestamp) -> None:
         """Refuse rates that cannot value it from `first` to `last`."""
-        for base in self.foreign:
-            rate = listings.rate(base, str(self.currency))
-            rate.require_cover(max(first, min(self.first_date, last)), last)
+        first_held = max(first, min(self.first_date, last))
+        for rate in self._rates(listings):
+            rate.require_cover(first_held, last)
 
     def revision(self, listings: Listings) -> str:
         """A hash of all that its forecasts depend on, but for the stocks' prices and forecasts."""
         if self.unit == "equal":
             return ""
-        rates = [listings.rate(base, str(self.currency)).closes for base in self.foreign]
+        rates = [rate.closes for rate in self._rates(listings)]
         rows = self.rows[self.rows["left_out"].isna()].assign(date=self.dates)
         labelled = rows.fillna({"ticker": "", "currency": self.money or ""})
         amounts = labelled.groupby(["date", "ticker", "currency"])["amount"].sum()
         dates = pd.Index(self.dates).unique().sort_values()
-        tables: list[Any] = [amounts[amounts != 0], dates]
-        hashes = map(pd.util.hash_pandas_object, [*tables, *rates])
+        tables: list[Any] = [amounts[amounts != 0], dates, *rates]
+        hashes = map(pd.util.hash_pandas_object, tables)
         return digest(self.markets, self.currency, self.unit, *hashes)
 
     def as_of(self, day: pd.Timestamp) -> Self:
@@ -186,6 +190,9 @@ class Portfolio:
     def undated(self) -> Self:
         """With its rows held throughout."""
         return replace(self, rows=self.rows.assign(date=np.datetime64("NaT", "ns")))
+
+    def _rates(self, listings: Listings) -> list[ExchangeRate]:
+        return [listings.rate(base, str(self.currency)) for base in self.foreign]
 
 
 def holdings_of(source: Source, settings: Settings) -> Holdings:
@@ -213,4 +220,6 @@ def portfolio_in_memory(
     holdings = holdings_of(source, settings)
     matched = Portfolio.matched(holdings, listings, currency=currency, leave_out=settings.leave_out)
     names_no_money = matched.unit != "shares" and matched.rows["currency"].isna().all()
-    return matched.placed(listings, currency=currency or (HEDGED if names_no_money else None))
+    if currency is None and names_no_money:
+        currency = HEDGED
+    return matched.placed(listings, currency=currency)

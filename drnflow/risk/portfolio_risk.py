@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -23,9 +23,9 @@ _PATHS = 10_000
 _EVEN_LEVELS = (np.arange(500) + 0.5) / 500
 _CDF_LEVELS = 1 / (1 + np.exp(np.linspace(14, -14, 2001)))  # dense in the tails
 
-# The fewer, the more a period's volatility may differ from the forecast. This fits how far Dow and
-# FTSE stocks and books wandered beside the size of their returns, on days up to 2011.
-_DEGREES_OF_FREEDOM = 7
+# Of a path's volatility: the fewer, the more it may differ from the forecast's. This fits how far
+# Dow and FTSE stocks and books wandered beside the size of their returns, on days up to 2011.
+_PATH_FREEDOM = 7
 _NEARLY_ALL_LOST = -1 + 1e-9
 
 
@@ -75,10 +75,12 @@ class PortfolioRisk:
         True
         """
         stops = _as_numbers(stops, example="-0.1 for -10%")
-        if (refused := stops[(stops < -1) | (stops > 0)]).size:
+        refused = stops[(stops < -1) | (stops > 0)]
+        if refused.size:
             raise InputError(
                 f"A stop cannot be {refused[0]:g}: give a loss from -1 to 0, such as -0.1 for 10%."
             )
+        # The chance of ending there is exact. Only that of touching and recovering is drawn.
         lowest, ends = self._lowest_and_last_closes
         recovers = (lowest <= stops[..., None]) & (ends > stops[..., None])
         return np.minimum(self.cdf(stops) + recovers.mean(axis=-1), 1)
@@ -126,13 +128,16 @@ class PortfolioRisk:
         paths = self.paths().to_numpy()
         return paths.min(axis=1), paths[:, -1]
 
-    def _tails(self, levels: ArrayLike) -> list[Floats]:
+    def _tails(self, levels: ArrayLike) -> tuple[Floats, Floats]:
         shares = _as_numbers(levels, example="0.05 for 5%")
-        if (beyond := shares[~((shares > 0) & (shares < 1))]).size:
+        beyond = shares[(shares <= 0) | (shares >= 1)]
+        if beyond.size:
             raise InputError(
                 f"A level cannot be {beyond[0]:g}: give one between 0 and 1, such as 0.05 for 5%."
             )
-        return [each.reshape(shares.shape)[()] for each in self.distribution.tails(shares.ravel())]
+        quantiles, shortfalls = self.distribution.tails(shares.ravel())
+        # A single level gives plain numbers.
+        return quantiles.reshape(shares.shape)[()], shortfalls.reshape(shares.shape)[()]
 
 
 def _as_numbers(values: ArrayLike, example: str) -> Floats:
@@ -145,20 +150,20 @@ def _as_numbers(values: ArrayLike, example: str) -> Floats:
 def modelled_risk(copula: Copula, weights: pd.Series, horizon: int) -> PortfolioRisk:
     """Of `weights` in the copula's assets: integrated if that will do, and else drawn."""
     vector = weights.to_numpy()
-    distribution, inexact = integrate(copula, vector[None])
-    if inexact[0]:
+    distribution, (is_inexact,) = integrate(copula, vector[None])
+    if is_inexact:
         simple = np.expm1(draw(copula, horizon, DRAWS, seed=0))
         distribution, in_tails = _from_draws(simple, vector)
     else:
         holdings = integrate_holdings(copula, vector)
         in_tails = [holdings.means_in_tail(level) for level in TAILS.values()]
     quantiles, mixture = copula.quantiles[0], normal_mixture()
-    mean = float(vector @ mixture.moments(quantiles)[0])
+    means, _ = mixture.moments(quantiles)
     covariances = mixture.covariances(quantiles, copula.matrix()) @ vector
     return _with_contributions(
         distribution,
         weights,
-        mean=mean,
+        mean=float(vector @ means),
         covariances=covariances,
         in_tails=in_tails,
         horizon=horizon,
@@ -210,7 +215,7 @@ def _with_contributions(
     variances = weights.to_numpy() * covariances
     volatility = float(np.sqrt(max(variances.sum(), 0)))
     columns = {"weight": weights.to_numpy(), "volatility": variances / (volatility or 1)}
-    shortfalls = distribution.tails(np.array([*TAILS.values()]))[1][0]
+    _, (shortfalls,) = distribution.tails(np.array([*TAILS.values()]))
     for name, shortfall, parts in zip(TAILS, shortfalls, in_tails, strict=True):
         shares = np.abs(parts) / (np.abs(parts).sum() or 1)
         columns[name] = parts + (shortfall - parts.sum()) * shares
@@ -238,11 +243,12 @@ def _paths_to(
     `forecast` has equally likely returns over the horizon, before any stress. `results_share` is
     the share of their variance that comes on the day of one company's results.
     """
+    bridges = partial(_bridges, days=days, results_share=results_share, random=random)
     if forecast.min() <= -1:  # a geared or short book can lose more than all, and has no log return
-        paths = _bridges(ends, forecast, days, results_share, random)
+        paths = bridges(ends, forecast)
     else:
         log_ends = np.log1p(np.maximum(ends, _NEARLY_ALL_LOST))
-        paths = np.expm1(_bridges(log_ends, np.log1p(forecast), days, results_share, random))
+        paths = np.expm1(bridges(log_ends, np.log1p(forecast)))
     paths[:, -1] = ends
     return paths
 
@@ -250,7 +256,9 @@ def _paths_to(
 def _bridges(
     ends: Floats, forecast: Floats, days: int, results_share: float, random: np.random.Generator
 ) -> Floats:
-    """With the end X, a Brownian motion W, and the share T_d of the variance that day d has seen:
+    """Brownian bridges, (draws, days).
+
+    With the end X, a Brownian motion W, and the share T_d of the variance that day d has seen:
 
         R_d = T_d X + sigma (W(T_d) - T_d W(1))
 
@@ -259,7 +267,7 @@ def _bridges(
 
         sigma^2 = ((nu - 2) variance + (X - mean)^2) / chi-squared(nu + 1)
     """
-    draws, nu = len(ends), _DEGREES_OF_FREEDOM
+    draws, nu = len(ends), _PATH_FREEDOM
     sums_of_squares = (nu - 2) * forecast.var() + (ends - forecast.mean()) ** 2
     sigmas = np.sqrt(sums_of_squares / random.chisquare(nu + 1, draws))
 

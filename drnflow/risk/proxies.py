@@ -59,8 +59,9 @@ def with_proxies(
     )
 
     quantiles = quantiles.copy()
-    is_wider = ~(np.ptp(quantiles[day, column], axis=1) >= np.ptp(proxies, axis=1))  # or NaN
-    quantiles[day[is_wider], column[is_wider]] = proxies[is_wider]
+    is_wide_enough = np.ptp(quantiles[day, column], axis=1) >= np.ptp(proxies, axis=1)
+    replaced = ~is_wide_enough  # as is a forecast of NaN
+    quantiles[day[replaced], column[replaced]] = proxies[replaced]
     if len(universe.cleans) > 1:
         variance_share = _days_of_variance(universe, origins, horizon) / horizon
         quantiles[held] *= np.sqrt(np.maximum(variance_share, _SHUT_VARIANCE)[held])[:, None]
@@ -89,11 +90,13 @@ def _proxies(
     if keeps_forecast.any():
         last_trade = universe.last_trade[rows[keeps_forecast], columns[keeps_forecast]]
         proxies[keeps_forecast] = _last_forecasts(last_trade, columns[keeps_forecast], forecast_at)
-    if (lacking := np.isnan(proxies[:, 0])).any():
+    lacking = np.isnan(proxies[:, 0])
+    if lacking.any():
         volatilities = _volatilities(universe, rows[lacking], columns[lacking])
         # `SCORES` are those of a Student t whose variance is 2.
         proxies[lacking] = np.outer(volatilities * np.sqrt(horizon / 2), SCORES)
 
+    # A holiday among the silent days brings less news than a day on which the market was open.
     lags = np.arange(LONGEST_GAP)[:, None]
     was_holiday = universe.shut[np.maximum(rows - lags, 0), columns] & (lags < days_silent)
     days_missed = days_silent - (1 - _HOLIDAY_VARIANCE) * was_holiday.sum(axis=0)

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -51,11 +51,14 @@ class Lot(NamedTuple):
 
     def clarified(self) -> "Lot":
         """With a sign of several currencies, such as $, as the one that its row names."""
-        marks = {"price_currency": self.price_currency, "value_currency": self.value_currency}
         named = self.currency.strip()
-        fields = [field for field, mark in marks.items() if named in codes_of(mark)]
-        clear: dict[str, Any] = dict.fromkeys(fields, named)
-        return self._replace(**clear)
+
+        def clear(mark: str) -> str:
+            return named if named in codes_of(mark) else mark
+
+        return self._replace(
+            price_currency=clear(self.price_currency), value_currency=clear(self.value_currency)
+        )
 
     @property
     def is_bare(self) -> bool:
@@ -125,13 +128,15 @@ class Reconciler:
         if lot.kind not in ("", DEBT):
             kind = "a bond or a derivative" if lot.kind == CONTRACT else f"classed {lot.kind!r}"
             return Verdict(listing, f"is {kind}, and no stock")
-        if not is_mapped and (conflict := self._unlike(lot, listing)):
+        conflict = "" if is_mapped else self._conflict_in_words(lot, listing)
+        if conflict:
             return Verdict(listing, conflict, confirm)
 
         unit = listing.units[0] if len(listing.units) == 1 else None
         stated = self.money_of(lot.value_currency or lot.currency, listing)
         unchecked = Verdict(listing, unit=unit, value_currency=stated)
-        if not lot.is_priced or (band := self._band(lot, listing)) is None:
+        band = self._band(lot, listing) if lot.is_priced else None
+        if band is None:
             return unchecked
         checked = self._by_price(lot, listing, band)
         if not checked.conflict or self.in_shares:
@@ -143,7 +148,9 @@ class Reconciler:
             return unchecked
         if Code.of(lot.ticker).root != Code.of(listing.ticker).root:
             return checked
-        return unchecked if is_mapped else checked._replace(remedy=f"{checked.remedy} {confirm}")
+        if is_mapped:
+            return unchecked
+        return checked._replace(remedy=f"{checked.remedy} {confirm}")
 
     def money_of(self, written: str, listing: Listing | None = None) -> str | None:
         """The code that a mark means here: a bare $ is the listing's dollar, or the portfolio's."""
@@ -152,10 +159,11 @@ class Reconciler:
         return next((code for code in likeliest if code in codes), None)
 
     def rate_on(self, date: pd.Timestamp, base: str, quote: str) -> float:
+        """The worth of one `base` in `quote` on a lot's day."""
         rates = self.listings.rate(base, quote).closes
         return float(rates.iloc[_row_on(rates.index, date)])
 
-    def _unlike(self, lot: Lot, listing: Listing) -> str:
+    def _conflict_in_words(self, lot: Lot, listing: Listing) -> str:
         """What the lot's words, as against its numbers, say that does not fit the listing."""
         exchange = named_exchange(lot.exchange)
         if exchange and listing.exchange not in (None, exchange):
@@ -170,15 +178,17 @@ class Reconciler:
         return ""
 
     def _by_price(self, lot: Lot, listing: Listing, band: _Band) -> Verdict:
-        """Its price and its value a share must each agree with the close, in one unit of that."""
+        """Its price and its value a share must each agree with the close, in one unit of that.
+
+        Each check narrows the `units` that the close may be in. `of_row`, `of_price` and `of_value`
+        are the currencies that the row states for itself and for those two numbers.
+        """
         units: Sequence[str | None] = listing.units or self._units_suggested(lot)
         of_row = self.money_of(lot.currency, listing)
         of_price = self.money_of(lot.price_currency, listing) or of_row
         of_value = self.money_of(lot.value_currency, listing)
         if not np.isnan(lot.price):
-            codes = (
-                [of_price] if of_price else self._codes_possible(lot.value_currency, listing, units)
-            )
+            codes = self._codes_possible(of_price, lot.value_currency, listing, units)
             readings = self._readings(lot.price, codes=codes, units=units, band=band, date=lot.date)
             if not readings:
                 return _disagreement(
@@ -187,9 +197,10 @@ class Reconciler:
             units = list(dict.fromkeys(each.unit for each in readings))
 
         if np.isnan(lot.value_of_share):
-            of_value = of_value or (of_row and whole_currency(of_row))
+            if of_value is None and of_row:
+                of_value = whole_currency(of_row)
         else:
-            codes = [of_value] if of_value else self._codes_possible(lot.currency, listing, units)
+            codes = self._codes_possible(of_value, lot.currency, listing, units)
             readings = self._readings(
                 lot.value_of_share, codes=codes, units=units, band=band, date=lot.date
             )
@@ -218,7 +229,7 @@ class Reconciler:
         if not np.isnan(lot.price):
             for reading in readings:
                 least, most = self._conversion(reading.code, of_price or reading.unit, lot.date)
-                if abs(np.log(lot.value_of_share * np.sqrt(least * most) / lot.price)) < _EXACT:
+                if _distance(lot.value_of_share, lot.price, least, most) < _EXACT:
                     return reading.code
         expected = whole_currency(of_row) if of_row else self.currency
         return closest.code if closest.distance < _EXACT or closest.code == expected else None
@@ -226,13 +237,20 @@ class Reconciler:
     def _units_suggested(self, lot: Lot) -> list[str | None]:
         """For a listing of no known currency, which is taken to be the lot's."""
         code = self.money_of(lot.price_currency or lot.currency or lot.value_currency)
-        whole = code and whole_currency(code)
-        return [whole, HUNDREDTHS[whole]] if whole and whole in HUNDREDTHS else [whole]
+        if code is None:
+            return [None]
+        whole = whole_currency(code)
+        return [whole, HUNDREDTHS[whole]] if whole in HUNDREDTHS else [whole]
 
     def _codes_possible(
-        self, hint: str, listing: Listing, units: Sequence[str | None]
+        self, marked: str | None, hint: str, listing: Listing, units: Sequence[str | None]
     ) -> list[str | None]:
-        """What an unmarked number may be in: the listing's money, the `hint` or the portfolio's."""
+        """What a number may be in.
+
+        Unless it is `marked`, that is the listing's money, the `hint`'s or the portfolio's.
+        """
+        if marked:
+            return [marked]
         of_listing = units[0] and whole_currency(units[0])
         hinted = self.money_of(hint, listing)
         measured = self.currency if of_listing else None
@@ -259,7 +277,7 @@ class Reconciler:
         for code, unit in product(codes, units):
             least, most = self._conversion(code, unit, date)
             if number * most >= band.lowest and number * least <= band.highest:
-                distance = abs(np.log(number * np.sqrt(least * most) / band.close))
+                distance = _distance(number, band.close, least, most)
                 readings.append(_Reading(round(distance, 6), code, unit))
         return readings
 
@@ -296,11 +314,17 @@ class Reconciler:
             recent = closes[days >= days[-1] - self.oldest]
             low, high = np.quantile(recent, [_RARE, 1 - _RARE])
             return _Band(min(close / TOLERANCE, low), close, max(close * TOLERANCE, high))
-        if (splits := market.splits) is not None:
+        splits = market.splits
+        if splits is not None:
             later = splits[(splits["ticker"] == listing.ticker) & (splits["date"] > lot.date)]
             close *= float(np.prod(later["ratio"].to_numpy()))
         dividends = np.exp(_MOST_YIELD * max((days[-1] - lot.date) / YEAR, 0))
         return _Band(close / TOLERANCE, close, close * TOLERANCE * dividends)
+
+
+def _distance(number: float, price: float, least: float, most: float) -> float:
+    """|log(number * rate / price)|, at the geometric mean of the least and the most of a rate."""
+    return abs(np.log(number * np.sqrt(least * most) / price))
 
 
 def _disagreement(
@@ -336,4 +360,6 @@ def symbols_advice() -> str:
 
 def _row_on(days: pd.Index, date: pd.Timestamp) -> int:
     """The last of `days` up to `date`, or the first if all are later. With no date, the last."""
-    return -1 if pd.isna(date) else max(int(days.searchsorted(date, side="right")) - 1, 0)
+    if pd.isna(date):
+        return -1
+    return max(int(days.searchsorted(date, side="right")) - 1, 0)

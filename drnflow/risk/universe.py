@@ -1,9 +1,6 @@
-"""All that a portfolio can hold: the stocks of its markets, and exchange rates, on one calendar.
+"""All that a portfolio can hold: the stocks of its markets, and exchange rates, on one calendar."""
 
-Both are put in today's shares, since a vendor's adjusted closes are in those.
-"""
-
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
@@ -37,6 +34,14 @@ class SharePrices(NamedTuple):
     later_splits: pd.DataFrame
 
 
+class Renaming(NamedTuple):
+    """A stock whose closes move from one column to another."""
+
+    old: int
+    last_row: int  # under its old ticker
+    new: int
+
+
 @dataclass(frozen=True, eq=False)
 class Universe:
     """A row for each day on which any of the markets trades, and a column a ticker or rate.
@@ -58,6 +63,7 @@ class Universe:
 
     @property
     def received(self) -> Sequence[MarketPrices]:
+        """Each market's closes before cleaning."""
         return self.listings.markets
 
     @cached_property
@@ -80,6 +86,7 @@ class Universe:
 
     @cached_property
     def tickers(self) -> pd.Index:
+        """The columns: the stocks, and then the rates' pairs."""
         return self.stocks.append(pd.Index(list(self.pairs), dtype=self.stocks.dtype))
 
     @cached_property
@@ -99,7 +106,7 @@ class Universe:
     @cached_property
     def closes(self) -> Floats:
         """What holders are marked to: pending jumps as filed, and NaN where there is no close."""
-        return self.joined(lambda clean: clean.marks, np.nan, lambda rate: rate["close"])
+        return self._joined(lambda clean: clean.marks, lambda rate: rate["close"], absent=np.nan)
 
     @cached_property
     def last_close(self) -> Integers:
@@ -109,35 +116,38 @@ class Universe:
     @cached_property
     def last_trade(self) -> Integers:
         """The same as it was known on the day, and without closes that merely repeat."""
-        traded = self.joined(
+        traded = self._joined(
             lambda clean: (~np.isnan(clean.prices) | clean.suspect) & ~clean.repeated,
-            False,
             lambda rate: rate["close"].notna(),
+            absent=False,
         )
         return latest_rows(traded)
 
     @cached_property
     def suspect(self) -> Flags:
-        return self.joined(lambda clean: clean.suspect, False, lambda rate: rate["suspect"])
+        """Where a close was a jump that cleaning still doubted on that day."""
+        return self._joined(lambda clean: clean.suspect, lambda rate: rate["suspect"], absent=False)
 
     @cached_property
     def pending(self) -> Flags:
-        return self.joined(lambda clean: clean.pending, False, lambda rate: rate["pending"])
+        """Where it is in doubt even now."""
+        return self._joined(lambda clean: clean.pending, lambda rate: rate["pending"], absent=False)
 
     @cached_property
     def shut(self) -> Flags:
         """Where a stock's market has a holiday."""
-        return ~self.joined(
-            lambda clean: np.broadcast_to(True, clean.prices.shape), False, lambda _: True
+        is_open = self._joined(
+            lambda clean: np.broadcast_to(True, clean.prices.shape), lambda _: True, absent=False
         )
+        return ~is_open
 
     @cached_property
     def returns(self) -> pd.DataFrame:
         """One-day log returns as they were known, from which co-movement is judged."""
-        values = self.joined(
+        values = self._joined(
             lambda clean: np.where(clean.suspect, np.nan, log_returns(clean.prices)),
-            np.nan,
             daily_returns,
+            absent=np.nan,
         )
         return pd.DataFrame(values, self.dates, self.tickers, copy=False)
 
@@ -147,13 +157,14 @@ class Universe:
         cleans = reversed(self.cleans)
         return [(each, self.tickers.get_indexer(pd.Index(each.tickers))) for each in cleans]
 
-    def joined(
+    def _joined(
         self,
         of_market: Callable[[CleanPrices], NDArray[Any]],
+        of_rate: Callable[[pd.DataFrame], Any],
+        *,
         absent: float | bool,
-        of_rate: Callable[[pd.DataFrame], Any] | None = None,
     ) -> NDArray[Any]:
-        """(days, tickers), from each market's own array, and `absent` on its holidays."""
+        """(days, tickers): each market's array, `absent` on its holidays, and then each rate's."""
         if len(self.cleans) == 1 and not self.rates:
             return of_market(self.cleans[0])
         values = np.full((len(self.dates), len(self.tickers)), absent)
@@ -161,7 +172,7 @@ class Universe:
             values[:, columns] = absent
             values[np.ix_(self.dates.get_indexer(clean.dates), columns)] = of_market(clean)
         for column, rate in enumerate(self.pairs.values(), len(self.stocks)):
-            values[:, column] = of_rate(rate) if of_rate else absent
+            values[:, column] = of_rate(rate)
         return values
 
     def row_of(self, day: pd.Timestamp) -> int:
@@ -175,8 +186,10 @@ class Universe:
 
     def conversions(self, rows: Integers, columns: Integers) -> Floats:
         """The latest rates that convert these cells, or 1."""
+        if not self.rates:
+            return np.ones(1)
         rates = self.rate_of[columns]
-        return np.where(rates >= 0, self.marks(rows, rates), 1) if self.rates else np.ones(1)
+        return np.where(rates >= 0, self.marks(rows, rates), 1)
 
     def rates_at(self, rows: Integers, column: int) -> Floats:
         """The latest of the rate in `column`: 0 before its first, and 1 for the column -1."""
@@ -185,12 +198,13 @@ class Universe:
         return np.nan_to_num(self.marks(rows, np.array(column)))
 
     def share_prices(self, tickers: pd.Index) -> SharePrices:
-        """Kept, since a backtest asks again for each quarter."""
+        """Of these stocks. The answer is kept, since a backtest asks again for each quarter."""
         key = tuple(tickers)
-        if (prices := self._share_prices.get(key)) is None:
+        prices = self._share_prices.get(key)
+        if prices is None:
             if len(self._share_prices) >= _MOST_PRICED:
                 self._share_prices.clear()
-            prices = self._share_prices[key] = share_prices(tickers, self.received, self.cleans)
+            prices = self._share_prices[key] = _share_prices(tickers, self.received, self.cleans)
         return prices
 
     def calendar(self, days_ahead: int) -> pd.DatetimeIndex:
@@ -199,14 +213,14 @@ class Universe:
         return reduce(pd.DatetimeIndex.union, extended)
 
     @cached_property
-    def renamings(self) -> list[tuple[int, int, int]]:
-        """In order of time: the old column, its last row, and the new column."""
-        found = [
-            (int(columns[old]), int(self.dates.searchsorted(clean.dates[row])), int(columns[new]))
-            for clean, columns in self.places
-            for old, (row, new) in clean.successors.items()
-        ]
-        return sorted(found, key=lambda renaming: renaming[1])
+    def renamings(self) -> list[Renaming]:
+        """In order of time."""
+        found = []
+        for clean, columns in self.places:
+            for old, (row, new) in clean.successors.items():
+                last_row = int(self.dates.searchsorted(clean.dates[row]))
+                found.append(Renaming(int(columns[old]), last_row, int(columns[new])))
+        return sorted(found, key=lambda renaming: renaming.last_row)
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,14 +228,15 @@ class Universes:
     """A run's markets, from which each portfolio's universe is put together once."""
 
     listings: Listings
-    cleans: Mapping[str, CleanPrices]
+    cleans: dict[str, CleanPrices]
     _made: dict[tuple[object, ...], Universe] = field(default_factory=dict, init=False)
 
     def of(
         self, markets: Sequence[str], currency: str | None = None, foreign: Collection[str] = ()
     ) -> Universe:
         foreign = tuple(sorted(foreign))
-        if (key := (tuple(markets), currency, foreign)) not in self._made:
+        key = tuple(markets), currency, foreign
+        if key not in self._made:
             cleans = [self.cleans[name] for name in markets]
             self._made[key] = Universe(self.listings.within(markets), cleans, currency, foreign)
         return self._made[key]
@@ -242,7 +257,7 @@ class Universes:
         return self.of(markets, currency, foreign)
 
 
-def share_prices(
+def _share_prices(
     tickers: pd.Index, received: Sequence[MarketPrices], cleans: Sequence[CleanPrices]
 ) -> SharePrices:
     """Of these tickers, on the days on which any of the markets trades."""
@@ -251,9 +266,8 @@ def share_prices(
         of_market = tickers[tickers.isin(clean.tickers)]
         tickers = tickers.difference(of_market)
         by_market.append(_of_market(of_market, market, clean))
-    prices, later_splits = (
-        pd.concat(each, axis=1, sort=True) for each in zip(*by_market, strict=True)
-    )
+    prices = pd.concat([each.prices for each in by_market], axis=1, sort=True)
+    later_splits = pd.concat([each.later_splits for each in by_market], axis=1, sort=True)
     return SharePrices(prices.ffill(), later_splits.ffill().bfill().fillna(1))
 
 

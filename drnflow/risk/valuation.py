@@ -8,6 +8,7 @@ import pandas as pd
 
 from drnflow.data.markets import LONGEST_GAP
 from drnflow.distributions import Floats, Integers
+from drnflow.distributions.grid import Flags
 from drnflow.errors import InputError
 from drnflow.risk.listings import scale_of, whole_currency
 from drnflow.risk.portfolio import Portfolio
@@ -54,23 +55,20 @@ def value(portfolio: Portfolio, universe: Universe, origins: Integers) -> Valuat
         left_out = cash
     else:
         amounts, cash, left_out = _amounts(portfolio, universe, origins)
-    stocks = slice(len(universe.stocks))
-    worth, capital, gross = _totals(portfolio, amounts[:, stocks], cash)
-    has_traded = universe.last_trade[origins] >= 0
-    unforecast = np.abs(amounts * ~has_traded)[:, stocks].sum(axis=1) / gross
-
-    weights = amounts * has_traded / np.where(capital > 0, capital, 1)[:, None]
-    for column in range(len(universe.stocks), len(universe.tickers)):
-        weights[:, column] += weights[:, universe.rate_of == column].sum(axis=1)
-    share_left_out = left_out / (gross + left_out)
-    return Valuation(
+    stocks = len(universe.stocks)
+    valuation = _valuation(
+        portfolio,
         universe.tickers,
-        weights,
-        worth=worth,
-        capital=capital,
-        unforecast=unforecast,
-        left_out=share_left_out,
+        amounts,
+        stocks=stocks,
+        cash=cash,
+        left_out=left_out,
+        has_traded=universe.last_trade[origins] >= 0,
     )
+    weights = valuation.weights
+    for rate in range(stocks, len(universe.tickers)):
+        weights[:, rate] += weights[:, universe.rate_of == rate].sum(axis=1)
+    return valuation
 
 
 def value_without_prices(portfolio: Portfolio, date: pd.Timestamp) -> Valuation:
@@ -82,16 +80,14 @@ def value_without_prices(portfolio: Portfolio, date: pd.Timestamp) -> Valuation:
     amounts = money.groupby(rows["ticker"], sort=False).sum()
     cash = money[rows["ticker"].isna() & rows["left_out"].isna()].sum()
     left_out = money[rows["left_out"].notna()].abs().sum()
-    worth, capital, gross = _totals(portfolio, amounts.to_numpy()[None], np.array([cash]))
-    weights = amounts.to_numpy()[None] / np.where(capital > 0, capital, 1)
-    share_left_out = left_out / (gross + left_out)
-    return Valuation(
+    return _valuation(
+        portfolio,
         amounts.index,
-        weights,
-        worth=worth,
-        capital=capital,
-        unforecast=np.zeros(1),
-        left_out=share_left_out,
+        amounts.to_numpy()[None],
+        stocks=len(amounts),
+        cash=np.array([cash]),
+        left_out=np.array([left_out]),
+        has_traded=np.ones((1, len(amounts)), bool),
     )
 
 
@@ -107,14 +103,35 @@ def in_todays_shares(portfolio: Portfolio, universe: Universe) -> Portfolio:
     return replace(portfolio, rows=rows.assign(amount=rows["amount"] * ratios))
 
 
-def _totals(portfolio: Portfolio, stocks: Floats, cash: Floats) -> tuple[Floats, Floats, Floats]:
-    """The worth, the capital and the gross exposure, which is never 0."""
-    gross = np.abs(stocks).sum(axis=1)
-    worth = stocks.sum(axis=1) + cash
+def _valuation(
+    portfolio: Portfolio,
+    tickers: pd.Index,
+    amounts: Floats,
+    *,
+    stocks: int,
+    cash: Floats,
+    left_out: Floats,
+    has_traded: Flags,
+) -> Valuation:
+    """From the `amounts` (origins, tickers), whose first `stocks` columns are no exchange rates.
+
+    `cash` and the size that is `left_out` are (origins,), and in the same unit.
+    """
+    sizes = np.abs(amounts[:, :stocks])
+    gross = sizes.sum(axis=1)
+    worth = amounts[:, :stocks].sum(axis=1) + cash
     capital = np.where(worth > LEAST_CAPITAL * gross, worth, gross)
     if portfolio.unit not in ("value", "shares"):
-        worth = capital = np.full(len(stocks), np.nan)
-    return worth, capital, np.where(gross > 0, gross, 1)
+        worth = capital = np.full(len(amounts), np.nan)
+    gross = np.where(gross > 0, gross, 1)  # only to divide by
+    return Valuation(
+        tickers=tickers,
+        weights=amounts * has_traded / np.where(capital > 0, capital, 1)[:, None],
+        worth=worth,
+        capital=capital,
+        unforecast=(sizes * ~has_traded[:, :stocks]).sum(axis=1) / gross,
+        left_out=left_out / (gross + left_out),
+    )
 
 
 def _amounts(
@@ -133,13 +150,14 @@ def _amounts(
     is_left_out = rows["left_out"].notna().to_numpy()
     is_cash = rows["ticker"].isna().to_numpy() & ~is_left_out
 
-    def total(chosen: np.ndarray, values: Floats) -> Floats:
+    def total(chosen: Flags, values: Floats) -> Floats:
         """(origins,): the sum over the `chosen` rows that hold at each."""
         by_date = np.bincount(date_of_row[chosen], weights=values[chosen], minlength=len(dates))
         return by_date.astype(float)[date_of_origin]
 
     amounts = np.zeros((len(origins), len(universe.tickers)))
     cash, left_out = np.zeros((2, len(origins)))
+    prices = _share_prices(portfolio, universe, origins) if portfolio.unit == "shares" else 1
     code_of, codes = pd.factorize(rows["currency"].fillna(""))
     for number, code in enumerate(codes):
         in_code = code_of == number
@@ -150,34 +168,45 @@ def _amounts(
         by_date = np.zeros((len(dates), len(universe.tickers)))
         np.add.at(by_date, (date_of_row[is_stock], columns[is_stock]), sizes[is_stock])
         positions = _under_tickers_of_the_day(by_date[date_of_origin], universe, origins)
-        if portfolio.unit == "shares":
-            prices = universe.share_prices(_with_renamed(portfolio, universe)).prices
-            priced = universe.tickers.get_indexer(prices.columns)
-            positions[:, priced] *= np.nan_to_num(prices.to_numpy()[origins])
-        amounts += positions * conversion[:, None]
+        amounts += positions * prices * conversion[:, None]
 
         cash_in_code = total(in_code & is_cash, sizes) * conversion
         cash += cash_in_code
+        if rate >= 0:
+            amounts[:, rate] += cash_in_code
+
+        # What is left out needs no rate. Without one, its size is unknown.
         size = total(in_code & is_left_out, np.abs(sizes)) * conversion
         is_converted = rate >= 0 or whole_currency(code) in ("", portfolio.money)
         left_out += size if is_converted else np.where(size == 0, 0, np.nan)
-        if rate >= 0:
-            amounts[:, rate] += cash_in_code
     return amounts, cash, left_out
 
 
+def _share_prices(portfolio: Portfolio, universe: Universe, origins: Integers) -> Floats:
+    """(origins, tickers): what one of today's shares cost, or 0 if it is never held."""
+    of_held = universe.share_prices(_with_renamed(portfolio, universe)).prices
+    prices = np.zeros((len(origins), len(universe.tickers)))
+    prices[:, universe.tickers.get_indexer(of_held.columns)] = of_held.to_numpy()[origins]
+    return np.nan_to_num(prices)
+
+
 def _with_renamed(portfolio: Portfolio, universe: Universe) -> pd.Index:
-    renamed = [column for old, _, new in universe.renamings for column in (old, new)]
+    """Its tickers, and any that a stock may have had before or since."""
+    renamed = [column for each in universe.renamings for column in (each.old, each.new)]
     return portfolio.tickers.union(universe.tickers[renamed])
 
 
 def _under_tickers_of_the_day(amounts: Floats, universe: Universe, origins: Integers) -> Floats:
     """A renamed stock is held under its old ticker until the new one trades."""
-    forward = [(old, new, origins > row) for old, row, new in universe.renamings]
-    back = [(new, old, universe.last_close[origins, new] < 0) for old, new, _ in reversed(forward)]
-    for source, sink, days in forward + back:
-        amounts[days, sink] += amounts[days, source]
+
+    def move(source: int, to: int, days: Flags) -> None:
+        amounts[days, to] += amounts[days, source]
         amounts[days, source] = 0
+
+    for old, last_row, new in universe.renamings:
+        move(old, to=new, days=origins > last_row)
+    for old, _, new in reversed(universe.renamings):
+        move(new, to=old, days=universe.last_close[origins, new] < 0)
     return amounts
 
 
@@ -187,7 +216,7 @@ def _equal_weights(universe: Universe, origins: Integers) -> Floats:
     for clean, columns in universe.places:
         latest = clean.dates.searchsorted(universe.dates[origins], side="right") - 1
         members[:, columns] = clean.member[latest]
-    for old, row, _ in universe.renamings:
-        members[origins >= row, old] = False
+    for old, last_row, _ in universe.renamings:
+        members[origins >= last_row, old] = False
     members &= universe.last_close[origins] >= np.maximum(origins - LONGEST_GAP, 0)[:, None]
     return members / np.maximum(members.sum(axis=1, keepdims=True), 1)

@@ -15,7 +15,7 @@ from drnflow.risk.dependence.funds import Fund
 from drnflow.risk.dependence.markets import factor_roots
 
 SIGNAL_SHRINKAGE = 0.95  # of each signal-to-noise ratio
-# The market counts for more after it has fallen or moved much. These are slopes of a log.
+# The market counts for more after it has fallen or moved much: slopes of the log signal to noise.
 TREND_SLOPE, TURBULENCE_SLOPE = -0.5, 0.22
 FADING_DAYS = 10.0  # a horizon this much longer than a day halves that effect
 COMMON_BETA_SHARE = 0.2  # of the market's variance, to which all assets have the same beta
@@ -66,10 +66,10 @@ class Correlations:
         """R x, for an x at each origin: (origins, assets) both."""
         sources = self.on_sources(exposures)
         on_factors = np.einsum("oa,oaf->of", sources, self.loadings)
-        held = np.flatnonzero(sources.any(axis=0))
-        on_residuals = (sources * self.residual_scales)[:, held]
+        exposed = np.flatnonzero(sources.any(axis=0))
+        on_residuals = (sources * self.residual_scales)[:, exposed]
         product = np.einsum("of,oaf->oa", on_factors, self.loadings)
-        product += self.residual_scales * (on_residuals @ self.residual_correlations[held])
+        product += self.residual_scales * (on_residuals @ self.residual_correlations[exposed])
         product += self.results_scales**2 * sources
         product[:, self.funds] = np.einsum("ofa,oa->of", self.mixes, product)
         return product
@@ -149,6 +149,9 @@ def join(
 ) -> Copula:
     """The copula of all the assets of `dependence`, at its origins.
 
+    The equations are under "The correlations of stocks" in docs/reference/risk-model.md. Their
+    m, e and c are `market`, `residual` and `for_typical_beta`, and their b is `bands`.
+
     Args:
         quantiles: (origins, assets, 9), with NaN for an asset that has no forecast.
         results_shares: (origins, assets), of each variance, that comes from a company's results.
@@ -157,14 +160,16 @@ def join(
     """
     market_of, results_shares = dependence.market_of, zero_filled(results_shares)
     quantiles = zero_filled(quantiles).astype(float)
+    # From the 5% to the 95% quantile, without what results add.
     bands = (quantiles[..., -2] - quantiles[..., 1]) * np.sqrt(1 - results_shares)
     quantiles[:, dependence.is_inverse] = quantiles[:, dependence.is_inverse, ::-1]
 
     roots, unforeseen = factor_roots(
-        dependence.same_day, dependence.next_day, led & ~dependence.is_rate, horizon
+        dependence.same_day, dependence.next_day, led=led & ~dependence.is_rate, horizon=horizon
     )
     recent = TREND_SLOPE * dependence.trends + TURBULENCE_SLOPE * dependence.turbulences
-    strength = SIGNAL_SHRINKAGE * unforeseen * np.exp(recent / (1 + (horizon - 1) / FADING_DAYS))
+    fading = 1 + (horizon - 1) / FADING_DAYS
+    strength = SIGNAL_SHRINKAGE * unforeseen * np.exp(recent / fading)
     signal_to_noise = dependence.signal_to_noise * strength[:, market_of]
     residual = 1 / np.hypot(1, signal_to_noise)
     market = signal_to_noise * residual
@@ -173,15 +178,18 @@ def join(
     # seem to. Each market's factor is split in two, and one part has the same beta for all.
     is_stock = members & (dependence.signal_to_noise != 0)
     typical = _market_medians(np.where(is_stock, market * bands, np.nan), market_of)
-    for_typical_beta = np.divide(typical, bands, market.copy(), where=(typical > 0) & (bands > 0))
+    is_known = (typical > 0) & (bands > 0)
+    for_typical_beta = np.divide(typical, bands, out=market.copy(), where=is_known)
     for_typical_beta = np.minimum(for_typical_beta, MOST_BETA_RISE * np.maximum(market, 0) ** 2)
-    own_beta = np.sqrt(1 - COMMON_BETA_SHARE) * market
+    measured_beta = np.sqrt(1 - COMMON_BETA_SHARE) * market
     common_beta = np.sqrt(COMMON_BETA_SHARE) * for_typical_beta
 
-    to_unit_variance = np.sqrt((1 - results_shares) / (own_beta**2 + common_beta**2 + residual**2))
+    to_unit_variance = np.sqrt(
+        (1 - results_shares) / (measured_beta**2 + common_beta**2 + residual**2)
+    )
     loadings = [
         (to_unit_variance * part)[..., None] * roots[:, market_of]
-        for part in (own_beta, common_beta)
+        for part in (measured_beta, common_beta)
     ]
     correlations = Correlations(
         loadings=np.dstack(loadings),
@@ -198,7 +206,8 @@ def join(
 def _market_medians(values: Floats, market_of: Integers) -> Floats:
     """The median of the values that are not NaN in each asset's market: (origins, assets) both."""
     medians = np.empty_like(values)
-    for in_market in market_of == np.unique(market_of)[:, None]:
+    for market in np.unique(market_of):
+        in_market = market_of == market
         medians[:, in_market] = sample_quantiles(np.where(in_market, values, np.nan), [0.5])
     return medians
 

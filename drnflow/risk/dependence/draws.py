@@ -25,9 +25,10 @@ def draw(copula: Copula, horizon: int, n: int, seed: int) -> Floats:
     order = copula.names.argsort()  # so that an asset's draws do not depend on its column
     copula = copula.of(order, slice(1))
     root = np.linalg.cholesky(copula.matrix() + 1e-9 * np.eye(len(order))).astype(np.float32)
-    half = root @ random.standard_normal((len(order), (n + 1) // 2), np.float32)
+    first_half = root @ random.standard_normal((len(order), (n + 1) // 2), np.float32)
     components = random.choice(len(mixture.chances), n, p=mixture.chances)
 
+    # Each asset's log return, tabulated between the latent moves at which its tails end.
     wide = np.linspace(-8, 8, 1001)
     lowest, highest = np.interp([RAREST, 1 - RAREST], mixture.cdf(wide), wide)
     latent, step = np.linspace(lowest, highest, _TABLE_POINTS, retstep=True)
@@ -41,7 +42,7 @@ def draw(copula: Copula, horizon: int, n: int, seed: int) -> Floats:
     rows_at_once = max(_CELLS_AT_ONCE // n, 1)
     for first in range(0, len(order), rows_at_once):
         rows = slice(first, first + rows_at_once)
-        normals = np.hstack([half[rows], -half[rows]])[:, :n]
+        normals = np.hstack([first_half[rows], -first_half[rows]])[:, :n]
         places = np.clip(offsets + strides * normals, 0, _TABLE_POINTS - 1)
         below = np.floor(places)
         cells = below.astype(np.intp) + _TABLE_POINTS * np.arange(len(normals))[:, None]

@@ -55,7 +55,10 @@ class Dependence:
     def at(self, origin: int) -> "Dependence":
         """At one of its origins, as `estimate_latest` would give it there."""
         one = [origin]
-        funds = [Fund(x.basket, x.residual_variances[one], x.has_traded[one]) for x in self.funds]
+        funds = [
+            Fund(fund.basket, fund.residual_variances[one], fund.has_traded[one])
+            for fund in self.funds
+        ]
         return replace(
             self,
             signal_to_noise=self.signal_to_noise[one],
@@ -70,7 +73,9 @@ class Dependence:
 def estimate_latest(returns: pd.DataFrame, rates: Collection[str] = ()) -> Dependence:
     """At the last row of the daily log `returns`. `rates` names the columns of exchange rates."""
     returns = returns.iloc[-MEMORY:]
-    return next(estimate_by_quarter(returns, np.array([len(returns) - 1]), rates))[1]
+    last_row = np.array([len(returns) - 1])
+    _, dependence = next(estimate_by_quarter(returns, last_row, rates))
+    return dependence
 
 
 def estimate_by_quarter(
@@ -90,7 +95,8 @@ def estimate_by_quarter(
     starts = trading_rows.searchsorted(quarters.searchsorted(quarters[origins]))
     starts = np.maximum(starts, np.minimum(ends, FIRST_DAYS))
     for start in np.unique(starts):
-        part, first = slice(*starts.searchsorted([start, start + 1])), max(start - WINDOW, 0)
+        part = slice(*starts.searchsorted([start, start + 1]))  # the origins of this quarter
+        first = max(start - WINDOW, 0)
         rows = trading_rows[first : ends[part][-1]]
         estimate = _estimate(
             returns=values[rows] if start else np.zeros((1, len(names))),
@@ -105,7 +111,11 @@ def estimate_by_quarter(
 def _estimate(
     returns: Floats, fitted_days: int, day_counts: Integers, names: np.ndarray, is_rate: Flags
 ) -> Dependence:
-    """Each origin knows the first `day_counts` of `returns`, and all know `fitted_days`."""
+    """From log `returns` (days, assets), of which each origin knows the first `day_counts`.
+
+    The first `fitted_days` come before the quarter. They give its funds, its markets and its
+    residuals' correlations. A *move* is a return over its asset's volatility.
+    """
     funds = find_funds(np.where(is_rate, np.nan, returns), fitted_days, day_counts, names)
     fund_columns = [fund.basket.fund for fund in funds]
     moves = standardised(returns)
@@ -114,8 +124,10 @@ def _estimate(
 
     # A row for each origin, and a last one for the start of the quarter.
     weights = exponential_weights(np.append(day_counts, fitted_days), HALF_LIVES)
-    market_of, signs = np.empty(len(names), int), np.empty(len(names))
-    signal_to_noise, residuals = np.empty((len(day_counts), len(names))), np.empty_like(moves)
+    market_of = np.empty(len(names), int)
+    signs = np.empty(len(names))
+    signal_to_noise = np.empty((len(day_counts), len(names)))
+    residuals = np.empty_like(moves)
     fits = []
     for number, (assets, market_signs) in enumerate(markets):
         oriented = market_signs * moves[:, assets]
@@ -166,8 +178,12 @@ class _FactorFit(NamedTuple):
 def _fit_factor(moves: Floats, weights: Floats) -> _FactorFit:
     """Weighted least squares of `moves` (days, assets), for each row of weights (origins, days).
 
-    An average asset has a beta of 1, and the mean variance about the factor. So that is what a
-    new listing starts as.
+    The factor f is each day's mean move. With sums over an asset's own days,
+
+        beta = (sum w f x + prior var(f)) / (sum w f^2 + prior var(f))
+
+    where the prior grows with the weight of the days that it lacks. So a new listing starts as an
+    average asset, with a beta of 1 and the mean variance about the factor.
     """
     seen, moves = (~np.isnan(moves)).astype(float), zero_filled(moves)
     counts = np.maximum(seen.sum(axis=1), 1)

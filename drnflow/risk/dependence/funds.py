@@ -74,7 +74,8 @@ def find_funds(
     # Of two twins, the fund is the one that is geared, inverse or newer.
     juniority = volatilities * np.where(betas < 0, 2, 1) / seen[fitted].sum(axis=0)
 
-    funds, by_age = [], exponential_weights(day_counts, {RESIDUAL_HALF_LIFE: 1})
+    funds = []
+    by_age = exponential_weights(day_counts, {RESIDUAL_HALF_LIFE: 1})
     for fit in _replications(rows, seen[fitted], juniority):
         residuals = scaled[:, fit.fund] - scaled[:, fit.assets] @ fit.slopes
         residuals[fitted] /= 1 - fit.leverages  # as if each day had been left out of the fit
@@ -113,7 +114,8 @@ def _replications(rows: Floats, seen: Flags, juniority: Floats) -> list[_Replica
     is_junior = senior_twins.any(axis=1)
     # Twins come first, from the most junior. The others follow from the best explained.
     order = np.where(is_junior, -1 - ranks, unexplained).argsort(kind="stable")
-    candidates = order[(is_junior | (unexplained < SCREEN))[order]]
+    is_candidate = is_junior | (unexplained < SCREEN)
+    candidates = order[is_candidate[order]]
 
     remains = np.asarray(seen[-FEWEST_DAYS:].any(axis=0))
     found = []
@@ -123,17 +125,18 @@ def _replications(rows: Floats, seen: Flags, juniority: Floats) -> list[_Replica
             continue
         nearest = others[np.abs(correlations[fund, others]).argmax()]
         sign = np.copysign(1, correlations[fund, nearest])
-        # With more regressors than half the days, chance would fit a new fund exactly.
+        # With more regressors than half the days, chance would fit a new fund exactly. So only
+        # the most promising are kept: its twins, and then those with the largest ridge slopes.
         promise = np.where(senior_twins[fund], np.inf, sign * ridge_slopes[fund])
         most = min(seen[:, fund].sum() // 2, MOST_REGRESSORS)
         others = others[np.argsort(-promise[others], kind="stable")[:most]]
-        fit = _replicate(rows, seen[:, fund], fund, others, sign)
-        # A twin's other holdings are mostly chance, which an optimiser would gear up.
-        if len(seniors := others[senior_twins[fund, others]]):
+        fit = _replicate(rows, fund, days=seen[:, fund], others=others, sign=sign)
+        # Beside a twin, other assets fit mostly by chance, and an optimiser would gear that up.
+        seniors = others[senior_twins[fund, others]]
+        if len(seniors):
             twin = seniors[[np.abs(correlations[fund, seniors]).argmax()]]
-            alone = _replicate(
-                rows, seen[:, fund], fund, twin, np.sign(correlations[fund, twin[0]])
-            )
+            twin_sign = np.sign(correlations[fund, twin[0]])
+            alone = _replicate(rows, fund, days=seen[:, fund], others=twin, sign=twin_sign)
             if alone.unexplained < TWIN_PREFERENCE * fit.unexplained:
                 fit = alone
         if fit.is_close:
@@ -142,7 +145,9 @@ def _replications(rows: Floats, seen: Flags, juniority: Floats) -> list[_Replica
     return found
 
 
-def _replicate(rows: Floats, days: Flags, fund: int, others: Integers, sign: float) -> _Replication:
+def _replicate(
+    rows: Floats, fund: int, *, days: Flags, others: Integers, sign: float
+) -> _Replication:
     """Non-negative least squares of `sign` times the fund on its `days`, judged out of sample.
 
     A wide basket may leave more than a narrow one. An index fund beside a few of its stocks is
@@ -151,15 +156,18 @@ def _replicate(rows: Floats, days: Flags, fund: int, others: Integers, sign: flo
     from scipy.optimize import nnls  # slow to import, and most markets have no fund
 
     target, regressors = days * rows[:, fund], days[:, None] * rows[:, others]
-    slopes = nnls(regressors, sign * target)[0]
-    assets, held, slopes = others[slopes > 0], regressors[:, slopes > 0], sign * slopes[slopes > 0]
-    replica = held @ slopes
-    leverages = np.minimum(np.sum(np.linalg.qr(held)[0] ** 2, axis=1), 1 - 1e-6)
+    slopes, _ = nnls(regressors, sign * target)
+    in_basket = slopes > 0
+    basket, slopes = regressors[:, in_basket], sign * slopes[in_basket]
+    replica = basket @ slopes
+
+    # An error over one less its day's leverage is the error with that day left out of the fit.
+    leverages = np.minimum(np.sum(np.linalg.qr(basket).Q ** 2, axis=1), 1 - 1e-6)
     unexplained = np.sum(((target - replica) / (1 - leverages)) ** 2) / np.sum(target**2)
-    undiversified = np.abs(slopes) @ np.linalg.norm(held, axis=0)
+    undiversified = np.abs(slopes) @ np.linalg.norm(basket, axis=0)
     diversification = undiversified / (np.linalg.norm(replica) + _TINY)
     is_close = unexplained < MOST_UNEXPLAINED * diversification**2
-    return _Replication(fund, assets, slopes, leverages, unexplained, is_close)
+    return _Replication(fund, others[in_basket], slopes, leverages, unexplained, is_close)
 
 
 def _pairwise_correlations(rows: Floats, seen: Flags) -> Floats:

@@ -53,9 +53,11 @@ class PiecewiseUniform(NamedTuple):
         scales = np.abs(self.values).mean(axis=(1, 2))[:, None]
         values = self.values / np.where(scales > 0, scales, 1)[..., None]
         values += np.linspace(-1e-5, 1e-5, values.shape[-1])  # so that no step has zero width
-        jumps = np.diff(self.masses / np.diff(values), prepend=0, append=0).reshape(count, -1)
-        order = values.reshape(count, -1).argsort()
-        knots = np.take_along_axis(values.reshape(count, -1), order, axis=1)
+        step_densities = self.masses / np.diff(values)
+        jumps = np.diff(step_densities, prepend=0, append=0).reshape(count, -1)  # at each value
+        values = values.reshape(count, -1)
+        order = values.argsort()
+        knots = np.take_along_axis(values, order, axis=1)
         densities = np.take_along_axis(jumps, order, axis=1).cumsum(axis=1)[:, :-1]
 
         masses = densities * np.diff(knots)
@@ -76,12 +78,14 @@ class PiecewiseUniform(NamedTuple):
         This is for the holdings of one portfolio, whose values are at the same points.
         """
         total = self.values.sum(axis=0)
-        quantile = PiecewiseUniform(total[None], self.masses).tails(np.array([level]))[0][0, 0]
+        quantiles, _ = PiecewiseUniform(total[None], self.masses).tails(np.array([level]))
+        quantile = quantiles.item()
         # The part of each step that is in the tail runs from `start` to `end`, within 0 to 1.
         rises = np.diff(total)
         crossing = np.clip((quantile - total[:, :-1]) / np.where(rises == 0, 1e-100, rises), 0, 1)
         start, end = np.where(rises < 0, crossing, 0), np.where(rises < 0, 1, crossing)
         in_tail = self.masses * (end - start)
+        # A straight piece's mean lies between the values at both ends of its step.
         to_next = in_tail * (start + end) / 2
         weights = np.pad(in_tail - to_next, [(0, 0), (0, 1)]) + np.pad(to_next, [(0, 0), (1, 0)])
         return np.tensordot(self.values, weights, 2) / (weights.sum() or 1)
@@ -96,7 +100,11 @@ class _Tables(NamedTuple):
 
 
 def integrate(copula: Copula, weights: Floats) -> tuple[PiecewiseUniform, Flags]:
-    """The return of weights (origins, assets), and whether too much was left out at each origin."""
+    """The return of weights (origins, assets), and whether too much was left out at each origin.
+
+    Each asset's simple return is tabulated by its latent move, and projected on 1, that move and
+    its square. The `slopes` give Y, and the rest shows what Y leaves out.
+    """
     tables = _tables()
     log_returns = copula.quantiles @ tables.margins  # (origins, assets, latent)
     simple = np.expm1(log_returns, out=log_returns)
@@ -112,6 +120,7 @@ def integrate(copula: Copula, weights: Floats) -> tuple[PiecewiseUniform, Flags]
         with_market=copula.market_correlations(),
     )
 
+    # Assets that are as correlated with Y share their conditional chances, so they are added first.
     by_correlation = _spread(with_y, _CORRELATIONS, weights).mT @ simple
     values = _conditional_means(by_correlation)
     medians = values[..., [len(_Y) // 2]]
@@ -142,6 +151,7 @@ def integrate_holdings(copula: Copula, weights: Floats) -> PiecewiseUniform:
     predictors = with_y[:, None, None] * _Y + with_second[:, None, None] * nodes[:, None]
     predictors /= with_predictor[:, None, None]
 
+    # Read each holding's mean off at its predictor's value, for each Y and second sum.
     below, onward = _locate(predictors.reshape(len(weights), 1, len(nodes) * len(_Y)), _Y)
     rises = np.take_along_axis(np.diff(means), below, axis=2)
     values = np.take_along_axis(means, below, axis=2) + onward * rises

@@ -34,7 +34,8 @@ def find_markets(moves: Floats, is_rate: Flags) -> list[Market]:
     largest, *others = sorted(found, key=lambda market: -len(market.assets))
     new = np.flatnonzero(~is_rate & ~has_moved)
     largest = Market(np.append(largest.assets, new), np.append(largest.signs, np.ones(len(new))))
-    return [largest, *others, *(Market(column, np.ones(1)) for column in np.argwhere(is_rate))]
+    rates = [Market(np.array([column]), np.ones(1)) for column in np.flatnonzero(is_rate)]
+    return [largest, *others, *rates]
 
 
 def lagged_correlations(factors: Floats, weights: Floats, lag: int) -> Floats:
@@ -79,14 +80,16 @@ def _split(moves: Floats, assets: Integers) -> list[Market]:
     signs = _signs(own_moves)
     unit_moves = _unit(own_moves * signs)
 
-    # Start from the assets that lead the rest, and move each to the group that it is most like.
+    # A market that closes late leads. So start from the assets that lead the rest,
+    # and move each to the group that it is most like.
     leads = _leads(unit_moves, unit_moves.mean(axis=1, keepdims=True))
     late = leads > (leads.min() + leads.max()) / 2
     for _ in range(REGROUPINGS):
-        likeness = np.abs(_likeness(unit_moves, late)[0])
-        late, was_late = likeness[:, 0] > likeness[:, 1], late
-        if (late == was_late).all():
+        likeness, _ = _likeness(unit_moves, late)
+        regrouped = np.abs(likeness[:, 0]) > np.abs(likeness[:, 1])
+        if (regrouped == late).all():
             break
+        late = regrouped
 
     # One or two foreign stocks are too few to attract others, and show only by their own leads.
     for group in (late, leads > PLAIN_OWN_LEAD, leads < -PLAIN_OWN_LEAD):
@@ -98,7 +101,10 @@ def _split(moves: Floats, assets: Integers) -> list[Market]:
 
 
 def _signs(moves: Floats) -> Floats:
-    """Those of the loadings on the first principal component, taken to add up to more than 0."""
+    """(assets,): the signs of the loadings on the first principal component, by power iteration.
+
+    The component is turned so that its loadings add up to more than 0.
+    """
     loadings = moves.mean(axis=1) @ moves
     for _ in range(_POWER_ITERATIONS):
         loadings = _unit(moves @ loadings) @ moves
@@ -129,4 +135,5 @@ def _leads(series: Floats, other: Floats) -> Floats:
 
 
 def _unit(columns: Floats) -> Floats:
+    """Each column, or the one series, scaled to a length of 1."""
     return columns / (np.sqrt(np.einsum("d...,d...->...", columns, columns)) + 1e-12)

@@ -19,7 +19,8 @@ def shrunk_correlations(rows: Floats, standard_error: float) -> Floats:
 
         C = K shrink(K^-1 S K^-T) K', scaled to a diagonal of 1
 
-    where S is the sample's matrix. `standard_error` is that of a correlation near 0.
+    where S is the sample's matrix. `standard_error` is that of a correlation near 0. The sources
+    are under "Sources of the dependence" in docs/reference/risk-model.md.
     """
     from scipy.linalg import solve_triangular
 

@@ -44,7 +44,7 @@ class Response(NamedTuple):
 
 
 def draw_given(
-    copula: Copula, past: Floats, given: Conditions, horizon: int, n: int, seed: int
+    copula: Copula, past: Floats, given: Conditions, *, horizon: int, n: int, seed: int
 ) -> Floats:
     """Simple returns (assets, n) that meet the conditions, in single precision.
 
@@ -108,12 +108,14 @@ def _response(
     jitter = np.diag(1e-9 * variances)  # conditions may repeat each other, as twins do
     among_conditions = weights @ covariances + jitter
 
-    # What an index does to each asset is steady, and so shows better in the past than one stock's.
+    # Past slopes on an index are steady, and those on one stock are not. So they count by how much
+    # of the condition's variance is the markets'.
     market_shares = 1 - np.diagonal(weights @ residual_covariances) / variances
     correction = _slope_correction(covariances, among_conditions, past, weights, horizon)
     covariances = covariances + (market_shares * correction) @ among_conditions
 
-    # Residuals add up to nothing, which is no reason for one stock's bad news to lift the rest.
+    # A market's residuals add up to zero, so they covary negatively. That is clipped away, or one
+    # stock's bad news would lift the rest.
     news = np.clip(residual_covariances, np.minimum(covariances, 0), np.maximum(covariances, 0))
     news *= _largest_holdings(copula, deviations, weights) / variances
     sizes = np.append(0, JUMP_SIZES)[:, None, None]
@@ -121,10 +123,11 @@ def _response(
     precisions = np.linalg.inv(weights @ with_jumps + jitter)
     squared_distances = surprises @ precisions @ surprises
 
+    # Bayes' rule, with each size's Student t density of the surprises.
     jump_chance, by_size = JUMP_CHANCE / horizon, JUMP_SIZES**-JUMP_TAIL
     priors = np.append(1 - jump_chance, jump_chance * by_size / by_size.sum())
     freedom, count = DEGREES_OF_FREEDOM, len(surprises)
-    log_densities = np.linalg.slogdet(precisions)[1] / 2
+    log_densities = np.linalg.slogdet(precisions).logabsdet / 2
     log_densities -= (freedom + count) / 2 * np.log1p(squared_distances / (freedom - 2))
     chances = priors * np.exp(log_densities - log_densities.max())
     widenings = np.sqrt((freedom - 2 + squared_distances) / (freedom - 2 + count))
@@ -137,7 +140,8 @@ def _response(
 
 def _covariances(copula: Copula, deviations: Floats, weights: Floats) -> Floats:
     """Of each asset with each condition: (assets, conditions)."""
-    return np.column_stack([deviations * copula.times(deviations * x[None])[0] for x in weights])
+    exposures = weights * deviations
+    return np.column_stack([deviations * copula.times(each[None])[0] for each in exposures])
 
 
 def _largest_holdings(copula: Copula, deviations: Floats, weights: Floats) -> Floats:

@@ -84,7 +84,8 @@ def fit_band(daily: DailyDispersion, horizon: int) -> dict[str, dict[str, float]
     named = _regressors(daily, origins, horizon)
     regressors = np.column_stack([*named.values()])
 
-    coming_days = sample_means(daily.log_dispersion[origins[:, None] + np.arange(1, horizon + 1)])
+    horizon_rows = origins[:, None] + np.arange(1, horizon + 1)
+    coming_days = sample_means(daily.log_dispersion[horizon_rows])
     targets = DAILY_SHARE * coming_days + (1 - DAILY_SHARE) * outcomes - baseline
     centred = regressors - regressors.mean(axis=0)
     gram = centred.T @ centred + RIDGE * horizon**0.7 * np.eye(len(named))
@@ -92,7 +93,8 @@ def fit_band(daily: DailyDispersion, horizon: int) -> dict[str, dict[str, float]
 
     errors = np.quantile(outcomes - baseline - regressors @ slopes, [*BAND_LEVELS.values()])
     widening = WIDENING + horizon / len(origins)
-    errors = errors[1] + widening * (errors - errors[1])
+    median_error = errors[1]
+    errors = median_error + widening * (errors - median_error)
     return {
         "slopes": dict(zip(named, slopes.tolist(), strict=True)),
         "errors": dict(zip(BAND_LEVELS, errors.tolist(), strict=True)),

@@ -123,7 +123,7 @@ def shrunk_to_median(
 
 
 def _betas(returns: Floats, present: Flags, market: Floats, prior: Floats) -> Floats:
-    """The running slope through the origin, S(r * m) / S(m^2), over each stock's own days."""
+    """The running slope through zero, S[r m] / S[m^2], over each stock's own days."""
     squares = np.maximum(market**2, SMALLEST_VOLATILITY**2)
     return shrunk_mean(
         running_sums(returns * market, BETA_HALF_LIFE),

@@ -18,7 +18,7 @@ def fit_pooled(training: Sample, outcomes: Iterable[Outcomes], premium: float) -
 
     The horizon's daily returns tell far more of its volatility than their sum does.
     """
-    by_horizon = {each.horizon: each for each in outcomes}
+    by_horizon = {known.horizon: known for known in outcomes}
     fits = {}
     for horizon, named in feature_values(FEATURES, training, by_horizon).items():
         known = by_horizon[horizon]

@@ -46,12 +46,14 @@ def fit_around_scales(
     groups = {**parameters, "shape": dict(zip(QUANTILES, shape.tolist(), strict=True))}
     if len(past.markets) > 1:
         groups["lead"] = dict(zip(past.markets, known.lead.tolist(), strict=True))
-    info = {
+    info: dict[str, Any] = {
         **groups,
         "daily_premium": daily_premium(premium, known.sample.factors.market),
         "parameters": 1 + sum(map(len, groups.values())),
     }
-    return State(first_day(past), info | ({"features": features} if features else {}))
+    if features:
+        info["features"] = features
+    return State(first_day(past), info)
 
 
 def names_in(fits: Mapping[int, State], group: str, among: Collection[str]) -> list[str]:
@@ -73,9 +75,13 @@ def shape_of(fit: Mapping[str, Any]) -> Floats:
 def stock_forecasts(
     fit: Mapping[str, Any], sample: Sample, *, horizon: int, scales: Floats, shapes: Floats
 ) -> StockForecasts:
-    """From a model's `scales`, (stock-days,), and its `shapes`, (9,) or (stock-days, 9)."""
+    """From a model's `scales`, (stock-days,), and its `shapes`, (9,) or (stock-days, 9).
+
+    spread = max(volatility * scale * sqrt(k), the market's floor) * shape, plus any reactions
+    centre = lead + beta * premium * k - variance(spread) / 2 - mean(spread)
+    """
     panel, factors = sample.panel, sample.factors
-    listed, beta, lead = panel.listed[sample.origins], sample.take(factors.beta), _lead(fit, panel)
+    beta, lead = sample.take(factors.beta), _lead(fit, panel)
 
     scales = corrected(fit.get("features", {}), sample, scales)
     widths = sample.take(factors.volatility) * scales * math.sqrt(horizon)
@@ -87,7 +93,7 @@ def stock_forecasts(
 
     variances, results_share = deviations(spreads) ** 2, None
     if sample.reactions is not None:
-        counts = sample.reactions.due(sample.origins, horizon)[listed]
+        counts = sample.reactions.due(sample.origins, horizon)[panel.listed[sample.origins]]
         due = counts > 0
         reactions = reaction_quantiles(counts[due], sample.take(sample.reactions.scale)[due])
         spreads[due] = _added_in_quadrature(spreads[due], reactions)

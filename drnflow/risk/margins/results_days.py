@@ -109,7 +109,10 @@ def _mean_reactions(standardised: Floats, dates: ResultsDays) -> Floats:
 
 
 def _same_day_chances(standardised: Floats, dates: ResultsDays) -> Floats:
-    """By Bayes' rule, from the days on which a stock's untimed dates have moved, and today's."""
+    """(days, tickers): the chance that the reaction to an untimed date comes on that very day.
+
+    It is Bayes' rule, from the days on which the stock moved at its earlier dates, and from today.
+    """
     first_day = _log_likelihood_ratios(standardised, dates, lag=0)
     second_day = _log_likelihood_ratios(standardised, dates, lag=1)
     earlier = running_sums(first_day - second_day, REACTION_HALF_LIFE) - first_day

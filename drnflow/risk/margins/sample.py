@@ -105,7 +105,8 @@ def training_sample(past: Panel) -> Sample:
     # Each day's stocks are lined up by volatility, so that their order and names do not matter.
     by_volatility = np.argsort(np.where(eligible, factors.volatility[origins], np.inf), axis=1)
     cells = np.flatnonzero(np.take_along_axis(eligible, by_volatility, axis=1))
-    rows, ranks = np.divmod(cells[thinned(len(cells), MOST_STOCK_DAYS)], len(past.tickers))
+    cells = cells[thinned(len(cells), MOST_STOCK_DAYS)]
+    rows, ranks = np.divmod(cells, len(past.tickers))
     return Sample(
         panel=past,
         returns=returns,
@@ -135,6 +136,7 @@ def forecast_sample(panel: Panel, origins: Integers, fits: Mapping[int, State]) 
 
 
 def outcomes_of(training: Sample, horizon: int) -> Outcomes:
+    """For the stock-days whose horizon has ended, with a close and at least one daily return."""
     past, factors = training.panel, training.factors
     rows = np.flatnonzero(training.days + horizon < len(past.dates))
     starts, stocks = training.days[rows], training.stocks[rows]
@@ -147,7 +149,8 @@ def outcomes_of(training: Sample, horizon: int) -> Outcomes:
     daily = np.where(factors.present, factors.returns, np.nan)[cells]
 
     known = ~np.isnan(returns) & ~np.isnan(daily).all(axis=1)
-    sample, returns, daily = training.subset(rows[known]), returns[known], daily[known]
+    rows, returns, daily = rows[known], returns[known], daily[known]
+    sample = training.subset(rows)
     lead = fit_lead(past)
     led = sample.led_returns(lead)
     daily[:, 0] -= led
@@ -156,7 +159,7 @@ def outcomes_of(training: Sample, horizon: int) -> Outcomes:
     return Outcomes(
         horizon=horizon,
         lead=lead,
-        rows=rows[known],
+        rows=rows,
         sample=sample,
         returns=sample.take(factors.sign) * (returns - led) / volatility,
         abs_returns=abs_returns,

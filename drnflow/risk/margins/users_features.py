@@ -70,6 +70,7 @@ def _term_values(sample: Sample, name: str, *, logged: bool) -> Floats:
 
 
 def _fit_feature(known: Outcomes, name: str, scales: Floats) -> dict[str, Any]:
+    """Its terms' slopes, times the weight that its held-out test earns it."""
     sample, horizon = known.sample, known.horizon
     logged = not (sample.panel.features[name] <= 0).any()
     values, controls = _term_values(sample, name, logged=logged), _controls(sample, scales)
@@ -80,6 +81,7 @@ def _fit_feature(known: Outcomes, name: str, scales: Floats) -> dict[str, Any]:
     if len(distinct_days) < max(FEWEST_DAYS, 3 * FEWEST_BATCHES * horizon):
         return {"weight": 0.0, "days": 0}
 
+    # Each term net of the controls, without its extremes, and scaled to `TERM_DEVIATION`.
     explained = np.linalg.lstsq(controls, values)[0]
     net = values - controls @ explained
     lowest, highest = np.quantile(net, [0.001, 0.999], axis=0)
@@ -94,6 +96,7 @@ def _fit_feature(known: Outcomes, name: str, scales: Floats) -> dict[str, Any]:
         day_count = int(np.sum(distinct_days <= last_day))
         return fit_log_scale(features, squares[rows], horizon=horizon, days=day_count)[1:]
 
+    # Each fold of the later days gets its slopes from the outcomes that had ended before it.
     test_days = distinct_days[len(distinct_days) // 3 :]
     log_factors = [
         terms[np.isin(days, fold)] @ slopes_up_to(fold[0] - horizon)
