@@ -186,7 +186,8 @@ def _numbers(table: Table, column_of: Roles, *, amount_role: str) -> pd.DataFram
     Only the column of `amount_role` must hold numbers. Any other that does not is NaN.
     """
     roles = [*AMOUNTS, "price"]
-    rows = pd.DataFrame(numbers_or_nan(table, [column_of[role] for role in roles]), columns=roles)
+    values = numbers_or_nan(table, [column_of[role] for role in roles])
+    numbers = dict(zip(roles, values.T, strict=True))
     amount_column = column_of[amount_role]
     try:
         amounts = read_numbers(table, [amount_column])[:, 0]
@@ -194,22 +195,24 @@ def _numbers(table: Table, column_of: Roles, *, amount_role: str) -> pd.DataFram
         raise InputError(f"{error} {_advice_on_amounts()}") from None
     accountants_zero = table.matching(amount_column, "[-\u2013\u2014]+")
     # Shares that the broker could not value are kept at 0, for `risk/reconcile.py` to judge.
-    unvalued = rows["quantity"].notna() & table.matching(amount_column, "(?i)n/a")
-    rows[amount_role] = np.where(accountants_zero | unvalued, 0.0, amounts)
+    unvalued = ~np.isnan(numbers["quantity"]) & table.matching(amount_column, "(?i)n/a")
+    numbers[amount_role] = np.where(accountants_zero | unvalued, 0.0, amounts)
 
     for role in roles:
-        if rows[role].isna().all() and not table.matching(column_of[role], MISSING).all():
+        if np.isnan(numbers[role]).all() and not table.matching(column_of[role], MISSING).all():
             label = table.label(column_of[role])
             table.notes.append(f"could not read {label!r}, so it checks no row")
-    rows["value"] *= _multiple_of(table, column_of["value"])
+    numbers["value"] *= _multiple_of(table, column_of["value"])
 
-    sizes = rows[list(AMOUNTS)]
-    is_short = _is_short(table, column_of["side"], negative=(sizes < 0).any(axis=1).to_numpy())
-    rows.loc[is_short, list(AMOUNTS)] = -sizes[is_short].abs()
-    cash = _is_cash(table, column_of, rows)
+    negative = np.any([numbers[role] < 0 for role in AMOUNTS], axis=0)
+    is_short = _is_short(table, column_of["side"], negative)
+    for role in AMOUNTS:
+        numbers[role] = np.where(is_short, -np.abs(numbers[role]), numbers[role])
+    cash = _is_cash(table, column_of, numbers)
     # Beside numbers of shares, cash still counts in money.
-    in_money = cash & rows["value"].notna() & (amount_role == "quantity")
-    return rows.assign(cash=cash, amount=rows[amount_role].mask(in_money, rows["value"]))
+    in_money = cash & ~np.isnan(numbers["value"]) & (amount_role == "quantity")
+    amount = np.where(in_money, numbers["value"], numbers[amount_role])
+    return pd.DataFrame({**numbers, "cash": cash, "amount": amount})
 
 
 def _is_short(table: Table, side: Column, negative: Flags) -> Flags:
@@ -245,17 +248,17 @@ def _refuse_unsigned_shorts(table: Table) -> None:
             table.refuse_rows(table.matching(column, "(?i)short"), column, problem)
 
 
-def _is_cash(table: Table, column_of: Roles, rows: pd.DataFrame) -> Flags:
+def _is_cash(table: Table, column_of: Roles, numbers: dict[str, Floats]) -> Flags:
     """Cash is called or classed so, or else is priced at 1 and has no stock's ticker."""
-    priced_at_one = rows["quantity"] == rows["value"]
-    uncounted = rows["quantity"].isna()
+    priced_at_one = numbers["quantity"] == numbers["value"]
+    uncounted = np.isnan(numbers["quantity"])
     has_fund_symbol = table.matching(column_of["ticker"], _MONEY_FUND)
-    fund = has_fund_symbol & (priced_at_one | uncounted) & rows["value"].notna()
+    fund = has_fund_symbol & (priced_at_one | uncounted) & ~np.isnan(numbers["value"])
     cash = fund | table.matching(column_of["ticker"], CASH) | table.rows_of_class("cash")
     if (nameless := table.matching(column_of["ticker"], "-*")).any():
         texts = [column for column in table.columns if column != column_of["currency"]]
         described = np.any([table.matching(column, _CASH_NAME) for column in texts], axis=0)
-        has_share_price = ~uncounted & (rows["price"] > 1)
+        has_share_price = ~uncounted & (numbers["price"] > 1)
         cash |= nameless & (priced_at_one | (described & ~has_share_price))
     return cash
 

@@ -29,8 +29,11 @@ def rank(name: str, *kinds: str) -> int | None:
     >>> [rank(name, "close") for name in ("Adj Close", "PX_LAST", "Volume")]
     [0, 1, None]
     """
-    found = _any_of(kinds).fullmatch(_bare(name))
-    return None if found is None else int(str(found.lastgroup).removeprefix("rank"))
+    bare = _bare(name)
+    for number, entry in enumerate(_entries(kinds)):
+        if entry.fullmatch(bare):
+            return number
+    return None
 
 
 @lru_cache(maxsize=50_000)
@@ -39,12 +42,10 @@ def _bare(name: str) -> str:
 
 
 @cache
-def _any_of(kinds: tuple[str, ...]) -> re.Pattern[str]:
-    """One pattern for these kinds, with a group for each entry: rank0, rank1 and so on."""
-    entries = ["|".join(_without_accents(each).split()) for kind in kinds for each in _WORDS[kind]]
-    return re.compile(
-        "|".join(f"(?P<rank{number}>{entry})" for number, entry in enumerate(entries))
-    )
+def _entries(kinds: tuple[str, ...]) -> list[re.Pattern[str]]:
+    """A pattern for each entry of these kinds, in order of trust."""
+    entries = [_without_accents(entry) for kind in kinds for entry in _WORDS[kind]]
+    return [re.compile("|".join(entry.split())) for entry in entries]
 
 
 def means(name: str, *kinds: str) -> bool:

@@ -202,6 +202,8 @@ class Table:
 
     def drop_rows(self, reason: str, dropped: Flags) -> None:
         """Take rows out of the body, and record them."""
+        if not dropped.any():
+            return
         rows = zip(self.body.index[dropped], self.cells(dropped), strict=True)
         self.set_aside(reason, shown_rows(dict(rows)))
         self.body, self.days = self.body[~dropped], self.days[~dropped]
