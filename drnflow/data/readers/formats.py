@@ -210,6 +210,11 @@ def _from_frame(frame: pd.DataFrame, hints: Hints, *, origin: str, name: str) ->
         index_titles = [as_text(title) for title in index.names]
         header = [index_titles + row for row in header]
     body.columns = pd.RangeIndex(body.shape[1])
+    # The readers know a column of text by its usual type, which one that is kept in Arrow lacks.
+    for column, dtype in enumerate(body.dtypes):
+        if isinstance(dtype, pd.ArrowDtype):
+            cells = pa.array(body[column]).to_pandas(date_as_object=False)
+            body[column] = cells.set_axis(row_numbers)
     simulated = frame.attrs.get("simulated") is True
     return Table(origin, header, body, hints=hints, name=name, simulated=simulated)
 

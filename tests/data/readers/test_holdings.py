@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -290,3 +292,18 @@ def test_money_is_in_the_multiple_that_its_header_states(header, money):
 def test_a_column_that_is_named_and_absent_is_told_of():
     held = read_holdings(pd.DataFrame({"ticker": ["A"], "value": [2]}), quantity_column="Units")
     assert any("no column 'Units'" in note for note in held.notes)
+
+
+@pytest.mark.parametrize("backend", ["pyarrow", "numpy_nullable"])
+@pytest.mark.parametrize(
+    ("text", "amounts", "marks"),
+    [
+        ("ticker,weight\nA,5%\nB,3%\n", [0.05, 0.03], ["", ""]),
+        ("ticker,value\nA,£50\nB,$30\n", [50, 30], ["£", "$"]),
+        ("ticker,value,side\n7203,50,long\n6758,30,short\n", [50, -30], ["", ""]),
+    ],
+)
+def test_a_frame_reads_the_same_whatever_holds_its_columns(backend, text, amounts, marks):
+    lots = read_holdings(pd.read_csv(io.StringIO(text), dtype_backend=backend)).lots
+    assert lots["amount"].tolist() == amounts
+    assert lots["value_currency"].tolist() == marks
