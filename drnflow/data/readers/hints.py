@@ -1,7 +1,7 @@
 """What the user says about files that the files do not say themselves."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypedDict
+from typing import Literal, TypedDict, get_args
 
 from drnflow.data.markets import Market
 from drnflow.data.readers import names
@@ -38,6 +38,13 @@ class Hints:
     market: Market | None = None
     expects_prices: bool = False
     used: set[str] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        for name, choices in {"date_order": DateOrder, "decimal": DecimalMark}.items():
+            given = getattr(self, name)
+            if given not in (None, *get_args(choices)):
+                advice = " or ".join(option(name, choice) for choice in get_args(choices))
+                raise InputError(f"{option(name, given)} is unknown. Give {advice}.")
 
     def chosen(self, role: str, titles: list[str]) -> list[int]:
         """The columns that the user chose for `role`. An exact match wins over another case."""

@@ -141,3 +141,11 @@ def test_a_workbook_that_unzips_past_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FILE_BYTES", path.stat().st_size)
     with pytest.raises(InputError, match="bytes once unzipped"):
         read_closes(path)
+
+
+@pytest.mark.parametrize(
+    "options", [{"date_order": "MDY"}, {"date_order": "Month"}, {"decimal": ","}]
+)
+def test_an_unknown_choice_is_not_taken_for_another(tmp_path, options):
+    with pytest.raises(InputError, match=r"is unknown. Give .*='(day|point)' or"):
+        read_closes(save(tmp_path, "date;A\n01/02/2021;1,234\n"), **options)
