@@ -57,9 +57,16 @@ def simulate_markets(
 
     where f is its market's factor, s is 0.25, and z and e are Student's t with a variance of 1.
     """
-    random = np.random.default_rng(seed)
+    try:
+        random = np.random.default_rng(seed)
+        days = pd.bdate_range(start, end, name="date").as_unit("ns")
+    except ValueError as error:
+        raise InputError(f"Give dates such as 2006-01-01, and a seed from 0 up: {error}") from None
+    if days.empty:
+        raise InputError(f"There is no weekday from {start} to {end}. Give a later end.")
+    if stocks is not None and stocks < 0:
+        raise InputError(f"A market cannot have {stocks} stocks. Give 1 or more.")
     sector_random, results_random = random.spawn(2)
-    days = pd.bdate_range(start, end, name="date").as_unit("ns")
     turbulence, common, afternoon = _global_factors(random, len(days))
 
     multiplier = np.ones((len(days), 1))

@@ -43,3 +43,11 @@ def test_stocks_of_a_sector_move_together_beyond_the_market():
 def test_a_real_ticker_has_no_simulated_sector():
     with pytest.raises(InputError, match="not a simulated ticker"):
         simulated_sector("BP.L")
+
+
+@pytest.mark.parametrize(
+    "bad", [{"start": "soon"}, {"end": "2001-01-01"}, {"stocks": -1}, {"seed": -1}]
+)
+def test_a_bad_argument_gets_a_message(bad):
+    with pytest.raises(InputError, match="Give "):
+        simulate_markets(**bad)

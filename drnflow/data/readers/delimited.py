@@ -28,7 +28,7 @@ _SURE_DECIMAL = re.compile(r"-?\d+([.,])(?:\d\d?|\d{4,})")
 def split_text(data: bytes, find_header: HeaderFinder, hints: Hints, *, origin: str) -> Table:
     """The table in `data`, under the header that `find_header` finds among its top rows."""
     if hints.encoding != "utf-8" or not data.isascii():  # ASCII is UTF-8 as it stands
-        data = _decoded(origin, data, hints.encoding).encode()
+        data = _decoded(origin, data, hints.encoding or "utf-8").encode()
     if b"\r" in data:
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 

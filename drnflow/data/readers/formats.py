@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import os
 import struct
 import zipfile
 import zlib
@@ -85,6 +86,8 @@ def load_tables(
         table.is_dated_frame = is_numeric and has_date_index and len(table.header) == 1
         yield table
         return
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"Give a path or a DataFrame to read, not {type(source).__name__!r}.")
     skipped: _Skipped = {}
     other_files: list[str] = []
     found = False

@@ -94,7 +94,10 @@ class Table:
         if cells.dtype.kind == "f":  # whole numbers turn into floats beside a gap
             cells = cells.astype("str").str.removesuffix(".0")
         elif not isinstance(cells.dtype, pd.StringDtype):
-            cells = cells.astype("str")
+            try:
+                cells = cells.astype("str")
+            except UnicodeDecodeError:
+                raise self.error("it holds bytes. Decode them as text.", column=column) from None
         text = pa.array(cells.array, pa.large_string())
         return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 

@@ -149,3 +149,14 @@ def test_a_workbook_that_unzips_past_the_limit(tmp_path, monkeypatch):
 def test_an_unknown_choice_is_not_taken_for_another(tmp_path, options):
     with pytest.raises(InputError, match=r"is unknown. Give .*='(day|point)' or"):
         read_closes(save(tmp_path, "date;A\n01/02/2021;1,234\n"), **options)
+
+
+@pytest.mark.parametrize("source", [None, [1.5], {"A": [1.5]}, np.ones((2, 2))])
+def test_a_source_that_is_no_table(source):
+    with pytest.raises(InputError, match="Give a path or a DataFrame"):
+        read_closes(source)
+
+
+def test_a_column_of_bytes():
+    with pytest.raises(InputError, match="column 'ticker': it holds bytes"):
+        read_closes(pd.DataFrame({"date": ["2021-03-15"], "ticker": [b"\xff"], "close": [1.5]}))
