@@ -128,9 +128,8 @@ def _read_with_floats(
     is_wide = len(first_rows[0]) > _WIDE
     types = []
     for cells in zip(*first_rows, strict=True):
-        lists_later = is_wide and set(cells) <= set(COMMON_MISSING)
         # Whole numbers stay text, since they may be dates, or tickers such as 0005.
-        is_float = any(map(is_decimal, cells)) or lists_later
+        is_float = any(map(is_decimal, cells)) or (is_wide and set(cells) <= set(COMMON_MISSING))
         types.append(pa.float64() if is_float else pa.large_string())
     rules = pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False)
     try:
