@@ -1,6 +1,7 @@
 """The exchange rate between two currencies, from a user's rates, cleaned as prices are."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import get_args
 
 import numpy as np
@@ -61,11 +62,11 @@ class ExchangeRate:
     quotes: pd.DataFrame
     findings: tuple[Finding, ...]
 
-    @property
+    @cached_property
     def closes(self) -> pd.Series:
         return self.quotes["close"].dropna()
 
-    @property
+    @cached_property
     def dates(self) -> pd.DatetimeIndex:
         return pd.DatetimeIndex(self.closes.index)
 

@@ -1,5 +1,7 @@
 """`drnflow risk` and `Run.ask`, for one market and across three."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -130,13 +132,24 @@ def test_a_daily_record_of_a_spanning_portfolio_equals_the_backtest(run, tmp_pat
     np.testing.assert_allclose(rows["realized"][:2], expected["realized"][:2])
 
 
-def test_a_spanning_portfolio_waits_for_a_late_market_and_then_counts_its_move(run, tmp_path):
+@pytest.fixture(scope="module")
+def first_evening(tmp_path_factory):
+    """A daily folder as of 23 August, for tests to copy and go on with."""
+    chosen, day = settings(tmp_path_factory.mktemp("daily"), currency="USD"), "2011-08-23"
+    given = {"world": frame(SPANNING)}
+    return drnflow.forecast(chosen, as_of=day, prices=prices(day), fx=RATES[:day], portfolios=given)
+
+
+def test_a_spanning_portfolio_waits_for_a_late_market_and_then_counts_its_move(
+    run, first_evening, tmp_path
+):
+    shutil.copytree(first_evening.path, tmp_path, dirs_exist_ok=True)
     chosen, given = settings(tmp_path, currency="USD"), {"world": frame(SPANNING)}
     late = prices("2011-08-24") | {"sim_tokyo": prices("2011-08-23")["sim_tokyo"]}
-    evenings = {"2011-08-23": prices("2011-08-23"), "2011-08-24": late, "2011-08-25": prices()}
-    first, waiting, mended = (
+    first = world(first_evening, 1)
+    waiting, mended = (
         world(drnflow.forecast(chosen, as_of=day, prices=closes, fx=RATES, portfolios=given), 1)
-        for day, closes in evenings.items()
+        for day, closes in {"2011-08-24": late, "2011-08-25": prices()}.items()
     )
     assert waiting.index.equals(first.index)
     assert (waiting["provisional"].item(), waiting["unpriced"].item()) == (True, pytest.approx(0.5))
@@ -255,12 +268,14 @@ def test_a_bad_print_in_a_rate_changes_no_figure_and_is_named(run):
     assert "the jump in GBPUSD, which converts world" in " ".join(table.attrs["notes"])
 
 
-def test_a_daily_run_may_quote_its_newest_rates_the_other_way_round(run, tmp_path):
+def test_a_daily_run_may_quote_its_newest_rates_the_other_way_round(run, first_evening, tmp_path):
+    shutil.copytree(first_evening.path, tmp_path, dirs_exist_ok=True)
     chosen, given = settings(tmp_path, currency="USD"), {"world": frame(SPANNING)}
     turned = (1 / RATES["2011-08-22":]).set_axis(["USDGBP", "JPYUSD"], axis=1)
-    for day, rates in {"2011-08-23": RATES[:"2011-08-23"], "2011-08-24": turned}.items():
-        daily = drnflow.forecast(chosen, as_of=day, prices=prices(day), fx=rates, portfolios=given)
+    day = "2011-08-24"
+    daily = drnflow.forecast(chosen, as_of=day, prices=prices(day), fx=turned, portfolios=given)
     rows = world(daily, 1)
+    assert len(rows) == 2
     np.testing.assert_allclose(rows[FIGURES], world(run, 1).loc[rows.index, FIGURES], atol=1e-5)
 
 
