@@ -1,6 +1,7 @@
 """One forecast, as a distribution that can be evaluated and sampled."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from drnflow.distributions.grid import Floats, Grid, edge_cdfs
 from drnflow.distributions.quantile_functions import cdf, level_weights
 from drnflow.errors import InputError
+from drnflow.limits import MAX_SCENARIO_CELLS
 
 _STOCK_BINS = 20_000
 _STOCK_TAIL = 1e-6  # the mass beyond each end of the grid, which the end bins take
@@ -53,18 +55,18 @@ class Forecast:
 
     def pdf(self, returns: ArrayLike) -> Floats:
         """The density, which is zero beyond the grid."""
-        values = _numbers(returns)
+        values = as_numbers(returns)
         inside = (self.grid.lower <= values) & (values <= self.grid.upper)
         bins, _ = self.grid.locate(values)
         return self.pmf[bins] * inside / self.grid.width
 
     def cdf(self, returns: ArrayLike) -> Floats:
         """The chance of a return at or below each value."""
-        return np.minimum(self.grid.cdf(self.pmf, _numbers(returns)), 1)
+        return np.minimum(self.grid.cdf(self.pmf, as_numbers(returns)), 1)
 
     def quantile(self, levels: ArrayLike) -> Floats:
         """The return below which lies each share, from 0 to 1, of the distribution."""
-        shares = _numbers(levels)
+        shares = as_numbers(levels, example="0.05 for 5%")
         beyond = shares[(shares < 0) | (shares > 1)]
         if beyond.size:
             raise InputError(f"A level cannot be {beyond[0]:g}: give 0 to 1, such as 0.05 for 5%.")
@@ -73,7 +75,11 @@ class Forecast:
 
     def sample(self, size: int, seed: int | np.random.Generator | None = None) -> Floats:
         """Independent draws. Real stocks share the day's market move, and these do not."""
-        shares = np.random.default_rng(seed).random(size)
+        random = random_numbers(seed)
+        try:
+            shares = random.random(size)
+        except (TypeError, ValueError):
+            raise InputError(f"size cannot be {size!r:.80}: give a whole number.") from None
         return np.interp(shares, edge_cdfs(self.pmf), self.grid.edges)
 
     def __repr__(self) -> str:
@@ -95,8 +101,30 @@ def stock_pmf(quantiles: Floats) -> tuple[Grid, Floats]:
     return grid, np.diff(cdf(quantiles, grid.edges[1:-1]), prepend=0, append=1)
 
 
-def _numbers(values: ArrayLike) -> Floats:
-    numbers = np.asarray(values, dtype=np.float64)
+def as_numbers(values: ArrayLike, example: str = "-0.1 for -10%") -> Floats:
+    """The returns or levels at which a forecast is evaluated."""
+    advice = f"Give a fraction, such as {example}."
+    try:
+        numbers = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{values!r:.80} is not a number. {advice}") from None
     if np.isnan(numbers).any():
-        raise InputError("A forecast cannot be evaluated at NaN. Drop the missing values first.")
+        raise InputError(f"A forecast cannot be evaluated at NaN or a missing value. {advice}")
     return numbers
+
+
+def require_draws(name: str, count: int, columns: int = 1) -> None:
+    """Refuse a number of draws, of so many columns each, that is none or would fill memory."""
+    most = MAX_SCENARIO_CELLS // columns
+    if not (isinstance(count, int | np.integer) and 1 <= count <= most):
+        raise InputError(f"{name} cannot be {count!r}: give a whole number from 1 to {most:,}.")
+
+
+def random_numbers(seed: Any, *stream: int) -> np.random.Generator:
+    """NumPy's for a user's seed. Under one seed, each `stream` is independent of the others."""
+    try:
+        return np.random.default_rng(
+            np.random.SeedSequence(seed, spawn_key=stream) if stream else seed
+        )
+    except (TypeError, ValueError):
+        raise InputError(f"seed cannot be {seed!r:.80}: give a whole number from 0 up.") from None

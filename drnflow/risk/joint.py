@@ -14,7 +14,7 @@ from drnflow.data.market_prices import MarketPrices
 from drnflow.data.markets import Market
 from drnflow.data.matching import Matcher
 from drnflow.distributions import Floats, Grid, Integers
-from drnflow.distributions.forecast import Forecast, stock_pmf
+from drnflow.distributions.forecast import Forecast, require_draws, stock_pmf
 from drnflow.distributions.grid import Flags
 from drnflow.distributions.quantile_functions import (
     LEVELS,
@@ -24,7 +24,6 @@ from drnflow.distributions.quantile_functions import (
     mixture_pmfs,
 )
 from drnflow.errors import InputError, listed
-from drnflow.limits import MAX_SCENARIO_CELLS
 from drnflow.risk.context import Context
 from drnflow.risk.dependence.copula import Copula, join
 from drnflow.risk.dependence.draws import draw
@@ -147,10 +146,11 @@ class JointForecast:
 
         The same `seed` gives the same draws, and independent ones at another horizon.
         """
+        require_draws("n", n, columns=len(self.tickers))
         if self.conditions:
             draws = np.log1p(self._draw_given(self.conditions, n, seed), dtype=float).T
         else:
-            draws = draw(self._copula, self.horizon, self._checked(n), seed).astype(float).T
+            draws = draw(self._copula, self.horizon, n, seed).astype(float).T
         return pd.DataFrame(draws, columns=self.tickers.rename(self.quantity), copy=False)
 
     def mean(self) -> pd.Series:
@@ -182,6 +182,9 @@ class JointForecast:
             market: the move of `market_name`.
             draws: the figures are read off this many, each of which meets the conditions.
         """
+        require_draws("draws", draws, columns=len(self.tickers))
+        if not isinstance(moves, Mapping | pd.Series | None):
+            raise InputError("Give moves by name, or the market's as in given(market=-0.1).")
         named = dict({} if moves is None else moves)
         asked: dict[Any, Any] = {self._market_or_ticker(name): move for name, move in named.items()}
         if market is not None:
@@ -328,12 +331,6 @@ class JointForecast:
         variance_ratios = (weights.to_numpy() * volatilities / risk.volatility) ** 2
         return replace(risk, results_share=np.max(shares * np.minimum(variance_ratios, 1)))
 
-    def _checked(self, n: int) -> int:
-        most = MAX_SCENARIO_CELLS // len(self.tickers)
-        if not (isinstance(n, int | np.integer) and 1 <= n <= most):
-            raise InputError(f"n cannot be {n!r}: give a whole number from 1 to {most:,}.")
-        return n
-
     def _draw_given(self, conditions: Sequence[tuple[Any, float]], n: int, seed: int) -> Floats:
         given = Conditions(
             sets=np.array([self._members(name) for name, _ in conditions]),
@@ -341,9 +338,7 @@ class JointForecast:
         )
         recent = self.returns.iloc[-MEMORY:].reindex(columns=self.tickers)
         past = np.expm1(recent.to_numpy(float))
-        return draw_given(
-            self._copula, past, given, horizon=self.horizon, n=self._checked(n), seed=seed
-        )
+        return draw_given(self._copula, past, given, horizon=self.horizon, n=n, seed=seed)
 
     def _market_or_ticker(self, code: Any) -> Any:
         """As it is labelled here. A ticker comes before a market of exactly its name."""

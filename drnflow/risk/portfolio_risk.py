@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from drnflow.distributions import Floats
+from drnflow.distributions.forecast import as_numbers, random_numbers, require_draws
 from drnflow.distributions.quantile_functions import LEVELS
 from drnflow.errors import InputError
-from drnflow.limits import MAX_SCENARIO_CELLS
 from drnflow.risk.dependence.copula import Copula
 from drnflow.risk.dependence.draws import draw
 from drnflow.risk.dependence.integral import PiecewiseUniform, integrate, integrate_holdings
@@ -62,7 +62,7 @@ class PortfolioRisk:
     def cdf(self, returns: ArrayLike) -> Floats:
         """The chance of ending the horizon at or below each simple return, such as -0.1."""
         quantiles = self.quantile(_CDF_LEVELS)
-        returns = _as_numbers(returns, example="-0.1 for -10%")
+        returns = as_numbers(returns)
         return np.interp(returns, quantiles, _CDF_LEVELS, left=0, right=1)[()]
 
     def touch(self, stops: ArrayLike) -> Floats:
@@ -74,7 +74,7 @@ class PortfolioRisk:
         >>> bool(risk.touch(-0.03) > risk.cdf(-0.03))
         True
         """
-        stops = _as_numbers(stops, example="-0.1 for -10%")
+        stops = as_numbers(stops)
         refused = stops[(stops < -1) | (stops > 0)]
         if refused.size:
             raise InputError(
@@ -93,10 +93,8 @@ class PortfolioRisk:
         >>> run.joint(horizon=5).portfolio("equal").paths(n=1000).shape
         (1000, 5)
         """
-        most = MAX_SCENARIO_CELLS // self.horizon
-        if not (isinstance(n, int | np.integer) and 1 <= n <= most):
-            raise InputError(f"n cannot be {n!r}: give a whole number from 1 to {most:,}.")
-        random = np.random.default_rng(seed)
+        require_draws("n", n, columns=self.horizon)
+        random = random_numbers(seed)
         levels = (random.permutation(n) + random.uniform(0.001, 0.999, n)) / n  # stratified
         # A stress fixes where a path ends, and does not calm it on the way.
         plain = self if self.unstressed is None else self.unstressed()
@@ -129,7 +127,7 @@ class PortfolioRisk:
         return paths.min(axis=1), paths[:, -1]
 
     def _tails(self, levels: ArrayLike) -> tuple[Floats, Floats]:
-        shares = _as_numbers(levels, example="0.05 for 5%")
+        shares = as_numbers(levels, example="0.05 for 5%")
         beyond = shares[(shares <= 0) | (shares >= 1)]
         if beyond.size:
             raise InputError(
@@ -138,13 +136,6 @@ class PortfolioRisk:
         quantiles, shortfalls = self.distribution.tails(shares.ravel())
         # A single level gives plain numbers.
         return quantiles.reshape(shares.shape)[()], shortfalls.reshape(shares.shape)[()]
-
-
-def _as_numbers(values: ArrayLike, example: str) -> Floats:
-    numbers = np.asarray(values)
-    if numbers.dtype.kind not in "iuf" or np.isnan(numbers).any():
-        raise InputError(f"{values!r} is not a number. Give a fraction, such as {example}.")
-    return numbers.astype(float)
 
 
 def modelled_risk(copula: Copula, weights: pd.Series, horizon: int) -> PortfolioRisk:

@@ -3,16 +3,12 @@
 import numpy as np
 
 from drnflow.distributions import Floats
+from drnflow.distributions.forecast import random_numbers
 from drnflow.risk.dependence.copula import Copula
 from drnflow.risk.dependence.mixture import RAREST, normal_mixture
 
 _TABLE_POINTS = 257  # an asset's return is tabulated at evenly spaced latent moves
 _CELLS_AT_ONCE = 50_000  # keeps the working arrays in the processor's cache
-
-
-def random_numbers(seed: int, horizon: int, stream: int = 0) -> np.random.Generator:
-    """Independent from one horizon or stream to another, even under one seed."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[horizon, stream]))
 
 
 def draw(copula: Copula, horizon: int, n: int, seed: int) -> Floats:
@@ -21,7 +17,8 @@ def draw(copula: Copula, horizon: int, n: int, seed: int) -> Floats:
     The second half reuses the first half's normals with the sign turned. That halves the work,
     and makes averages steadier than those of independent draws.
     """
-    random, mixture = random_numbers(seed, horizon), normal_mixture()
+    random = random_numbers(seed, horizon, 0)  # a stress takes its jumps from stream 1
+    mixture = normal_mixture()
     order = copula.names.argsort()  # so that an asset's draws do not depend on its column
     copula = copula.of(order, slice(1))
     root = np.linalg.cholesky(copula.matrix() + 1e-9 * np.eye(len(order))).astype(np.float32)

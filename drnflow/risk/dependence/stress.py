@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from drnflow.distributions import Floats
+from drnflow.distributions.forecast import random_numbers
 from drnflow.distributions.grid import Flags
 from drnflow.errors import InputError
 from drnflow.risk.dependence.copula import Copula
 from drnflow.risk.dependence.daily import rolling_sums
-from drnflow.risk.dependence.draws import draw, random_numbers
+from drnflow.risk.dependence.draws import draw
 from drnflow.risk.dependence.mixture import normal_mixture
 
 DEGREES_OF_FREEDOM = 6  # of the Student t by which a far move widens all that is left
@@ -60,7 +61,7 @@ def draw_given(
     surprises = given.moves - weights @ means
     response = _response(copula, deviations, past, weights, surprises, horizon)
     # Evenly spread, so that each size has its share of the draws.
-    levels = (random_numbers(seed, horizon, stream=1).permutation(n) + 0.5) / n
+    levels = (random_numbers(seed, horizon, 1).permutation(n) + 0.5) / n
     sizes = response.chances.cumsum()[:-1].searchsorted(levels)
 
     returns = draw(copula, horizon, n, seed)
