@@ -118,11 +118,6 @@ def edge_cdfs(pmfs: Floats) -> Floats:
 def sum_by_cell(
     rows: Integers, columns: Integers, shape: tuple[int, int], weights: Floats | None = None
 ) -> Floats:
-    """A table with the count, or the total weight, of the entries that fall in each cell.
-
-    `rows` and `columns` give each entry's cell, and are broadcast to the shape of `weights`.
-    """
-    cells = (rows * shape[1] + columns).ravel()
-    weights = None if weights is None else weights.ravel()
-    totals = np.bincount(cells, weights, minlength=shape[0] * shape[1])
+    """A table with the count, or the total weight, of the entries that fall in each cell."""
+    totals = np.bincount(rows * shape[1] + columns, weights, minlength=shape[0] * shape[1])
     return totals.astype(np.float64, copy=False).reshape(shape)

@@ -8,7 +8,7 @@ centre and scale is kept exactly, and other shapes keep fat tails.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drnflow.distributions.grid import Floats, Grid, sum_by_cell
+from drnflow.distributions.grid import Floats, Grid
 
 LEVELS = np.array([0.01, 0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95, 0.99])
 QUANTILES = {f"q{100 * level:02.0f}": level for level in LEVELS.tolist()}  # by column name
@@ -126,7 +126,13 @@ def _bends_by_cell(quantiles: Floats, to_knots: Floats, grid: Grid) -> tuple[Flo
     bends[:-1] = slopes
     bends[1:] -= slopes
 
+    shape = len(quantiles), grid.bins + 1
     rows, _ = np.nonzero(present)
     cells = knots.clip(0, grid.bins).astype(np.intp)
-    shape = len(quantiles), grid.bins + 1
-    return sum_by_cell(rows, cells, shape, bends), sum_by_cell(rows, cells, shape, bends * knots)
+    cells += rows * shape[1]  # in the flattened result
+
+    def by_cell(weights: Floats) -> Floats:
+        sums = np.bincount(cells.ravel(), weights.ravel(), minlength=shape[0] * shape[1])
+        return sums.reshape(shape)
+
+    return by_cell(bends), by_cell(bends * knots)

@@ -20,6 +20,7 @@ Loss = Literal["js", "likelihood"]
 LOSSES: tuple[Loss, ...] = get_args(Loss)
 IDENTITY_WEIGHT = 1e8  # passes a pmf on unchanged, on any grid of up to 2,000 bins
 ROWS_AT_ONCE = 512  # bounds the memory that prediction takes
+_VALUES_AT_ONCE = 30_000  # of a single layer's output, so that they stay in the processor's cache
 
 # The columns of `Layer.table`.
 WEIGHTS = slice(None, -4)
@@ -146,7 +147,7 @@ class FittedNetwork:
         bins = self.output_shape[-1]
         logs = np.empty((len(inputs), len(self.layers[-1].weight), bins))
         needed = np.broadcast_to(needed, logs.shape)
-        for rows in _blocks_of_rows(len(inputs)):
+        for rows in _blocks(len(inputs), size=ROWS_AT_ONCE):
             sources = Inputs(inputs[rows])
             for layer in self.layers[:-1]:
                 hidden = _log_outputs(sources, layer, self.hidden_bins, needed=True)
@@ -236,7 +237,7 @@ def _multiply_out(inputs: Floats, weights: Floats, bias: Floats, out: Floats) ->
     logs = log_kernels(weights, squared_distances(len(bias), inputs.shape[-1]))
     logs[0] += bias - bias.max()  # the first input's kernel carries the bias too
     kernels = np.exp(logs, out=np.zeros_like(logs), where=logs > math.log(_LEAST_KERNEL))
-    for rows in _blocks_of_rows(len(inputs)):
+    for rows in _blocks(len(inputs), size=max(_VALUES_AT_ONCE // len(bias), 1)):
         block, product = inputs[rows], out[rows]
         np.matmul(block[:, 0], kernels[0], out=product)
         for source in range(1, len(kernels)):
@@ -250,5 +251,5 @@ def _multiply_out(inputs: Floats, weights: Floats, bias: Floats, out: Floats) ->
             product[tiny] = np.exp(node.log_pmfs)
 
 
-def _blocks_of_rows(count: int) -> list[slice]:
-    return [slice(start, start + ROWS_AT_ONCE) for start in range(0, count, ROWS_AT_ONCE)]
+def _blocks(rows: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, rows, size)]

@@ -70,7 +70,13 @@ class Trainer:
         layer = fit_layer(*pairs, objective, initial_weight)
         network = objective.scored(replace(untrained, layers=(layer,)), pairs)
         if len(self.hidden):
-            network = self._deepened(network, pairs, held_out, objective, initial_weight)
+            network = self._deepened(
+                network,
+                pairs=pairs,
+                validation=held_out,
+                objective=objective,
+                initial_weight=initial_weight,
+            )
         if not math.isfinite(network.objective):
             raise DrnflowError(
                 f"The fit ended at a loss of {network.objective}; try another initial_weight."
@@ -119,6 +125,7 @@ class Trainer:
     def _deepened(
         self,
         single: FittedNetwork,
+        *,
         pairs: Pairs,
         validation: Pairs | None,
         objective: Objective,
