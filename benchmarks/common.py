@@ -1,12 +1,13 @@
 """What the benchmarks share."""
 
 import os
-import statistics
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 MARKETS = ("ftse100", "dow30", "nikkei225")
@@ -27,6 +28,9 @@ class Cost(NamedTuple):
     seconds: float
     gigabytes: float
 
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.gigabytes:.2f} GB"
+
 
 # A child's peak memory starts at its parent's, so the parent has to be a small process.
 _STOPWATCH = """
@@ -38,20 +42,20 @@ print(time.perf_counter() - began, kibibytes * 1024 / 1e9)
 """
 
 
-def process_cost(
-    *arguments: object, repeats: int = 1, before=lambda: None, env=None, folder=None
-) -> Cost:
-    """Median wall time and peak memory of `python ARGUMENTS` as a whole process, on Linux.
+def process_cost(*arguments: object, env=None, folder=None) -> Cost:
+    """Wall time and peak memory of `python ARGUMENTS` as a whole process, on Linux.
 
     It runs in `folder`, and so takes the drnflow that it finds there.
     """
-    costs = []
-    for _ in range(repeats):
-        before()
-        command = [sys.executable, "-c", _STOPWATCH, *map(str, arguments)]
-        printed = subprocess.check_output(command, env=os.environ | (env or {}), cwd=folder)
-        costs.append([float(figure) for figure in printed.split()])
-    return Cost(*map(statistics.median, zip(*costs, strict=True)))
+    command = [sys.executable, "-c", _STOPWATCH, *map(str, arguments)]
+    printed = subprocess.check_output(command, env=os.environ | (env or {}), cwd=folder)
+    return Cost(*map(float, printed.split()))
+
+
+def in_turns(*works: Callable[[], Cost], repeats: int) -> list[Cost]:
+    """Each one's median cost. They take turns, so that a drift in the machine's speed is shared."""
+    rounds = [[work() for work in works] for _ in range(repeats)]
+    return [Cost(*costs) for costs in np.median(rounds, axis=0)]
 
 
 def markdown(table: pd.DataFrame) -> str:
