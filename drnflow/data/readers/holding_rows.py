@@ -116,9 +116,8 @@ def _find_roles(table: Table) -> tuple[str, Roles]:
     filled = [col for col in table.columns if not table.is_empty(col)]
     roles = [*AMOUNTS, "price", "currency", "value_currency", "exchange", "asset_class", "side"]
     found = {role: hints.find(role, titles) for role in roles}
-    found["date"] = [
-        col for col in names.best_matches(titles, "held_from", "date") if col in filled
-    ]
+    dates = names.best_matches(titles, "held_from", "date")
+    found["date"] = [col for col in dates if col in filled]
     found["account"] = names.best_matches(titles, "account")[:1]
     found["ticker"] = hints.find("ticker", titles)[:1]
     if not found["ticker"]:
@@ -167,10 +166,9 @@ def _drop_remarks(table: Table, column_of: Roles) -> None:
     """Set aside rows of words, unless they show that the file holds several accounts."""
     has_number = np.any([table.matching(column_of[role], r".*\d.*") for role in AMOUNTS], axis=0)
     total = table.matching(column_of["ticker"], TOTAL)
-    for row, cells in zip(
-        np.flatnonzero(~has_number).tolist(), table.cells(~has_number), strict=True
-    ):
-        # A header may come again at a page break, but not after a gap, a title or a total.
+    rows_of_words = np.flatnonzero(~has_number).tolist()
+    for row, cells in zip(rows_of_words, table.cells(rows_of_words), strict=True):
+        # A header may come again at a page break, but not after a gap, a caption or a total.
         page_break = cells in table.header and has_number[row - 1] and not total[row - 1]
         roles = [role for role in ("ticker", "date", *AMOUNTS) if table.hints.find(role, cells)]
         if len(roles) > 1 and not page_break:
@@ -227,7 +225,7 @@ def _is_short(table: Table, side: Column, negative: Flags) -> Flags:
 
 
 def _multiple_of(table: Table, column: Column) -> float:
-    """What 1 stands for in a column of money, by its header."""
+    """What 1 stands for in a column of money, by its title."""
     for multiple, pattern in _MULTIPLES.items():
         if column is not None and re.search(pattern, table.label(column)):
             table.notes.append(f"multiplied {table.label(column)!r} by {multiple:,.0f}")
@@ -236,7 +234,7 @@ def _multiple_of(table: Table, column: Column) -> float:
 
 
 def _refuse_unsigned_shorts(table: Table) -> None:
-    """A column of the words long and short may give the sides, whatever its header."""
+    """A column of the words long and short may give the sides, whatever its title."""
     problem = (
         "the row says short, but its amount is positive. If it is a short position, call this "
         "column 'side'. If not, remove the column."
@@ -271,15 +269,15 @@ def _only_holdings(
     lots = _lots_of_row_above(table, column_of["ticker"], rows["amount"])
     amounts = rows["amount"].mask(lots).to_numpy()
     totals = lots | _totals(table, column_of["ticker"], amounts=amounts, cash=cash)
-    only_watched = (
-        rows["price"].notna() & rows["value"].isna() & table.matching(column_of[amount_role], "")
-    )
+    has_no_amount = table.matching(column_of[amount_role], "")
+    only_watched = rows["price"].notna() & rows["value"].isna() & has_no_amount
     worthless = (rows["weight"] == 0) | (rows["value"] == 0) | (rows["amount"] == 0)
     not_stock = table.rows_of_class("not_stock")
     unheld = (only_watched & (amount_role == "quantity")) | (worthless & not_stock)
     is_holding = ~totals & (cash | ~unheld.to_numpy())
     table.drop_rows("totals, their lots, and what is not held", ~is_holding)
-    if len(accounts := sorted(set(table.distinct(column_of["account"])) - {""})) > 1:
+    accounts = sorted(set(table.distinct(column_of["account"])) - {""})
+    if len(accounts) > 1:
         advice = "Keep the rows of one, or remove the column to add their values up."
         problem = f"it names several accounts, {listed(accounts)}. {advice}"
         raise table.error(problem, column=column_of["account"])
@@ -354,13 +352,13 @@ def _evidence(table: Table, column_of: Roles) -> dict[str, Any]:
 
 
 def _currency_marks(table: Table, column: Column) -> Any:
-    """Each row's currency, as its cell in this column marks it, or else the column's header."""
+    """Each row's currency, as its cell in this column marks it, or else the column's title."""
     titled = re.search(rf"(?<![A-Za-z])(?:{CURRENCY}|[Pp]ence)(?![A-Za-z])", table.label(column))
-    in_header = titled[0] if titled else ""
+    in_title = titled[0] if titled else ""
     if column is None or not table.has_text(column):
-        return in_header
+        return in_title
     marks = pc.extract_regex(table.text(column), f"(?P<mark>{CURRENCY})")
-    return pc.struct_field(marks, "mark").fill_null(in_header).to_pandas().array
+    return pc.struct_field(marks, "mark").fill_null(in_title).to_pandas().array
 
 
 def _kinds(table: Table, asset_class: Column) -> Any:
@@ -369,15 +367,10 @@ def _kinds(table: Table, asset_class: Column) -> Any:
     if asset_class is None and not terms:
         return ""
     has_terms = np.any([~table.matching(column, f"{MISSING}|0") for column in terms], axis=0)
-    return np.select(
-        [
-            table.rows_meaning(asset_class, "derivative"),
-            has_terms,
-            table.rows_meaning(asset_class, "debt"),
-        ],
-        [table.text(asset_class).to_numpy(zero_copy_only=False), CONTRACT, DEBT],
-        default="",
-    )
+    is_derivative = table.rows_meaning(asset_class, "derivative")
+    is_debt = table.rows_meaning(asset_class, "debt")
+    as_written = table.text(asset_class).to_numpy(zero_copy_only=False)
+    return np.select([is_derivative, has_terms, is_debt], [as_written, CONTRACT, DEBT], default="")
 
 
 def _check_not_purchase_dates(

@@ -190,7 +190,8 @@ def _from_columns(table: Table, date: int) -> tuple[Unit, pd.DataFrame]:
 
 def _columns_of_amounts(table: Table) -> list[int]:
     """Of a table with a row a date: all but those of words. A failed formula is refused."""
-    texts = [col for col in table.columns if table.body[col].dtype.kind not in "fiu"]
+    numeric = table.numeric_columns()
+    texts = [col for col in table.columns if col not in numeric]
     failed = table.body.select_dtypes("number").abs().eq(np.inf).any(axis=1)
     for col in texts:
         failed |= table.matching(col, "(?i)#.*[!?]|[+-]?(?:inf|infinity|∞)")

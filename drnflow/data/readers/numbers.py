@@ -51,7 +51,7 @@ def is_missing(cell: str) -> bool:
 
 def read_numbers(table: Table, columns: Sequence[Column]) -> Floats:
     """The columns as an array of (rows, columns), with NaN where a number is marked as missing."""
-    numeric = {col for col, dtype in enumerate(table.body.dtypes) if dtype.kind in "fiu"}
+    numeric = table.numeric_columns()
     of_numbers = [column for column in columns if column in numeric]
     of_text = [column for column in columns if column not in numeric]
     if of_numbers and table.decimal == "comma":

@@ -121,6 +121,10 @@ class Table:
         """Whether a column is stored as text, and not as numbers or dates."""
         return self.body[column].dtype.kind == "O"
 
+    def numeric_columns(self) -> set[int]:
+        """The columns that are stored as numbers, and so need no parsing."""
+        return {col for col, dtype in enumerate(self.body.dtypes) if dtype.kind in "fiu"}
+
     def tickers(self, column: Column) -> pd.api.extensions.ExtensionArray:
         """A column as tickers. Each distinct cell is respelled once."""
         text = self.text(column).dictionary_encode()

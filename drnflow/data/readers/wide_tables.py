@@ -99,14 +99,14 @@ def _by_fields(table: Table, keys: dict[int, Key]) -> Quotes:
 
 def _ticker_columns(table: Table, columns: list[int]) -> list[int]:
     """The columns less those that are empty, count rows, hold words or name another field."""
-    kinds = [dtype.kind for dtype in table.body.dtypes]
+    numeric = table.numeric_columns()
     of_tickers, unused = [], []
     for column in columns:
         title = table.titles[column]
         if names.is_unnamed(title) and table.is_empty(column):
             continue
         if (
-            (kinds[column] not in "fiu" and plausibility.holds_words(table, column))
+            (column not in numeric and plausibility.holds_words(table, column))
             or plausibility.counts_rows(table, column)
             or _DATE_PART.fullmatch(title)
             or names.is_surely_other_field(title)
