@@ -21,3 +21,10 @@ def test_a_new_stock_starts_at_the_others_mean_and_ends_at_its_own():
     assert means[0, 2] == pytest.approx(2, rel=1e-5)
     assert 2 < means[1, 2] < 5
     assert means[2, 2] == pytest.approx(10, rel=1e-5)
+
+
+@pytest.mark.parametrize("days", [0, 1, 2, 31, 32, 33, 63, 64])
+def test_running_sums_do_not_depend_on_where_the_days_end(days):
+    values = np.random.default_rng(0).normal(size=(100, 2))
+    whole = running_sums(values, half_life=7)
+    np.testing.assert_allclose(running_sums(values[:days], half_life=7), whole[:days], atol=1e-12)
