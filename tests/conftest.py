@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 import tempfile
@@ -8,6 +9,7 @@ from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # as the command has it; with so many libraries loaded, a search is slow
 
 
 def pytest_configure(config):

@@ -14,17 +14,14 @@ from drnflow.distributions.grid import Flags
 
 
 class Finding(NamedTuple):
-    """A row of the `quality` table: what was `seen` in the data, and what was `done` about it.
-
-    `ticker` is None where it concerns the whole market, and `date` where it concerns no one day.
-    """
+    """A row of the `quality` table: what was `seen` in the data, and what was `done` about it."""
 
     market: str
-    ticker: str | None
-    date: pd.Timestamp | None
     kind: str  # a short label to filter by, such as "spike"
     seen: str
     done: str
+    ticker: str | None = None  # None where it concerns the whole market
+    date: pd.Timestamp | None = None  # None where it concerns no one day
     move: float | None = None  # the log move that cleaning removed or rescaled
     size: float | None = None  # a jump in log price, kept or not, or the days of a run of closes
 

@@ -104,9 +104,7 @@ def _packaged(market: str, today: pd.Timestamp) -> tuple[MemberList, list[Findin
         done = (
             f"used as it is; upgrade pytickersymbols, or give {option('members', 'PATH', market)}"
         )
-        findings.append(
-            Finding(market, ticker=None, date=review, kind="old_member_list", seen=seen, done=done)
-        )
+        findings.append(Finding(market, "old_member_list", seen, done, date=review))
     return MemberList(_open_spells(symbols), source, survivors_only=True), findings
 
 
@@ -201,7 +199,7 @@ def dated_dow() -> tuple[pd.DataFrame, list[Finding]]:
             )
             done = "left out for those days, which keeps some survivorship bias"
             findings.append(
-                Finding("dow30", symbol, until, kind="reused_symbol", seen=seen, done=done)
+                Finding("dow30", "reused_symbol", seen, done, ticker=symbol, date=until)
             )
             joined = reused_until
         if not left <= joined:  # also true where either is NaT

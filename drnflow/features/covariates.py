@@ -37,7 +37,7 @@ def with_covariates(
         results = _results_days(events.assign(stock=events["ticker"].map(stocks)), calendar)
         seen, done = "has results dates, but no prices", "its dates are not used"
         findings += [
-            Finding(market, ticker=code, date=None, kind="unknown_ticker", seen=seen, done=done)
+            Finding(market, "unknown_ticker", seen, done, ticker=code)
             for code in _unknown(stocks, others)
         ]
         findings += _lacking_dates(results, panel)
@@ -49,16 +49,7 @@ def with_covariates(
         findings += lacking
         if unknown:
             seen = f"the feature {name} has columns without prices: {listed(unknown)}"
-            findings.append(
-                Finding(
-                    market,
-                    ticker=None,
-                    date=None,
-                    kind="unknown_ticker",
-                    seen=seen,
-                    done="not used",
-                )
-            )
+            findings.append(Finding(market, "unknown_ticker", seen=seen, done="not used"))
     return replace(panel, results=results, features=arrays), findings
 
 
@@ -154,29 +145,18 @@ def _lacking_dates(results: ResultsDays, panel: Panel) -> list[Finding]:
     """Stocks that have no results dates, and those whose dates have run out."""
     market, done = panel.markets[0], "forecast as if no results were due"
     if not len(results.rows):
-        return [
-            Finding(
-                market,
-                ticker=None,
-                date=None,
-                kind="no_results_dates",
-                seen="no stock has results dates",
-                done=done,
-            )
-        ]
+        return [Finding(market, "no_results_dates", seen="no stock has results dates", done=done)]
     last = np.full(len(panel.tickers), -1)
     np.maximum.at(last, results.stocks, results.rows)
     findings = []
     for ticker, row, is_listed in zip(panel.tickers, last, panel.listed.T, strict=True):
         if row < 0 and is_listed.any():
             seen = "has no results dates"
-            findings.append(
-                Finding(market, ticker, date=None, kind="no_results_dates", seen=seen, done=done)
-            )
+            findings.append(Finding(market, "no_results_dates", seen, done, ticker=ticker))
         elif is_listed[row + _LONGEST_SILENCE :].any():
             seen, date = "has no results dates after this day", panel.dates[row]
             findings.append(
-                Finding(market, ticker, date, kind="no_results_dates", seen=seen, done=done)
+                Finding(market, "no_results_dates", seen, done, ticker=ticker, date=date)
             )
     return findings
 
@@ -201,12 +181,11 @@ def _feature(
     findings = [
         Finding(
             panel.markets[0],
-            ticker=None,
-            date=dates[cells.any(axis=1)][-1],
-            kind="missing_feature",
+            "missing_feature",
             seen=f"the feature {name} lacks {cells.sum():,} of {due.sum():,} values, up to this "
             "day",
             done=done,
+            date=dates[cells.any(axis=1)][-1],
         )
         for done, cells in outcomes.items()
         if cells.any()

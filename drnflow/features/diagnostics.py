@@ -39,11 +39,10 @@ def absence_findings(market: Settled, targets: tuple[str, ...]) -> list[Finding]
     return [
         Finding(
             market.market,
-            ticker=None,
-            date=first,
-            kind="market_away",
+            "market_away",
             seen=f"no usable prices from {first:%Y-%m-%d} to {last:%Y-%m-%d}",
             done="; ".join(effects),
+            date=first,
         )
         for first, last in absences(market)
     ]
@@ -73,9 +72,7 @@ def member_coverage(received: MarketPrices, days: pd.DatetimeIndex) -> list[Find
         )
         done = "a member without a price is left out (survivorship bias)"
         new_year = pd.Timestamp(int(years[row]), 1, 1)
-        findings.append(
-            Finding(received.market.name, None, new_year, "member_coverage", seen, done)
-        )
+        findings.append(Finding(received.market.name, "member_coverage", seen, done, date=new_year))
     return findings
 
 

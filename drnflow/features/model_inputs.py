@@ -28,6 +28,7 @@ FEWEST_STOCKS = 2  # that make a day usable, unless there is only one series
 UNNAMED_SERIES = "series"
 _FEWEST_PERIODS = 4  # of the longest horizon
 _MARKET = Market("prices", None)
+_FINDING_COLUMNS = ["ticker", "date", "kind", "seen", "done", "move", "size"]
 _WARNINGS = {
     "No usable close on the last day": ["no_close"],
     "A jump is still in doubt": ["pending"],
@@ -131,7 +132,7 @@ def require_daily(dates: pd.Index) -> None:
 
 
 def _findings_table(findings: list[Finding], labels: Mapping[str, Hashable]) -> pd.DataFrame:
-    table = pd.DataFrame(findings, columns=Finding._fields, dtype=object).drop(columns="market")
+    table = pd.DataFrame(findings, columns=Finding._fields, dtype=object)[_FINDING_COLUMNS]
     table["ticker"] = pd.Series([labels.get(each, each) for each in table["ticker"]], dtype=object)
     return table.astype({"date": "M8[ns]", "move": float, "size": float})
 
@@ -143,14 +144,7 @@ def _unpriced(panel: Panel) -> list[Finding]:
         seen = "no usable close" if pd.isna(last) else "no usable close after this day"
         done = "left out of the forecast, but a portfolio that holds it keeps its risk"
         findings.append(
-            Finding(
-                _MARKET.name,
-                ticker=panel.tickers[column],
-                date=last,
-                kind="no_close",
-                seen=seen,
-                done=done,
-            )
+            Finding(_MARKET.name, "no_close", seen, done, ticker=panel.tickers[column], date=last)
         )
     return findings
 

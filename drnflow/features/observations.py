@@ -127,9 +127,5 @@ def _outages(clean: CleanPrices, smoothing: int, start: int) -> tuple[Flags, lis
             seen = f"prices resume after {missed} trading days"
             done = f"averages estimated across them; {marked} days' forecasts are marked partial"
             date = clean.dates[row]
-            findings.append(
-                Finding(
-                    clean.market.name, ticker=None, date=date, kind="outage", seen=seen, done=done
-                )
-            )
+            findings.append(Finding(clean.market.name, "outage", seen, done, date=date))
     return estimated, findings

@@ -103,11 +103,10 @@ def known_panel(clean: CleanPrices, min_stocks: int) -> tuple[Panel, Floats, lis
     findings = [
         Finding(
             clean.market.name,
-            ticker=None,
-            date=clean.dates[row],
-            kind="thin_day",
+            "thin_day",
             seen=f"{counts[row]} one-day returns, where {fewest[row]:.0f} are needed",
             done="the day's returns are not used",
+            date=clean.dates[row],
         )
         for row in np.flatnonzero(thin).tolist()
         if row > 0  # the first prices cannot have a return

@@ -125,7 +125,9 @@ def _store_corrections(folder: RunFolder, market: str, given: pd.DataFrame | Non
     in_only_one = pd.concat(lists).drop_duplicates(keep=False)
     changed = in_only_one.drop_duplicates(["ticker", "date"])
     return [
-        Finding(market, ticker, date, kind="revision", seen="its correction changed", done=_KEPT)
+        Finding(
+            market, "revision", seen="its correction changed", done=_KEPT, ticker=ticker, date=date
+        )
         for ticker, date in zip(changed["ticker"], changed["date"], strict=True)
     ]
 
@@ -160,9 +162,7 @@ def _revised_returns(market: str, stored: pd.DataFrame, closes: pd.DataFrame) ->
             seen += f", and {len(rows) - 1} more changed, to {stored.index[rows[-1]]:%Y-%m-%d}"
         ticker, first_day = stored.columns[column], stored.index[rows[0]]
         size = float(np.abs(np.nan_to_num(new) - old).max())
-        yield Finding(
-            market, ticker, date=first_day, kind="revision", seen=seen, done=_KEPT, size=size
-        )
+        yield Finding(market, "revision", seen, _KEPT, ticker=ticker, date=first_day, size=size)
 
 
 def _store_members(folder: RunFolder, market: str, members: MemberList) -> list[Finding]:
@@ -180,9 +180,7 @@ def _store_members(folder: RunFolder, market: str, members: MemberList) -> list[
         now = "a member" if ticker in current else "no member"
         seen = f"its spells changed in {members.version}, and it is {now} now"
         day = None if pd.isna(date) else date
-        findings.append(
-            Finding(market, ticker, date=day, kind="member_change", seen=seen, done=_KEPT)
-        )
+        findings.append(Finding(market, "member_change", seen, _KEPT, ticker=ticker, date=day))
     return findings
 
 

@@ -149,8 +149,7 @@ def _write_off(folder: RunFolder, manifest: Manifest, losses: list[Loss]) -> Non
     for table, part, state, readable in losses:
         seen, date = f"{table}/{part}.parquet {state}", pd.Period(part).start_time
         findings += [
-            Finding(target, ticker=None, date=date, kind="lost_forecasts", seen=seen, done=done)
-            for target in manifest.targets
+            Finding(target, "lost_forecasts", seen, done, date=date) for target in manifest.targets
         ]
         notify(f"{seen}, and is {done}.")
         set_aside = [*BY_QUARTER] if readable else [*BY_QUARTER, table]

@@ -20,7 +20,11 @@ CHANGES = [
 
 
 def quality(*rows, market="mine"):
-    return quality_table([Finding(market, *row) for row in rows]).to_pandas()
+    findings = [
+        Finding(market, kind, seen, done, ticker, date, *sizes)
+        for ticker, date, kind, seen, done, *sizes in rows
+    ]
+    return quality_table(findings).to_pandas()
 
 
 def test_every_finding_has_a_row_with_its_date_and_size():

@@ -56,9 +56,10 @@ def check_calendar(market: Market, closes: pd.DataFrame) -> list[Finding]:
         return []
 
     best = given
-    # Prices with a row for every weekday cannot point to another exchange.
+    # Prices for every weekday cannot point to another exchange, and nor can weekly ones.
     has_holidays = len(pd.bdate_range(active[0], active[-1]).difference(active)) > 0
-    for calendar in _stock_exchanges() if has_holidays else ():
+    is_daily = np.median(np.diff(active)) <= np.timedelta64(1, "D")
+    for calendar in _stock_exchanges() if has_holidays and is_daily else ():
         if _fits_better(other := fit(calendar), best):
             best = other
             if not _is_doubtful(best, years):
@@ -71,9 +72,7 @@ def check_calendar(market: Market, closes: pd.DataFrame) -> list[Finding]:
         return []
     seen = f"most prices moved on {len(given.moved_when_shut)} days when {market.calendar} was shut"
     done = "left out; no other exchange's calendar fits them either"
-    return [
-        Finding(market.name, ticker=None, date=None, kind="wrong_calendar", seen=seen, done=done)
-    ]
+    return [Finding(market.name, "wrong_calendar", seen, done)]
 
 
 def calendar_ending(market: Market, last: pd.Timestamp) -> list[Finding]:
@@ -86,9 +85,7 @@ def calendar_ending(market: Market, last: pd.Timestamp) -> list[Finding]:
         "every later weekday counts as a trading day until the prices show a holiday; "
         "a newer exchange-calendars may know them"
     )
-    return [
-        Finding(market.name, ticker=None, date=end, kind="calendar_ended", seen=seen, done=done)
-    ]
+    return [Finding(market.name, "calendar_ended", seen, done, date=end)]
 
 
 def _stock_exchanges() -> list[str]:

@@ -64,13 +64,11 @@ class _Labels(NamedTuple):
     tickers: tuple[str, ...]
 
     def of_day(self, row: int, *, kind: str, seen: str, done: str) -> Finding:
-        return Finding(
-            self.market.name, ticker=None, date=self.dates[row], kind=kind, seen=seen, done=done
-        )
+        return Finding(self.market.name, kind, seen, done, date=self.dates[row])
 
     def of_close(self, row: int, column: int, *, kind: str, seen: str, done: str) -> Finding:
         return Finding(
-            self.market.name, self.tickers[column], self.dates[row], kind=kind, seen=seen, done=done
+            self.market.name, kind, seen, done, ticker=self.tickers[column], date=self.dates[row]
         )
 
 
@@ -155,9 +153,7 @@ def _trading_days(
     counts = counts[counts > 0]
     for date, count in zip(counts.index, counts, strict=True):
         seen = f"{count} prices on a day when {market.calendar or 'the market'} was shut"
-        findings.append(
-            Finding(market.name, ticker=None, date=date, kind="holiday", seen=seen, done="left out")
-        )
+        findings.append(Finding(market.name, "holiday", seen=seen, done="left out", date=date))
     return dates, findings
 
 

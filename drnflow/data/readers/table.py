@@ -258,11 +258,9 @@ def attributed_notes(notes: list[tuple[str, str]]) -> list[str]:
 def file_findings(market: str, notes: Sequence[str]) -> list[Finding]:
     """A reader's notes, as findings of a market."""
     return [
-        Finding(market, ticker=None, date=None, kind="set_aside", seen=str(note), done="left out")
+        Finding(market, "set_aside", seen=str(note), done="left out")
         if isinstance(note, SetAside)
-        else Finding(
-            market, ticker=None, date=None, kind="file", seen=note, done="decided while reading"
-        )
+        else Finding(market, "file", seen=note, done="decided while reading")
         for note in notes
     ]
 

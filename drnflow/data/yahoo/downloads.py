@@ -250,17 +250,17 @@ def _repairs(market: Market, histories: dict[str, StoredCloses]) -> Iterator[Fin
         for day, factor in (history.mended or {}).items():
             seen = "Yahoo applied a dividend in the wrong unit, by a factor of 100"
             done = f"earlier closes multiplied by {factor:.4g}"
-            yield Finding(market.name, name, day, kind="dividend", seen=seen, done=done)
+            yield Finding(market.name, "dividend", seen, done, ticker=name, date=day)
         for day, step in history.currency_steps.items():
             seen = "its quote changed currency"
             done = "left out, and earlier closes put in the new one"
             yield Finding(
                 market.name,
-                name,
-                day,
-                kind="currency_change",
-                seen=seen,
-                done=done,
+                "currency_change",
+                seen,
+                done,
+                ticker=name,
+                date=day,
                 move=step,
                 size=step,
             )
@@ -286,4 +286,4 @@ def _shortfall(market: Market, ticker: _Ticker) -> Finding | None:
         done = "left missing; the next run asks again"
     else:
         return None
-    return Finding(market.name, ticker.name, day, kind=kind, seen=seen, done=done)
+    return Finding(market.name, kind, seen, done, ticker=ticker.name, date=day)

@@ -4,6 +4,7 @@ It prints its address, and then lives as long as its standard input stays open. 
 that pipe when the parent ends, however it ends, so not even a kill leaves a server behind.
 """
 
+import gc
 import os
 import signal
 import socket
@@ -41,6 +42,7 @@ def main(wanted_port: int, throw_away: bool) -> None:
 
     os.environ["PREFECT_API_URL"] = f"{address}/api"
     os.environ["PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS"] = address  # its own UI, and no other page
+    gc.set_threshold(50_000)  # at Python's 700, collecting garbage takes a fifth of the start
     import uvicorn
     from prefect.server.api.server import create_app
 

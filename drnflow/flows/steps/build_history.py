@@ -193,12 +193,10 @@ def _unused_days(received: MarketPrices, clean: CleanPrices, limit: pd.Timestamp
     later = received.market.trading_days(clean.dates[-1], limit)[1:]
     seen, done = "another market's prices do not reach this day", "not used until they do"
     findings = [
-        Finding(name, ticker=None, date=date, kind="ahead_of_others", seen=seen, done=done)
-        for date in later.intersection(used)
+        Finding(name, "ahead_of_others", seen, done, date=date) for date in later.intersection(used)
     ]
     seen, done = "a last row long after all the others", "not used; check its date"
     alone = received.priced_dates.difference(used)
     return findings + [
-        Finding(name, ticker=None, date=date, kind="lone_row", seen=seen, done=done)
-        for date in alone[alone <= limit]
+        Finding(name, "lone_row", seen, done, date=date) for date in alone[alone <= limit]
     ]

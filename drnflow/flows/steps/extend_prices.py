@@ -65,13 +65,8 @@ def _joined(
         seen = f"its past is that of {tickers[former]}, which the prices no longer have"
         done = f"counted as {tickers[former]} up to this day, and not twice"
         findings.append(
-            _note(
-                received,
-                date=days[last],
-                kind="renamed",
-                seen=seen,
-                done=done,
-                ticker=tickers[latter],
+            Finding(
+                received.market.name, "renamed", seen, done, ticker=tickers[latter], date=days[last]
             )
         )
 
@@ -83,7 +78,7 @@ def _joined(
     whole = pd.DataFrame(closes, days, tickers, copy=False)
     seen = f"{received.source} lacks {lacking.sum():,} of the stored closes"
     findings.append(
-        _note(received, date=None, kind="kept_closes", seen=seen, done="kept, on its scale")
+        Finding(received.market.name, "kept_closes", seen=seen, done="kept, on its scale")
     )
 
     is_spliced = lacks_closes & ~np.isnan(delivered).all(axis=0)
@@ -93,7 +88,7 @@ def _joined(
         seen = f"{received.source} repeats no stored close of {is_unlinked.sum():,} stocks"
         done = "joined as they are, so a dividend between the two deliveries is missed"
         findings.append(
-            _note(received, date=first_days.min(), kind="no_shared_day", seen=seen, done=done)
+            Finding(received.market.name, "no_shared_day", seen, done, date=first_days.min())
         )
 
     restored = set(tickers[lacks_closes])
@@ -124,7 +119,13 @@ def _without_misdated(
     while len(closes) > 1 and _last_row_is_misdated(closes, received):
         seen = f"a stored row that {received.source} shows to have had a wrong date"
         findings.append(
-            _note(received, date=closes.index[-1], kind="misdated_row", seen=seen, done="removed")
+            Finding(
+                received.market.name,
+                "misdated_row",
+                seen=seen,
+                done="removed",
+                date=closes.index[-1],
+            )
         )
         closes = closes.iloc[:-1]
     return replace(stored, closes=closes), findings
@@ -170,17 +171,6 @@ def _side_by_side(stored: pd.DataFrame, closes: pd.DataFrame) -> tuple[pd.DataFr
     return stored.reindex(days, columns=tickers), closes.reindex(days, columns=tickers)
 
 
-def _note(
-    received: MarketPrices,
-    date: pd.Timestamp | None,
-    kind: str,
-    seen: str,
-    done: str,
-    ticker: str | None = None,
-) -> Finding:
-    return Finding(received.market.name, ticker, date, kind, seen, done)
-
-
 def _without_unfinished(received: MarketPrices, now: pd.Timestamp) -> MarketPrices:
     """`received`, less the days still to finish. Stored, they would later pass for closes."""
     market, closes, today = received.market, received.closes, latest_date_anywhere(now)
@@ -197,7 +187,7 @@ def _without_unfinished(received: MarketPrices, now: pd.Timestamp) -> MarketPric
         )
     seen = "prices for a day that has not finished"
     findings = [
-        _note(received, date=day, kind="unfinished_day", seen=seen, done="left out")
+        Finding(received.market.name, "unfinished_day", seen=seen, done="left out", date=day)
         for day in unfinished
     ]
     return replace(received, closes=closes.loc[:last], findings=received.findings + findings)

@@ -58,11 +58,10 @@ def with_members(received: MarketPrices, members: MemberList, settings: Settings
     findings = [
         Finding(
             name,
-            ticker=new,
-            date=None,
-            kind="file",
+            "file",
             seen=f"the member {old} has no prices",
             done=f"matched to {new}",
+            ticker=new,
         )
         for old, new in respelled.items()
     ]
@@ -97,19 +96,12 @@ def _unmatched(
         )
     in_period = set(spells["ticker"][~(spells["left"] <= pd.Timestamp(settings.start))])
     unpriced = [
-        Finding(
-            name,
-            ticker,
-            date=None,
-            kind="no_prices",
-            seen="a member without prices",
-            done="left out",
-        )
+        Finding(name, "no_prices", seen="a member without prices", done="left out", ticker=ticker)
         for ticker in sorted(in_period - priced)
     ]
     seen = "prices of a ticker that the member list lacks"
     unlisted = [
-        Finding(name, ticker, date=None, kind="not_member", seen=seen, done="left out")
+        Finding(name, "not_member", seen=seen, done="left out", ticker=ticker)
         for ticker in sorted(priced - listed)
     ]
     return unpriced + unlisted
@@ -157,4 +149,4 @@ def survivorship_findings(received: MarketPrices) -> list[Finding]:
     name = received.market.name
     seen = "no list of past members, so today's may stand in for them (survivorship bias)"
     done = "every ticker counts whenever it has prices; a dated list of members would mend that"
-    return [Finding(name, ticker=None, date=None, kind="survivorship", seen=seen, done=done)]
+    return [Finding(name, "survivorship", seen, done)]

@@ -127,9 +127,7 @@ def _download(
             raise
         failures[market.name] = error
         seen, done = str(error), "used what was stored"
-        failed = Finding(
-            market.name, ticker=None, date=last_day, kind="download_failed", seen=seen, done=done
-        )
+        failed = Finding(market.name, "download_failed", seen, done, date=last_day)
         return replace(stored, findings=[failed])
 
 
@@ -185,9 +183,7 @@ def with_corrections(markets: list[MarketPrices], settings: Settings) -> list[Ma
     rows["market"] = _matched(rows["market"], Matcher(known), source, "market")
     for name in sorted(set(rows["market"]) - set(in_run)):
         seen, done = f"the corrections have rows for {name}", "not used: this run lacks that market"
-        findings.append(
-            Finding(first, ticker=None, date=None, kind="unused_correction", seen=seen, done=done)
-        )
+        findings.append(Finding(first, "unused_correction", seen, done))
 
     symbols = read_symbols(settings.symbols, **file_options(settings)) if settings.symbols else {}
     corrected = [
