@@ -23,7 +23,7 @@ def apply_corrections(
         seen = f"the corrections say {verdict}"
         if verdict == "split":
             seen = f"the corrections give a split of {ratio:.4g} for 1"
-        finding = partial(Finding, received.market.name, ticker, date, seen=seen)
+        finding = partial(Finding, received.market.name, seen=seen, ticker=ticker, date=date)
         if date not in dates or ticker not in received.closes:
             done = "not used: this run has no such day or no prices of that ticker"
             findings.append(finding(kind="unused_correction", done=done))
