@@ -38,7 +38,9 @@ def test_a_correction_may_name_its_stock_by_the_table_of_symbols(corrected, tmp_
 def test_corrections_for_other_runs_and_days_are_listed_as_unused(corrected):
     markets, cleaned = corrected("dow30,AAA,2024-03-28,2", "ftse100,BP.L,2024-06-03,2")
     assert [each.kind for each in markets[0].findings] == ["unused_correction"]
-    assert cleaned[0].findings[0][1:4] == ("BP.L", pd.Timestamp("2024-06-03"), "unused_correction")
+    unused = cleaned[0].findings[0]
+    assert unused.kind == "unused_correction"
+    assert (unused.ticker, unused.date) == ("BP.L", pd.Timestamp("2024-06-03"))
 
 
 @pytest.mark.parametrize(
