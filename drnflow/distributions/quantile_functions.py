@@ -133,6 +133,6 @@ def _bends_by_cell(quantiles: Floats, to_knots: Floats, grid: Grid) -> tuple[Flo
 
     def by_cell(weights: Floats) -> Floats:
         sums = np.bincount(cells.ravel(), weights.ravel(), minlength=shape[0] * shape[1])
-        return sums.reshape(shape)
+        return sums.astype(np.float64, copy=False).reshape(shape)
 
     return by_cell(bends), by_cell(bends * knots)

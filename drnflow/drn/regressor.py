@@ -143,7 +143,7 @@ class DRNRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, Trainer):
     def _keep(self, network: FittedNetwork) -> None:
         self._network = network
         self.train_loss_, self.objective_ = network.train_loss, network.objective
-        vars(self).pop("network_", None)  # the cached module of an earlier fit
+        self.__dict__.pop("network_", None)  # the cached module of an earlier fit
 
     def _fitted(self) -> FittedNetwork:
         check_is_fitted(self)
