@@ -1,8 +1,11 @@
 """The paper's synthetic mixtures (section 3.1) and the networks of its table 4.
 
-python -m benchmarks.mixtures
+    python -m benchmarks.mixtures --seeds 5
+
+Each seed's fit ends in a local optimum of its own, so compare two trainers by their means.
 """
 
+import argparse
 import time
 from dataclasses import dataclass
 
@@ -70,16 +73,32 @@ def _mixture(share, means, deviations):
 
 
 def main() -> None:
-    train, (test_x, test_y) = mixture_pairs(1000, seed=0), mixture_pairs(1000, seed=1)
-    print(
-        "| Network | Parameters | Test L2 loss | The paper's | CPU seconds |\n|---|---|---|---|---|"
-    )
+    names = [architecture.name for architecture in ARCHITECTURES]
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--seeds", type=int, default=1, help="how many fits of each network")
+    parser.add_argument("--networks", nargs="+", default=names, choices=names)
+    arguments = parser.parse_args()
+    train = mixture_pairs(1000, seed=0)
+    test_x, test_y = mixture_pairs(1000, seed=1)
+    print("| Network | Parameters | Test L2 loss | By seed | The paper's | CPU seconds a fit |")
+    print("|---|---|---|---|---|---|")
     for architecture in ARCHITECTURES:
+        if architecture.name not in arguments.networks:
+            continue
         start = time.process_time()
-        model = architecture.regressor().fit(*train)
-        taken, loss = time.process_time() - start, l2_loss(model.predict(test_x), test_y)
-        row = architecture.name, model.parameter_count, f"{loss:.3f}", architecture.paper_loss
-        print("|", " | ".join(map(str, row)), f"| {taken:.0f} |", flush=True)
+        models = [architecture.regressor(seed).fit(*train) for seed in range(arguments.seeds)]
+        seconds = (time.process_time() - start) / len(models)
+        losses = [l2_loss(model.predict(test_x), test_y) for model in models]
+        spread = f" ± {np.std(losses, ddof=1):.3f}" if len(losses) > 1 else ""
+        row = [
+            architecture.name,
+            models[0].parameter_count,
+            f"{np.mean(losses):.3f}{spread}",
+            " ".join(f"{loss:.3f}" for loss in losses),
+            architecture.paper_loss,
+            f"{seconds:.0f}",
+        ]
+        print("|", " | ".join(map(str, row)), "|", flush=True)
 
 
 if __name__ == "__main__":
