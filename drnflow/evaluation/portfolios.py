@@ -29,6 +29,7 @@ Dates = NDArray[np.datetime64]
 _TABLE = "portfolio_forecasts"
 # A kind is kept as its position in `KINDS`, so that the larger of two is the less timely.
 _BACKTEST, _LIVE, _CAUGHT_UP = (KINDS.index(kind) for kind in ("backtest", "live", "caught_up"))
+_SHUT = _BACKTEST  # for a market's holiday: the smallest, so that the open markets decide
 _NONE = len(KINDS)  # on a day that has no forecast
 _LONG_AGO = pd.Timestamp.min.to_datetime64()
 
@@ -225,6 +226,6 @@ def _kinds_of_market(
     is_thin = ~is_holiday & (origins[latest] < dates)
 
     kinds[is_thin & (kinds == _LIVE)] = _CAUGHT_UP
-    kinds[is_holiday & (latest > 0)] = _BACKTEST  # the smallest, so the open markets decide
+    kinds[is_holiday & (latest > 0)] = _SHUT
     kinds[is_outdated | (is_thin & (dates >= last_priced))] = _NONE
     return kinds

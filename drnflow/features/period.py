@@ -33,13 +33,13 @@ def ends_alone(market: Market, dates: pd.DatetimeIndex) -> bool:
     return len(market.trading_days(dates[-2] + DAY, dates[-1] - DAY)) > LONGEST_GAP
 
 
-def used_dates(received: MarketPrices, limit: pd.Timestamp) -> pd.DatetimeIndex:
-    """The priced dates up to `limit`, less a last one that `ends_alone` once its day is past."""
+def used_dates(received: MarketPrices, finished: pd.Timestamp) -> pd.DatetimeIndex:
+    """The priced dates up to `finished`, less a last one that `ends_alone` once its day is past."""
     priced = received.priced_dates
-    priced = priced[priced <= limit]
+    priced = priced[priced <= finished]
     if not ends_alone(received.market, priced):
         return priced
-    later_days = received.market.trading_days(priced[-1] + DAY, limit)
+    later_days = received.market.trading_days(priced[-1] + DAY, finished)
     return priced[:-1] if len(later_days) else priced
 
 
@@ -71,10 +71,10 @@ def later_start(markets: Sequence[MarketPrices], settings: Settings) -> pd.Times
 
 
 def last_priced_date(
-    markets: Sequence[MarketPrices], settings: Settings, limit: pd.Timestamp
+    markets: Sequence[MarketPrices], settings: Settings, finished: pd.Timestamp
 ) -> pd.Timestamp:
-    """The newest date, up to `limit`, that any market has prices for."""
-    newest = max(_last_priced(received, settings, limit) for received in markets)
+    """The newest date, up to `finished`, that any market has prices for."""
+    newest = max(_last_priced(received, settings, finished) for received in markets)
     for received in markets:
         days = received.market.trading_days(warm_up_start(settings), newest)
         if days.empty or days[-1] < newest - 30 * DAY:
@@ -90,12 +90,12 @@ def last_priced_date(
 
 
 def last_covered_date(
-    markets: Sequence[MarketPrices], settings: Settings, limit: pd.Timestamp
+    markets: Sequence[MarketPrices], settings: Settings, finished: pd.Timestamp
 ) -> pd.Timestamp:
-    """The newest date, up to `limit`, for which no market still owes its prices."""
-    covered = newest = last_priced_date(markets, settings, limit)
+    """The newest date, up to `finished`, for which no market still owes its prices."""
+    covered = newest = last_priced_date(markets, settings, finished)
     for received in markets:
-        last = _last_priced(received, settings, limit)
+        last = _last_priced(received, settings, finished)
         owed = received.market.trading_days(last + DAY, newest)
         if len(owed) > LONGEST_GAP:
             raise InputError(
@@ -108,16 +108,18 @@ def last_covered_date(
     return covered
 
 
-def _last_priced(received: MarketPrices, settings: Settings, limit: pd.Timestamp) -> pd.Timestamp:
+def _last_priced(
+    received: MarketPrices, settings: Settings, finished: pd.Timestamp
+) -> pd.Timestamp:
     start = pd.Timestamp(settings.start)
-    usable = used_dates(received, limit)
+    usable = used_dates(received, finished)
     usable = usable[usable >= start]
     if not len(usable):
         priced = received.priced_dates
         span = f"{priced[0]:%Y-%m-%d} to {priced[-1]:%Y-%m-%d}" if len(priced) else "no day"
         raise InputError(
             f"{received.market.name} has no usable prices from {start:%Y-%m-%d} to "
-            f"{limit:%Y-%m-%d}: {received.source} has positive closes for {span}. "
+            f"{finished:%Y-%m-%d}: {received.source} has positive closes for {span}. "
             f"Check the file, {option('start')} and {option('end')}."
         )
     return usable[-1]

@@ -18,6 +18,7 @@ from drnflow.flows.steps.late_data import (
     out_of_date_error,
     seam_notices,
     split_question,
+    thin_day_notices,
 )
 from drnflow.flows.steps.mode import ConflictError, Mode
 from drnflow.flows.steps.open_job import Job, open_job
@@ -30,7 +31,7 @@ from drnflow.flows.steps.save import (
     save_outcomes,
 )
 from drnflow.flows.steps.space import require_space
-from drnflow.progress import notify, with_progress
+from drnflow.progress import inform, notify, with_progress
 from drnflow.reports.run import Run, load_run
 from drnflow.risk.notices import holding_notices
 from drnflow.setting_types import parse_days
@@ -56,15 +57,15 @@ def ingest(request: Request, executor: Executor) -> Run:
 def backtest(request: Request, executor: Executor) -> Run:
     """Forecast from every test origin, unless the folder has done so from the same inputs."""
     with open_job(request, executor, "backtest") as job:
-        limit = job.last_finished_date()
-        if wait := _check_for_splits(job, limit):
+        finished = job.last_finished_date()
+        if wait := _check_for_splits(job, finished):
             raise DrnflowError(str(wait))
         if job.mode is Mode.CONTINUED:
             # The daily job has gone on without a late market, and a backtest cannot take that back.
-            end = last_priced_date(job.markets, job.settings, limit)
+            last_used = last_priced_date(job.markets, job.settings, finished)
         else:
-            end = last_covered_date(job.markets, job.settings, limit)
-        prepared = _prepare(job, limit, end)
+            last_used = last_covered_date(job.markets, job.settings, finished)
+        prepared = _prepare(job, finished, last_used)
         _check_support(job, prepared)
         _notify_of(prepared, "market_away", "lone_row")
         if job.mode is not Mode.CONTINUED:  # a daily folder keeps its closes as a matter of course
@@ -94,7 +95,8 @@ def forecast(request: Request, executor: Executor, as_of: datetime.date | str | 
             raise DrnflowError(str(wait))
 
         for evening in with_progress(evenings, "Replaying", len(evenings)) if span else evenings:
-            prepared = _prepare(job, evening, last_priced_date(job.markets, job.settings, evening))
+            last_used = last_priced_date(job.markets, job.settings, evening)
+            prepared = _prepare(job, finished=evening, last_used=last_used)
             job.manifest.waits = find_waits(prepared, job.portfolios.sound)
             if evening == evenings[0]:
                 _check_support(job, prepared)
@@ -106,8 +108,7 @@ def forecast(request: Request, executor: Executor, as_of: datetime.date | str | 
 
         run = _finish(job, prepared, new_since=None if done is None else done + DAY)
         _notify_of(prepared, "lone_row")
-        for notice in absence_notices(prepared, since=done or evenings[0]):
-            notify(notice)
+        _notify_of_missed_days(job, prepared, done, first_evening=evenings[0])
         _fail_on_missing_inputs(job)
         return run
 
@@ -127,20 +128,20 @@ def _check_for_splits(job: Job, last_day: pd.Timestamp) -> Wait | None:
     return split_question(job.markets, job.settings.targets[0], last_day)
 
 
-def _prepare(job: Job, limit: pd.Timestamp, end: pd.Timestamp) -> Prepared:
-    """As on the evening of `limit`, from the prices up to `end`."""
+def _prepare(job: Job, finished: pd.Timestamp, last_used: pd.Timestamp) -> Prepared:
+    """As on the evening of `finished`, from the prices up to `last_used`."""
     done = job.last_date_done()
-    if done and limit < done:  # outcomes that are scored already would be lost
+    if done and finished < done:  # outcomes that are scored already would be lost
         raise ConflictError(
             f"{job.folder.path} holds results up to {done:%Y-%m-%d}, and this run would end on "
-            f"{limit:%Y-%m-%d}. Leave {option('end')} out, or give that day or a later one."
+            f"{finished:%Y-%m-%d}. Leave {option('end')} out, or give that day or a later one."
         )
     work = partial(
         prepare,
         job.markets,
         job.settings,
-        limit=limit,
-        end=end,
+        finished=finished,
+        last_used=last_used,
         begun=job.manifest.windows,
         side_inputs=job.side_inputs,
     )
@@ -247,12 +248,12 @@ def _refuse_a_stale_start(job: Job, prepared: Prepared) -> None:
 
 def _issue(job: Job, prepared: Prepared) -> None:
     """The forecasts that are due on one evening."""
-    is_replay = prepared.limit < job.last_finished_date()
+    is_replay = prepared.finished < job.last_finished_date()
     # A forecast is live while the target's next close, its first outcome, is still to come.
     live_days = {}
     for name, target in prepared.targets.items():
         if is_replay:
-            live_days[name] = target.last_trading_day(prepared.limit)
+            live_days[name] = target.last_trading_day(prepared.finished)
         else:
             live_days[name] = target.market.last_finished_day(job.now)
     plan = plan_daily(
@@ -263,9 +264,34 @@ def _issue(job: Job, prepared: Prepared) -> None:
         waits=job.manifest.waits,
         live_days=live_days,
     )
-    if is_replay and any(days.any() for days in plan.wanted.values()):
-        job.manifest.replayed = True
+    if any(days.any() for days in plan.wanted.values()):
+        job.manifest.replayed |= is_replay
+        _tell_of_new_code(job)
     _carry_out(job, prepared, plan)
+
+
+def _tell_of_new_code(job: Job) -> None:
+    """A fit is kept by the code that made it, so an upgrade makes the window's fits again."""
+    last_revisions = job.recorded.groupby("model")["revision"].last()
+    changed = [
+        model.name
+        for model in job.models
+        if last_revisions.get(model.name, model.revision) != model.revision
+    ]
+    if changed:
+        inform(f"Fitting {', '.join(changed)} again, as the code or the kinds of input changed.")
+
+
+def _notify_of_missed_days(
+    job: Job, prepared: Prepared, done: pd.Timestamp | None, first_evening: pd.Timestamp
+) -> None:
+    """Of markets that are away, and of days that could not be forecast from."""
+    for notice in absence_notices(prepared, since=done or first_evening):
+        notify(notice)
+    waited = [pd.Timestamp(wait.day) for wait in job.previous.waits] if job.previous else []
+    first_new_day = first_evening if done is None else done + DAY
+    for notice in thin_day_notices(prepared, job.manifest.waits, min([first_new_day, *waited])):
+        notify(notice)
 
 
 def _fail_on_missing_inputs(job: Job) -> None:

@@ -52,16 +52,18 @@ def sweep(plan: Sweep, executor: Executor) -> pd.DataFrame:
             Request(earliest), settings=earliest, manifest=None, now=now, executor=executor
         )
         side_inputs = load_side_inputs(Request(shared), shared, None)
-        limit = last_finished_date((received.market for received in markets), now)
-        limit = min(limit, pd.Timestamp(shared.end or limit))
+        finished = last_finished_date((received.market for received in markets), now)
+        finished = min(finished, pd.Timestamp(shared.end or finished))
         if "start" not in plan.grid:
             shared = with_start(shared, markets)
 
         variants: dict[Path, Variant] = {}  # by the file of its scores
         for runs in _sharing_a_history(plan.runs(shared)):
             settings = runs[0].replace(target=[run.target for run in runs])
-            end = last_covered_date(markets, settings, limit)
-            prepared = prepare(markets, settings, limit, end, begun={}, side_inputs=side_inputs)
+            last_used = last_covered_date(markets, settings, finished)
+            prepared = prepare(
+                markets, settings, finished, last_used, begun={}, side_inputs=side_inputs
+            )
             for name, target in prepared.targets.items():
                 of_target = [run for run in runs if run.target == name]
                 batches, found = _plan(target, of_target, plan)

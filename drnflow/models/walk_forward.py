@@ -15,7 +15,7 @@ from drnflow.distributions import Integers
 from drnflow.errors import DrnflowError
 from drnflow.features.history import History
 from drnflow.features.windows import Window
-from drnflow.models.checks import check_no_look_ahead, completed
+from drnflow.models.complete import check_no_look_ahead, completed
 from drnflow.models.interface import Blend, Forecaster, Forecasts, MultiHorizon, MultiHorizonFit
 from drnflow.models.registry import NamedModel
 from drnflow.risk.stock_forecasts import StockForecasts

@@ -15,8 +15,10 @@ To add a question:
 
 1. Write that function, in a module here.
 2. In `ask.py`, write the few lines that call it for a folder, and list them in `QUESTIONS`.
-   `_stopped` is the shortest one to follow.
+   `_grouped` is the shortest one to follow. A new figure that has a value in money goes in
+   `_IN_MONEY`.
 3. Give it an option of the same name in `_OPTIONS` of `reports/risk_command.py`, and print its
    rows in `blocks` of `reports/risk_text.py`.
 4. Name it in the docstring of `Run.ask`, and in the two tables of docs/guide/portfolios.md.
+5. Give it an example in tests/questions/test_more_questions.py, which then checks steps 3 and 4.
 """

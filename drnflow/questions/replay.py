@@ -75,7 +75,7 @@ def _log_closes(clean: CleanPrices) -> pd.DataFrame:
     # Cleaning keeps the first repeats of a close that went stale. With hindsight they are a gap.
     # So a repeat is in a gap if the next day that is no repeat has no close.
     is_missing = np.isnan(logs)
-    is_repeat = clean.repeated & ~is_missing
+    is_repeat = clean.untraded & ~is_missing
     is_gap = pd.DataFrame(np.where(is_repeat, np.nan, is_missing)).bfill() == 1
     return pd.DataFrame(np.where(is_gap, np.nan, logs), clean.dates)
 

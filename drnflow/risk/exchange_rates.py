@@ -156,7 +156,7 @@ def clean_rate(received: pd.Series) -> ExchangeRate:
     cells = {"close": clean.marks, "suspect": clean.suspect, "pending": clean.pending}
     quotes = pd.DataFrame({name: column[:, 0] for name, column in cells.items()}, clean.dates)
     quotes = quotes.reindex(received.index, method="ffill", limit=STALE_REPEATS - 1)
-    quotes["repeated"] = ~quotes.index.isin(clean.dates[~clean.repeated[:, 0]])
+    quotes["repeated"] = ~quotes.index.isin(clean.dates[~clean.untraded[:, 0]])
     quotes[_FLAGS] = quotes[_FLAGS].eq(True)  # a row that was not filled in has NaN
 
     # Cleaning keeps the scale of the first quote, which may be the faulty one.

@@ -117,7 +117,7 @@ class Universe:
     def last_trade(self) -> Integers:
         """The same as it was known on the day, and without closes that merely repeat."""
         traded = self._joined(
-            lambda clean: (~np.isnan(clean.prices) | clean.suspect) & ~clean.repeated,
+            lambda clean: (~np.isnan(clean.prices) | clean.suspect) & ~clean.untraded,
             lambda rate: rate["close"].notna(),
             absent=False,
         )

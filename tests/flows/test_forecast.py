@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import numpy as np
@@ -101,6 +102,31 @@ def test_a_short_day_waits_for_a_retry(tmp_path, missing):
     later = evening(settings.replace(out=stayed), "2011-08-03", short)
     assert kinds(later)["08-02"] == "caught_up"
     assert later.forecasts.groupby("origin_date")["partial"].all().tolist() == [False, True, False]
+
+
+def test_days_with_too_few_returns_are_named_once_and_caught_up_later(tmp_path, capsys):
+    settings, gap = small_settings(tmp_path), small_prices()
+    gap["sim_london"].loc["2011-08-02"] = np.nan
+    said = {}
+    for day in ("08-01", "08-02", "08-03", "08-04"):
+        run = evening(settings, f"2011-{day}", gap)
+        said[day] = re.findall("has no forecast from (.*?):", capsys.readouterr().err)
+    assert list(kinds(run)) == ["08-01", "08-04"]
+    assert said == {"08-01": [], "08-02": [], "08-03": ["2011-08-02 and 2011-08-03"], "08-04": []}
+    mended = kinds(evening(settings, "2011-08-04"))
+    assert mended["08-02"] == mended["08-03"] == "caught_up"
+
+
+def test_a_daily_run_says_when_new_code_fits_its_models_again(tmp_path, capsys, monkeypatch):
+    settings = small_settings(tmp_path)
+    evening(settings, "2011-08-01")
+    evening(settings, "2011-08-02")
+    assert "Fitting" not in capsys.readouterr().err
+    monkeypatch.setattr("drnflow.models.registry.code_digest", lambda: "upgraded")
+    run = evening(settings, "2011-08-03")
+    assert f"Fitting {', '.join(run.models)} again" in capsys.readouterr().err
+    evening(settings, "2011-08-04")
+    assert "Fitting" not in capsys.readouterr().err
 
 
 def test_a_revision_changes_outcomes_and_is_listed_but_no_forecast_moves(tmp_path):

@@ -2,6 +2,7 @@
 
 import csv
 from itertools import permutations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pytest
 
 from drnflow import InputError
 from drnflow.cli import main
+from drnflow.questions.ask import QUESTIONS
 from drnflow.questions.changes import CAUSES, FIGURES, risk_changes
 from drnflow.questions.contributions import PARTS
 from tests.questions.three_markets import UNITS, stocks, whole
@@ -183,3 +185,27 @@ def test_the_command_prints_each_answer_and_writes_no_formula(world, tmp_path, c
     cells = {cell for row in csv.reader(out.read_text().splitlines()) for cell in row}
     assert {"'=book", *(f"'{each}" for each in sectors)} <= cells
     assert not any(cell.startswith(("=", "@", "+")) for cell in cells)
+
+
+EXAMPLES = {
+    "benchmark": "equal",
+    "given": "market=-5%",
+    "replay": "2025-11-03..2025-11-05",
+    "by": "market",
+    "since": "2025-11-03",
+    "stop": "-3%",
+}
+
+
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_every_question_has_an_option_an_answer_in_print_and_a_line_in_the_guide(
+    world, tmp_path, capsys, name
+):
+    BOOK.to_csv(file := tmp_path / "book.csv", index=False)
+    command = ["risk", str(world.path), f"--portfolio={file}"]
+    assert main(command) == 0
+    unasked = capsys.readouterr().out
+    assert main([*command, f"--{name}={EXAMPLES[name]}"]) == 0
+    assert capsys.readouterr().out.removeprefix(unasked).strip()
+    guide = Path(__file__).parents[2] / "docs/guide/portfolios.md"
+    assert f"| `--{name} " in guide.read_text("utf-8")

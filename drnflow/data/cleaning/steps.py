@@ -48,12 +48,18 @@ class CleanPrices:
     marks: Floats
     suspect: Flags  # on that day, a jump was still waiting for its verdict
     pending: Flags  # it is still waiting now
-    repeated: Flags  # the close is the one before, so the stock may not have traded
+    repeated: Flags  # the close as received equals the one before
+    on_holiday: Flags  # its own exchange was shut, so its last close stands
     successors: dict[int, tuple[int, int]]  # by a renamed stock's column: its last row, new column
     member: Flags
     short: Flags  # (days,): too few of the expected closes came
     provisional: Flags  # (days,): later prices may still change the day's outcome
     findings: list[Finding]
+
+    @property
+    def untraded(self) -> Flags:
+        """Where a close is no sign that the stock traded that day."""
+        return self.repeated | self.on_holiday
 
 
 class _Labels(NamedTuple):
@@ -129,7 +135,8 @@ def clean_prices(
         marks=marks,
         suspect=suspect,
         pending=pending,
-        repeated=np.ascontiguousarray(repeated | on_holiday),
+        repeated=np.ascontiguousarray(repeated),
+        on_holiday=np.ascontiguousarray(on_holiday),
         successors=successors,
         member=np.ascontiguousarray(member),
         short=short,

@@ -56,9 +56,9 @@ class Target:
     def last_usable_day(self) -> pd.Timestamp:
         return self.history.dates[self.history.usable][-1]
 
-    def last_trading_day(self, limit: pd.Timestamp) -> pd.Timestamp:
-        """Up to `limit`, whether or not its closes have come."""
-        return self.market.trading_days(self.history.dates[-1], limit)[-1]
+    def last_trading_day(self, finished: pd.Timestamp) -> pd.Timestamp:
+        """Up to `finished`, whether or not its closes have come."""
+        return self.market.trading_days(self.history.dates[-1], finished)[-1]
 
     def backtest_digest(self, seed: int) -> str:
         """A hash of all that the target's backtest depends on, but for the models."""
@@ -77,8 +77,8 @@ class Prepared:
     """The prices as they stood on one evening, made ready for the models and for scoring."""
 
     start: pd.Timestamp
-    limit: pd.Timestamp  # the last day that has finished, whose closes may still be missing
-    end: pd.Timestamp  # the last day whose prices are used
+    finished: pd.Timestamp  # the last day that has finished, whose closes may still be missing
+    last_used: pd.Timestamp  # the last day whose prices are used
     simulated: bool
     markets: list[Market]  # the targets and the other inputs
     settled: dict[str, Settled]  # of every market
@@ -95,13 +95,13 @@ class Prepared:
 def prepare(
     markets: Sequence[MarketPrices],
     settings: Settings,
-    limit: pd.Timestamp,
-    end: pd.Timestamp,
+    finished: pd.Timestamp,
+    last_used: pd.Timestamp,
     begun: Mapping[str, Sequence[Sequence[str]]],
     side_inputs: SideInputs,
 ) -> Prepared:
-    """Use the prices dated up to `end`. `begun` holds the dates of the windows already in use."""
-    observed = list(map_on_threads(partial(_observe, settings, limit, end), markets))
+    """As on the evening of `finished`. `begun` holds the dates of the windows already in use."""
+    observed = list(map_on_threads(partial(_observe, settings, finished, last_used), markets))
     findings = [finding for market in observed for finding in market.findings]
     simulated = any(received.simulated for received in markets)
     by_name = {market.settled.market: market for market in observed}
@@ -123,8 +123,8 @@ def prepare(
     cleaned = {name: target.clean for name, target in targets.items()}
     return Prepared(
         start=pd.Timestamp(settings.start),
-        limit=limit,
-        end=end,
+        finished=finished,
+        last_used=last_used,
         simulated=simulated,
         markets=[received.market for received in markets],
         settled={name: market.settled for name, market in by_name.items()},
@@ -142,16 +142,16 @@ class _ObservedMarket(NamedTuple):
 
 
 def _observe(
-    settings: Settings, limit: pd.Timestamp, end: pd.Timestamp, received: MarketPrices
+    settings: Settings, finished: pd.Timestamp, last_used: pd.Timestamp, received: MarketPrices
 ) -> _ObservedMarket:
-    clean = clean_prices(received, warm_up_start(settings), end)
+    clean = clean_prices(received, warm_up_start(settings), last_used)
     history, settled, of_days = observe(clean, settings)
     priced = settled.priced & (settled.dates >= pd.Timestamp(settings.start))
     findings = [
         *received.findings,
         *clean.findings,
         *of_days,
-        *_unused_days(received, clean, limit),
+        *_unused_days(received, clean, finished),
         *absence_findings(settled, settings.targets),
         *member_coverage(received, settled.dates[priced]),
     ]
@@ -187,10 +187,12 @@ def _target(
     )
 
 
-def _unused_days(received: MarketPrices, clean: CleanPrices, limit: pd.Timestamp) -> list[Finding]:
+def _unused_days(
+    received: MarketPrices, clean: CleanPrices, finished: pd.Timestamp
+) -> list[Finding]:
     """Days that have closes, and are left out all the same."""
-    name, used = received.market.name, used_dates(received, limit)
-    later = received.market.trading_days(clean.dates[-1], limit)[1:]
+    name, used = received.market.name, used_dates(received, finished)
+    later = received.market.trading_days(clean.dates[-1], finished)[1:]
     seen, done = "another market's prices do not reach this day", "not used until they do"
     findings = [
         Finding(name, "ahead_of_others", seen, done, date=date) for date in later.intersection(used)
@@ -198,5 +200,5 @@ def _unused_days(received: MarketPrices, clean: CleanPrices, limit: pd.Timestamp
     seen, done = "a last row long after all the others", "not used; check its date"
     alone = received.priced_dates.difference(used)
     return findings + [
-        Finding(name, "lone_row", seen, done, date=date) for date in alone[alone <= limit]
+        Finding(name, "lone_row", seen, done, date=date) for date in alone[alone <= finished]
     ]

@@ -6,13 +6,17 @@ An issued forecast is never rewritten, so each target's last finished day is jud
 2. `_is_late`: a market has not delivered that day's closes. The day waits.
 3. `_newly_unpriced`: a stock that a portfolio holds lacks its close. The day waits.
 
-Only that day waits. Once another has finished, it is issued, and marked partial if it is short.
+Only that day waits. Once another has finished, it is issued, and marked partial if it is short of
+closes (`History.partial`). A day on which most stocks have no return is never an origin.
 
 To add a rule, write such a function, and have `_find_wait` return a `Wait` with its `reason` in
-words. That keeps the day out of the plan, and makes the scheduled flow try again. `target.clean`
-has the closes and their flags, such as `repeated`; its last row is an earlier day's if no closes
-have come. The table of rules is in docs/reference/daily.md, and their tests in
+words. That keeps the day out of the plan, and makes the scheduled flow try again. An `overdue` one
+fails the run instead. The table of rules is in docs/reference/daily.md, and their tests in
 tests/flows/test_forecast.py.
+
+`target.clean` has the closes after cleaning, and their flags. Its last row is an earlier day's if
+no closes have come. Cleaning has already emptied a day on which nearly all closes are repeats, so
+rule 2 holds for that.
 """
 
 from collections.abc import Sequence
@@ -42,7 +46,7 @@ def find_waits(prepared: Prepared, portfolios: Sequence[Portfolio]) -> list[Wait
 
 
 def _find_wait(prepared: Prepared, target: Target, portfolios: Sequence[Portfolio]) -> Wait | None:
-    name, day = target.market.name, target.last_trading_day(prepared.limit)
+    name, day = target.market.name, target.last_trading_day(prepared.finished)
     if _is_out_of_date(prepared, target, day):
         since = target.last_usable_day.date()
         return Wait(target=name, day=day.date(), markets=[name], overdue=True, since=since)
@@ -105,11 +109,11 @@ def _days_owed(prepared: Prepared, market: Market, day: pd.Timestamp) -> pd.Date
 
 
 def out_of_date_error(waits: Sequence[Wait]) -> DrnflowError:
-    since = min(wait.since for wait in waits if wait.since)
-    return DrnflowError(
-        f"{' '.join(map(str, waits))} Bring them up to date, or to forecast from the past, give "
-        f"{option('as_of', since)}."
-    )
+    message = " ".join(map(str, waits))
+    if last_usable_days := [wait.since for wait in waits if wait.since]:
+        replay = option("as_of", min(last_usable_days))
+        message += f" Bring them up to date, or to forecast from the past, give {replay}."
+    return DrnflowError(message)
 
 
 def absence_notices(prepared: Prepared, since: pd.Timestamp) -> list[str]:
@@ -120,13 +124,31 @@ def absence_notices(prepared: Prepared, since: pd.Timestamp) -> list[str]:
         effect = "No forecast of it is issued for those days."
         if set(prepared.targets) - {name}:
             effect = "Forecasts of other markets go on without it, and are marked partial."
-        owed = _days_owed(prepared, market, prepared.limit)
+        owed = _days_owed(prepared, market, prepared.finished)
         gaps = [(first, last) for first, last in absences(prepared.settled[name]) if last >= since]
         if len(owed) > 1:
             notices.append(f"{name} has had no usable prices since {owed[0]:%Y-%m-%d}. {effect}")
         elif gaps:
             days = " and ".join(f"from {first:%Y-%m-%d} to {last:%Y-%m-%d}" for first, last in gaps)
             notices.append(f"{name} had no usable prices {days}. {effect}")
+    return notices
+
+
+def thin_day_notices(prepared: Prepared, waits: Sequence[Wait], since: pd.Timestamp) -> list[str]:
+    """For each target, the days `since` that are past waiting, and have too few returns."""
+    notices = []
+    for name, target in prepared.targets.items():
+        waiting = [pd.Timestamp(wait.day) for wait in waits if wait.target == name]
+        dates = target.history.dates
+        thin = dates[~target.history.usable & (dates >= since) & ~dates.isin(waiting)]
+        if len(thin):
+            days = " and ".join(thin.strftime("%Y-%m-%d"))
+            if len(thin) > 2:
+                days = f"{len(thin)} days, up to {thin[-1]:%Y-%m-%d}"
+            notices.append(
+                f"{name} has no forecast from {days}: too few stocks have a close both on the day "
+                "and the day before. Closes that are supplied later are caught up."
+            )
     return notices
 
 

@@ -57,7 +57,7 @@ def _days_owed(job: Job, prepared: Prepared, plan: Plan, all_of_them: bool) -> p
     quarters = job.folder.parts("stock_forecasts")
     if not quarters:
         return pd.DatetimeIndex([], dtype="M8[ns]")
-    days = pd.date_range(pd.Period(quarters[0]).start_time, prepared.end, unit="ns")
+    days = pd.date_range(pd.Period(quarters[0]).start_time, prepared.last_used, unit="ns")
     if all_of_them:
         return days
     lost = [quarter for quarter in quarters if not job.folder.has(_TABLE, quarter)]

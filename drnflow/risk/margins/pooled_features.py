@@ -1,11 +1,13 @@
 """The features that `pooled` regresses a stock's log scale on.
 
 To add one, write a function from a `Sample` to a value for each of its stock-days, and give it a
-line in `FEATURES`. Then add it to the table in docs/reference/risk-model.md, and to
-tests/risk/margins/plain.py. `python -m benchmarks.ablation` then shows what it earns.
+line in `FEATURES`. Then add it to the features' table in docs/reference/risk-model.md, and to
+tests/risk/margins/plain.py. `python -m benchmarks.ablation` gives its row of that page's table of
+what each part earns.
 
 A feature must use no later day, and be a ratio, so that all stocks and years compare. It should
-vary by about 0.3, which the ridge suits. Fits that were saved without it go on without it.
+vary by about 0.3, which the ridge suits. A saved `RiskModel` goes on without it, and a run folder
+fits again.
 
 Each gives an array (stock-days,). The symbols are those of that page, for a half-life of h days:
 
@@ -14,7 +16,8 @@ Each gives an array (stock-days,). The symbols are those of that page, for a hal
     S_h, E_h      the running sum and the running mean, in `running`
     R_h[x]        about E_h[x] / v: `sample.relative_means`
 
-`sample.take` picks the stock-days out of an array (days, tickers) or (days,).
+`sample.take` picks the stock-days out of an array (days, tickers) or (days,). A missing return is
+0 in `factors`, and unset in `factors.present`. So a stock's E_h[x] is S_h[x] / S_h[present].
 """
 
 from collections.abc import Callable, Iterable, Mapping

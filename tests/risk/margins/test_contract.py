@@ -9,7 +9,7 @@ from drnflow import simulate_markets
 from drnflow.errors import DrnflowError
 from drnflow.models.baselines.ewma import EWMA
 from drnflow.models.baselines.garch import GARCH
-from drnflow.models.checks import completed
+from drnflow.models.complete import completed
 from drnflow.models.stocks import Pooled, VolatilityDRN
 from tests.risk.margins.histories import fitted, history_of
 from tests.small import small_prices

@@ -1,6 +1,7 @@
 """The product gives what docs/reference/risk-model.md says, on simulated prices."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy.optimize import minimize
 from drnflow import simulate_markets, simulated_results
 from drnflow.risk.margins import drn_volatility, sample
 from drnflow.risk.margins.ensemble import fit_ensemble, predict_ensemble
+from drnflow.risk.margins.pooled_features import FEATURES
 from tests.risk.margins import plain
 from tests.risk.margins.histories import panel_of
 
@@ -84,3 +86,11 @@ def test_the_eventful_prices_reach_every_part_of_the_page():
     assert not decomposition.ordinary[DAYS, panel.tickers.index("BILL")]
     assert fit["pooled"]["features"]["fear"]["weight"] > 0
     assert fit["pooled"]["lead"]["later"] > 0.1
+
+
+def test_each_feature_is_on_the_page_and_varies_as_the_ridge_expects():
+    page = (Path(__file__).parents[3] / "docs/reference/risk-model.md").read_text("utf-8")
+    training = sample.training_sample(eventful())
+    for name, feature in FEATURES.items():
+        assert f"`{name}`" in page
+        assert 0.03 < feature(training).std() < 3, name  # within a factor of ten of 0.3
