@@ -16,6 +16,7 @@ from drnflow.evaluation.outcomes import find_outcomes
 from drnflow.features.settled import Settled
 from drnflow.risk.universe import Universe, Universes
 from drnflow.store.by_ticker import cells, flat_values, stock_quantiles
+from drnflow.store.record import rows_by_key
 from drnflow.store.schemas import FORECAST_LABELS, build_table
 
 
@@ -37,9 +38,8 @@ def stocks_table(forecasts: pa.Table, target: Settled) -> pa.Table:
 
 def portfolios_table(forecasts: pa.Table, universes: Universes) -> pa.Table:
     """`portfolio_forecasts`, with the simple return of each origin's weights, held."""
-    markets = pc.coalesce(forecasts["markets"], forecasts["target"]).to_pandas()
-    currencies = forecasts["currency"].fill_null("").to_pandas()
-    groups = markets.groupby([markets, currencies]).indices
+    markets = pc.coalesce(forecasts["markets"], forecasts["target"])  # null in format 2
+    groups = rows_by_key(pa.table({"markets": markets, "currency": forecasts["currency"]}))
     columns = {
         "target_date": forecasts["target_date"].to_numpy().copy(),
         "realized": np.full(len(forecasts), np.nan),
@@ -48,7 +48,7 @@ def portfolios_table(forecasts: pa.Table, universes: Universes) -> pa.Table:
     }
     for (names, currency), positions in groups.items():
         tickers = forecasts["tickers"].take(positions).combine_chunks().flatten().unique()
-        universe = universes.of_stored(names.split(","), currency or None, tickers.to_pylist())
+        universe = universes.of_stored(names.split(","), currency, tickers.to_pylist())
         origins = universe.dates.get_indexer(forecasts["origin_date"].to_numpy()[positions])
         ends = origins + forecasts["horizon"].to_numpy()[positions]
         ended = (origins >= 0) & (ends < len(universe.dates))

@@ -110,7 +110,8 @@ class RunFolder(StagedFiles):
 
     def _read_file(self, table: str, path: Path, schema: pa.Schema) -> pa.Table:
         try:
-            with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            # Reading ahead on other threads suits a remote store, and only slows a disk.
+            with pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False) as file:
                 version = int((file.metadata.metadata or {}).get(_FORMAT, 1))
                 require_known_format(path, version)
                 # One row group at a time, to save memory. An empty file has none.

@@ -4,7 +4,7 @@ The record is the tables of forecasts as they were made, which nothing can rebui
 """
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,9 +92,9 @@ def rows_by_key(keys: pa.Table) -> dict[tuple[Any, ...], Integers]:
     return dict(zip(distinct, groups["row_list"].to_numpy(), strict=True))
 
 
-def quarters_of(dates: Iterable[pd.Timestamp]) -> list[str]:
+def quarters_of(dates: Sequence[pd.Timestamp] | pd.DatetimeIndex) -> list[str]:
     """The names of the parts that hold forecasts from these origins."""
-    return sorted({f"{day.year}Q{day.quarter}" for day in pd.DatetimeIndex([*set(dates)])})
+    return list(quarter_slices(np.unique(pd.DatetimeIndex(dates))))
 
 
 def quarter_slices(dates: NDArray[np.datetime64]) -> dict[str, slice]:

@@ -147,12 +147,12 @@ class _Evaluation:
         slopes -= np.vecdot(slopes, pmfs)[..., None]
         inputs = len(slopes)
         flat_slopes = slopes.reshape(inputs, -1)
-        total_gradient = np.concatenate([flat_slopes @ in_logits.ravel(), in_logits.sum(0)])
+        total_gradient = np.concatenate([flat_slopes @ in_logits.ravel(), _bin_sums(in_logits)])
 
         # The Hessian's blocks, each named for its rows and its columns.
         stiff_slopes = slopes * stiffness
         weight_weight = stiff_slopes.reshape(flat_slopes.shape) @ flat_slopes.T
-        weight_bias = stiff_slopes.sum(1) - _row_sums(stiff_slopes)[..., 0] @ pmfs
+        weight_bias = _bin_sums(stiff_slopes) - _row_sums(stiff_slopes)[..., 0] @ pmfs
         half = (stiffness - pmfs * (_row_sums(stiffness) / 2)).T @ pmfs
         bias_bias = -half - half.T  # but for the diagonal, which is set below
         total_hessian = np.block([[weight_weight, weight_bias], [weight_bias.T, bias_bias]])
@@ -299,6 +299,11 @@ def _slopes_in_x(weights: Floats) -> Floats:
 
 def _row_sums(values: Floats) -> Floats:
     return np.einsum("...b->...", values)[..., None]  # several times as fast as sum on short rows
+
+
+def _bin_sums(values: Floats) -> Floats:
+    """(..., rows, bins) -> (..., bins)."""
+    return np.einsum("...rb->...b", values)
 
 
 def _dot(first: Floats, second: Floats) -> float:

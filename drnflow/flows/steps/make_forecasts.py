@@ -103,7 +103,7 @@ def make_forecasts(
                 notify(f"{fit.model}: {warning}")
         for quarter in list(result.rows_by_quarter):
             gathered[quarter].append(result.rows_by_quarter.pop(quarter))
-        still_open = quarters_of(map(first_origin, later_units))
+        still_open = quarters_of([first_origin(each) for each in later_units])
         for quarter in sorted(gathered):
             if not still_open or quarter < still_open[0]:
                 yield quarter, NewRows.joined(gathered.pop(quarter))

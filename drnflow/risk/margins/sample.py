@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from drnflow.distributions import Floats, Integers
 from drnflow.distributions.grid import Flags
@@ -145,8 +146,8 @@ def outcomes_of(training: Sample, horizon: int) -> Outcomes:
     if training.reactions is not None:
         reacted = training.reactions.residuals.cumsum(axis=0)
         returns -= reacted[starts + horizon, stocks] - reacted[starts, stocks]
-    cells = starts[:, None] + np.arange(1, horizon + 1), stocks[:, None]
-    daily = np.where(factors.present, factors.returns, np.nan)[cells]
+    by_day = np.where(factors.present, factors.returns, np.nan)
+    daily = sliding_window_view(by_day, horizon, axis=0)[starts + 1, stocks]  # (n, horizon)
 
     known = ~np.isnan(returns) & ~np.isnan(daily).all(axis=1)
     rows, returns, daily = rows[known], returns[known], daily[known]
