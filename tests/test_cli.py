@@ -86,6 +86,7 @@ def test_bad_input_is_one_message_and_status_2(arguments, message, tmp_path, mon
     assert message in line
 
 
+@pytest.mark.manual  # it is the README's first example
 def test_the_demo_runs_through_a_throw_away_prefect_server_and_exits_cleanly(tmp_path):
     command = [sys.executable, "-m", "drnflow", "demo"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -92,9 +92,9 @@ def rows_by_key(keys: pa.Table) -> dict[tuple[Any, ...], Integers]:
     return dict(zip(distinct, groups["row_list"].to_numpy(), strict=True))
 
 
-def quarters_of(dates: Sequence[pd.Timestamp] | pd.DatetimeIndex) -> list[str]:
+def quarters_of(dates: Sequence[pd.Timestamp] | pd.Index) -> list[str]:
     """The names of the parts that hold forecasts from these origins."""
-    return list(quarter_slices(np.unique(pd.DatetimeIndex(dates))))
+    return list(quarter_slices(np.unique(np.asarray(dates, "datetime64[D]"))))
 
 
 def quarter_slices(dates: NDArray[np.datetime64]) -> dict[str, slice]:
