@@ -78,9 +78,8 @@ class Market:
     def extended(self, days: pd.DatetimeIndex, count: int) -> pd.DatetimeIndex:
         """`days`, an unbroken run of trading days, and the `count` that are expected to follow."""
         first = days[-1] + pd.Timedelta(days=1)
-        last = days[-1] + pd.Timedelta(
-            days=2 * count + 60
-        )  # with room for any weekends and holidays
+        enough_days = 2 * count + 60  # with room for any weekends and holidays
+        last = days[-1] + pd.Timedelta(days=enough_days)
         following = self.trading_days(first, last)[:count]
         return pd.DatetimeIndex(days.append(following), name="date")
 

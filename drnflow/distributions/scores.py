@@ -64,9 +64,12 @@ def js_divergence(first: Floats, second: Floats) -> Floats:
 
 def coverage(samples: Floats, outcome: Integers, low: Floats, high: Floats) -> Floats:
     """The share of the samples in row `outcome[i]` that lie from `low[i]` to `high[i]`."""
-    outcomes = samples[outcome]
-    inside = (low[:, None] <= outcomes) & (outcomes <= high[:, None])
-    return np.count_nonzero(inside, axis=1) / sample_counts(samples)[outcome]
+    inside = np.empty(len(outcome))
+    for row, ordered in enumerate(np.sort(samples, axis=1)):
+        forecasts = np.flatnonzero(outcome == row)
+        up_to_high = ordered.searchsorted(high[forecasts], side="right")
+        inside[forecasts] = up_to_high - ordered.searchsorted(low[forecasts])
+    return inside / sample_counts(samples)[outcome]
 
 
 def pinball_losses(quantiles: Floats, outcomes: Floats, levels: Floats) -> Floats:

@@ -113,9 +113,8 @@ def _close_columns(table: Table, ticker_column: int | None) -> list[int]:
             if is_narrow:
                 raise table.role_error(f"{title!r} may be a close or a stock", "close")
             return []
-    table.only_column(
-        "close", names.best_matches(titles, *names.CLOSES)
-    )  # refuses two columns of that title
+    best_closes = names.best_matches(titles, *names.CLOSES)
+    table.only_column("close", best_closes)  # refuses two columns of that title
     if closes or not has_fields:
         return closes
     if len(titled) == 1 and not (fields and table.hints.expects_prices):
