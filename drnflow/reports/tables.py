@@ -181,7 +181,9 @@ class Tables:
         if origins is not None:
             values = {"origin_date": list(origins)} | values
         if self._only and "target" in schema.names:
-            values = values | {"target": choose("target", values.get("target"), self.targets)}
+            target = choose("target", values.get("target"), self.targets)
+            if len(self.manifest.targets) > 1:  # or every row is of that one
+                values = values | {"target": target}
         needed = tuple(dict.fromkeys([*columns, *values]))
         parts = self.folder.parts(table) if origins is None else quarters_of(origins)
         batches = [tuple(parts)] if keep or not parts else [(part,) for part in parts]

@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from drnflow.catalogue import EQUAL, HISTORICAL, catalogue
 from drnflow.distributions import Floats, Grid
@@ -194,12 +195,12 @@ class View:
             days = days.reindex(list(origins))
         return self.tables.rows("returns", names, keep=True, date=days.tolist()).to_pandas()
 
-    def observed(self, horizon: int) -> pd.DataFrame:
+    def observed(self, horizon: int, day: pd.Timestamp | None = None) -> pd.DataFrame:
         """Log returns of the kind that is forecast, by the day they end on: (days, tickers).
 
-        It covers every day since the start, whether forecast or not.
+        It covers every day since the start, whether forecast or not, or else only `day`.
         """
-        return self._observed(horizon if self.manifest.cumulative else 1)
+        return self._observed(horizon if self.manifest.cumulative else 1, day)
 
     @_cached
     def observed_spread(self, horizon: int) -> pd.DataFrame:
@@ -311,16 +312,19 @@ class View:
         return days[(days["model"] == model) & (days["horizon"] == horizon)].sort_index()
 
     @_cached
-    def _observed(self, span: int) -> pd.DataFrame:
+    def _observed(self, span: int, day: pd.Timestamp | None) -> pd.DataFrame:
         """Each stock's log return over `span` days, where it has a return on the last of them."""
-        if span > 1:
-            daily = self._observed(1)
-            totals = daily.fillna(0).cumsum()
-            over_span = totals - totals.shift(span, fill_value=0)
-            return over_span.where(daily.notna()).iloc[span - 1 :]
         rows = self.tables.rows("returns", ["date", "ticker", "return"], keep=True)
+        if day is not None:
+            dates = rows["date"].unique().to_pandas().sort_values()
+            rows = rows.filter(pc.is_in(rows["date"], pa.array(dates[dates <= day].tail(span))))
         long = rows.to_pandas(categories=["ticker"])
-        return long.pivot(index="date", columns="ticker", values="return")
+        daily = long.pivot(index="date", columns="ticker", values="return")
+        if span == 1:
+            return daily
+        totals = daily.fillna(0).cumsum()
+        over_span = totals - totals.shift(span, fill_value=0)
+        return over_span.where(daily.notna()).iloc[span - 1 :]
 
     @_cached
     def _stock_outcomes(self, horizon: int) -> pd.DataFrame:
@@ -329,9 +333,9 @@ class View:
         Each model whose stocks are kept repeats them, which changes no share of them.
         """
         rows = self.tables.rows("stocks", ["origin_date", "realized"], keep=True, horizon=horizon)
-        rows = rows.sort_by("origin_date")
-        origins, counts = np.unique(rows["origin_date"].to_numpy(), return_counts=True)
-        is_filled = np.arange(counts.max(initial=0)) < counts[:, None]
+        in_order = rows["origin_date"].to_numpy().argsort(kind="stable")
+        counts = rows["origin_date"].to_pandas().value_counts().sort_index()
+        is_filled = np.arange(max(counts, default=0)) < counts.to_numpy()[:, None]
         returns = np.full(is_filled.shape, np.nan)
-        returns[is_filled] = rows["realized"].to_numpy()
-        return pd.DataFrame(returns, index=origins)
+        returns[is_filled] = rows["realized"].to_numpy()[in_order]
+        return pd.DataFrame(returns, index=counts.index)

@@ -37,8 +37,15 @@ def rounded(values: Floats, bits: int) -> Floats:
     >>> rounded(np.array([0.1, -1000.1]), bits=10)
     array([ 9.99755859e-02, -1.00000000e+03])
     """
-    fractions, exponents = np.frexp(values)
-    return np.ldexp(np.rint(fractions * 2 ** (bits + 1)), exponents - (bits + 1))
+    # Bit rounding, to the nearest and a tie to the even: add half of the last place that is kept,
+    # or just under half if that place is even, and clear the places after it.
+    dropped = np.finfo(values.dtype).nmant - bits
+    patterns = values.view(f"i{values.itemsize}")
+    result = (patterns >> dropped) & 1
+    result += patterns
+    result += 2 ** (dropped - 1) - 1
+    result &= -(2**dropped)
+    return result.view(values.dtype)
 
 
 def rounded_pmfs(pmfs: Floats) -> Floats:

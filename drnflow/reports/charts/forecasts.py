@@ -40,7 +40,8 @@ def newest_density(view: View, horizon: int) -> Chart:
     """
     origins = view.forecasts(horizon).index
     newest = view.distribution(horizon, origins[-1])
-    today = view.observed(horizon).reindex([origins[-1]]).iloc[0].dropna().to_numpy()
+    observed = view.observed(horizon, origins[-1]).reindex([origins[-1]])
+    today = observed.iloc[0].dropna().to_numpy()
     has_today = len(today) > 1
     span = horizon if view.manifest.cumulative else 1
     bandwidth = _daily_bandwidth(view) * math.sqrt(span)
