@@ -187,9 +187,23 @@ def _ridge_regressions(rows: Floats, seen: Flags) -> tuple[Floats, Floats]:
     An error over one less its leverage is the error with that day left out of the fit.
     """
     rows = (rows / (np.linalg.norm(rows, axis=0) + _TINY)).astype(np.float32)  # twice as fast
-    precision = np.linalg.inv(rows.T @ rows + RIDGE * np.eye(rows.shape[1], dtype=np.float32))
+    precision = _ridge_inverse(rows)
     diagonal, projected = precision.diagonal(), rows @ precision
     errors = projected / diagonal
     leverages = np.sum(projected * rows, axis=1, keepdims=True) - diagonal * errors**2
     left = np.sum(seen * (errors / (1 - leverages)) ** 2, axis=0)
     return -precision / diagonal[:, None], left / (np.sum(seen * rows**2, axis=0) + _TINY)
+
+
+def _ridge_inverse(rows: Floats) -> Floats:
+    """(X'X + ridge I)^-1, for X of (days, assets).
+
+    With more assets than days, Woodbury's identity needs a smaller inverse:
+    (I - X' (X X' + ridge I)^-1 X) / ridge.
+    """
+    days, assets = rows.shape
+    identity = np.eye(assets, dtype=rows.dtype)
+    if assets <= days:
+        return np.linalg.inv(rows.T @ rows + RIDGE * identity)
+    among_days = rows @ rows.T + RIDGE * np.eye(days, dtype=rows.dtype)
+    return (identity - rows.T @ np.linalg.solve(among_days, rows)) / RIDGE

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from drnflow.risk.dependence.funds import RIDGE, _ridge_inverse
 from tests.risk.dependence.two_sectors import daily_returns, dated, joint_of
 
 STOCKS = [f"S{number}" for number in range(12)]
@@ -68,3 +69,10 @@ def test_the_order_of_the_columns_does_not_decide_which_twin_is_the_fund(returns
     assert other.covariance().iloc[::-1, ::-1].to_numpy() == pytest.approx(
         one.covariance(), rel=1e-6
     )
+
+
+@pytest.mark.parametrize("shape", [(60, 20), (20, 60)])
+def test_the_ridge_inverse_is_the_plain_one_with_few_or_many_assets(shape):
+    rows = np.random.default_rng(0).normal(size=shape)
+    plain = np.linalg.inv(rows.T @ rows + RIDGE * np.eye(shape[1]))
+    np.testing.assert_allclose(_ridge_inverse(rows), plain, atol=1e-10)
