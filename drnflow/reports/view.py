@@ -332,7 +332,7 @@ class View:
 
         Each model whose stocks are kept repeats them, which changes no share of them.
         """
-        rows = self.tables.rows("stocks", ["origin_date", "realized"], keep=True, horizon=horizon)
+        rows = self.tables.rows("stocks", ["origin_date", "realized"], horizon=horizon)
         in_order = rows["origin_date"].to_numpy().argsort(kind="stable")
         counts = rows["origin_date"].to_pandas().value_counts().sort_index()
         is_filled = np.arange(max(counts, default=0)) < counts.to_numpy()[:, None]
