@@ -23,7 +23,9 @@ $(BIN)/pip:
 demo: .venv/.installed-for-use
 	$(BIN)/drnflow demo
 
+# Compiled first, as many tests start a process, and Python may be told to keep no bytecode.
 test: venv
+	$(BIN)/python -m compileall -q drnflow
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # The manual's examples, the docstrings' and the notebooks.
