@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drnflow.data.cleaning import calendar_fit
 from drnflow.data.cleaning.steps import clean_prices
 from drnflow.data.market_prices import MarketPrices, MemberList
 from drnflow.data.markets import Market
@@ -368,12 +367,8 @@ def test_without_a_calendar_filled_and_empty_rows_are_holidays(closes, fill, sto
     ("fill", "calendar", "since"),
     [("ffill", None, "2018"), ("copy", None, "2018"), ("copy", "XNYS", "2019")],
 )
-def test_merged_exchanges_keep_every_return_across_their_own_holidays(
-    fill, calendar, since, monkeypatch
-):
+def test_merged_exchanges_keep_every_return_across_their_own_holidays(fill, calendar, since):
     codes = ["XLON", "XNYS", "XTKS"]
-    # Only these could be taken for the right calendar, and building all the others is slow.
-    monkeypatch.setattr(calendar_fit, "_stock_exchanges", lambda: codes)
     random, parts = np.random.default_rng(0), []
     for code in codes:
         days = Market(code, code).trading_days(*pd.to_datetime(["2018-01-04", "2019-12-20"]))
