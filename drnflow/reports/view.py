@@ -314,17 +314,26 @@ class View:
     @_cached
     def _observed(self, span: int, day: pd.Timestamp | None) -> pd.DataFrame:
         """Each stock's log return over `span` days, where it has a return on the last of them."""
-        rows = self.tables.rows("returns", ["date", "ticker", "return"], keep=True)
-        if day is not None:
+        if day is None:
+            daily = self._daily_returns
+        else:
+            rows = self._return_rows
             dates = rows["date"].unique().to_pandas().sort_values()
-            rows = rows.filter(pc.is_in(rows["date"], pa.array(dates[dates <= day].tail(span))))
-        long = rows.to_pandas(categories=["ticker"])
-        daily = long.pivot(index="date", columns="ticker", values="return")
+            in_span = pc.is_in(rows["date"], pa.array(dates[dates <= day].tail(span)))
+            daily = _by_date_and_ticker(rows.filter(in_span))
         if span == 1:
             return daily
         totals = daily.fillna(0).cumsum()
         over_span = totals - totals.shift(span, fill_value=0)
         return over_span.where(daily.notna()).iloc[span - 1 :]
+
+    @property
+    def _return_rows(self) -> pa.Table:
+        return self.tables.rows("returns", ["date", "ticker", "return"], keep=True)
+
+    @cached_property
+    def _daily_returns(self) -> pd.DataFrame:
+        return _by_date_and_ticker(self._return_rows)
 
     @_cached
     def _stock_outcomes(self, horizon: int) -> pd.DataFrame:
@@ -339,3 +348,8 @@ class View:
         returns = np.full(is_filled.shape, np.nan)
         returns[is_filled] = rows["realized"].to_numpy()[in_order]
         return pd.DataFrame(returns, index=counts.index)
+
+
+def _by_date_and_ticker(returns: pa.Table) -> pd.DataFrame:
+    long = returns.to_pandas(categories=["ticker"])
+    return long.pivot(index="date", columns="ticker", values="return")

@@ -30,6 +30,7 @@ from drnflow.data.splicing import SeamJump, unexplained_jumps
 from drnflow.errors import DrnflowError, option
 from drnflow.features.diagnostics import absences
 from drnflow.flows.steps.build_history import Prepared, Target
+from drnflow.flows.steps.plan import waiting_days
 from drnflow.risk.portfolio import Portfolio
 from drnflow.risk.valuation import value
 from drnflow.store.manifest import Wait
@@ -138,7 +139,7 @@ def thin_day_notices(prepared: Prepared, waits: Sequence[Wait], since: pd.Timest
     """For each target, the days `since` that are past waiting, and have too few returns."""
     notices = []
     for name, target in prepared.targets.items():
-        waiting = [pd.Timestamp(wait.day) for wait in waits if wait.target == name]
+        waiting = waiting_days(waits, name)
         dates = target.history.dates
         thin = dates[~target.history.usable & (dates >= since) & ~dates.isin(waiting)]
         if len(thin):

@@ -92,7 +92,7 @@ def plan_daily(
     wanted = {}
     for series, origins in _recorded_origins(prepared, recorded, models, horizons).items():
         target = prepared.targets[series.target]
-        waiting = [pd.Timestamp(wait.day) for wait in waits if wait.target == series.target]
+        waiting = waiting_days(waits, series.target)
         is_ready = target.history.usable & ~target.history.dates.isin(waiting)
 
         is_due = target.history.dates > origins.min()  # no day, for a series without a record
@@ -100,6 +100,10 @@ def plan_daily(
         is_due[newest_ready] = True
         wanted[series] = is_due & is_ready & _missing(target, origins)
     return Plan(wanted, live_days)
+
+
+def waiting_days(waits: Sequence[Wait], target: str) -> list[pd.Timestamp]:
+    return [pd.Timestamp(wait.day) for wait in waits if wait.target == target]
 
 
 def _recorded_origins(
